@@ -1,0 +1,92 @@
+package kafkapeer
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Version is the release of Apache Kafka that pom.xml names.
+const Version = "4.4.0"
+
+const (
+	jarsDir     = "libs"
+	loggingFile = "log4j2.properties"
+)
+
+var (
+	//go:embed pom.xml
+	pom []byte
+	//go:embed log4j2.properties
+	logging []byte
+)
+
+// Kafka is an installation of Apache Kafka and the Java that runs it.
+type Kafka struct {
+	// JavaVersion is the Java runtime's version, such as 17.0.15.
+	JavaVersion string
+
+	java string
+	dir  string
+}
+
+// Fetch returns Kafka from the cache, first downloading its jars with Maven if they are not there.
+// It uses the Java in JAVA_HOME, or else the one on PATH.
+func Fetch(ctx context.Context) (*Kafka, error) {
+	java, version, err := findJava(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, fmt.Errorf("finding a place for Kafka's jars: %w", err)
+	}
+	digest := sha256.Sum256(fmt.Append(nil, pom, logging))
+	dir := filepath.Join(cache, "kontiki", fmt.Sprintf("kafka-%s-%x", Version, digest[:4]))
+	if !exists(dir) {
+		if err := download(ctx, dir); err != nil {
+			return nil, fmt.Errorf("fetching Apache Kafka %s: %w", Version, err)
+		}
+	}
+	return &Kafka{JavaVersion: version, java: java, dir: dir}, nil
+}
+
+func download(ctx context.Context, dir string) error {
+	mvn, err := exec.LookPath("mvn")
+	if err != nil {
+		return errors.New("mvn is not on PATH: install Maven (on Debian: apt-get install maven)")
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	staging, err := os.MkdirTemp(filepath.Dir(dir), "fetching-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	for name, content := range map[string][]byte{"pom.xml": pom, loggingFile: logging} {
+		if err := os.WriteFile(filepath.Join(staging, name), content, 0o644); err != nil {
+			return err
+		}
+	}
+	cmd := exec.CommandContext(ctx, mvn, "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory="+jarsDir)
+	cmd.Dir = staging
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("mvn: %w\n%s", err, output)
+	}
+	// The rename fails harmlessly if another process finished first.
+	if err := os.Rename(staging, dir); err != nil && !exists(dir) {
+		return err
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
