@@ -1,0 +1,148 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// Role is one of the two kinds of process.
+type Role string
+
+// The values of process.roles.
+const (
+	RoleBroker     Role = "broker"
+	RoleController Role = "controller"
+	// RoleAny lets a tool read a file whichever role it has. Listeners are then those of its first role.
+	RoleAny Role = ""
+)
+
+// Config is the checked settings of one node. It must not be changed.
+type Config struct {
+	Roles  []Role
+	NodeID int32
+	Rack   string
+	Voters []Voter
+
+	// Listeners are those of the role that the file was parsed for.
+	Listeners []Listener
+	// InterBrokerListener is empty in the file of a controller alone.
+	InterBrokerListener string
+	ControllerListener  string
+
+	// LogDirs and MetadataLogDir are absolute and clean.
+	LogDirs        []string
+	MetadataLogDir string
+
+	// Warnings are for the caller to log.
+	Warnings []string
+
+	// The layers, strongest first, hold canonical texts by name.
+	brokerOverrides, clusterDefaults, static map[string]string
+	// values holds what the layers come to, by the index of the declaration.
+	values []any
+}
+
+// Parse checks a node's properties for the process that has the given role.
+func Parse(given map[string]string, role Role) (*Config, error) {
+	c := &Config{static: map[string]string{}}
+	var unknown []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		d, ok := nodeSettings[name]
+		if !ok {
+			unknown = append(unknown, name)
+			continue
+		}
+		text, err := d.check(name, given[name])
+		if err != nil {
+			return nil, err
+		}
+		if text != "" {
+			c.static[name] = text
+		}
+	}
+	// A misspelt name comes first, since it may be why a required setting seems to be missing.
+	if err := c.judgeUnknown(unknown, given); err != nil {
+		return nil, err
+	}
+	c.resolve()
+	if err := c.readIdentity(role); err != nil {
+		return nil, err
+	}
+	if role == RoleAny {
+		role = c.Roles[0]
+	}
+	for _, step := range []func() error{c.readVoters, func() error { return c.readListeners(role) }, c.readDirs, c.checkLimits} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// HasRole reports whether process.roles includes role.
+func (c *Config) HasRole(role Role) bool { return slices.Contains(c.Roles, role) }
+
+// WithDynamic returns c under the settings that the metadata holds, in place of
+// any that it had. A broker's own override beats the cluster default, which beats
+// the file. Entries that this build cannot apply live are left out.
+func (c *Config) WithDynamic(clusterDefaults, brokerOverrides map[string]string) *Config {
+	next := *c
+	next.clusterDefaults, next.brokerOverrides = liveOnly(clusterDefaults), liveOnly(brokerOverrides)
+	next.resolve()
+	return &next
+}
+
+func liveOnly(given map[string]string) map[string]string {
+	layer := map[string]string{}
+	for name, text := range given {
+		if d, ok := nodeSettings[name]; ok && d.isLive {
+			if text, err := d.check(name, text); err == nil {
+				layer[name] = text
+			}
+		}
+	}
+	return layer
+}
+
+func (c *Config) resolve() {
+	c.values = make([]any, len(declarations))
+	for i, d := range declarations {
+		c.values[i] = d.convert(c.inForce(d))
+	}
+}
+
+// given returns the text of the strongest layer that names d.
+func (c *Config) given(d *declaration) (string, bool) {
+	for _, layer := range [...]map[string]string{c.brokerOverrides, c.clusterDefaults, c.static} {
+		if text, ok := layer[d.Name]; ok {
+			return text, true
+		}
+	}
+	return "", false
+}
+
+// own returns d's given text or its default, without regard to synonyms.
+func (c *Config) own(d *declaration) string {
+	if text, ok := c.given(d); ok {
+		return text
+	}
+	return d.fallback
+}
+
+// inForce returns the text of d or of its first synonym that has one, in d's unit.
+func (c *Config) inForce(d *declaration) string {
+	if text := c.own(d); text != "" || d.standIn == nil {
+		return text
+	}
+	text := c.inForce(d.standIn)
+	if d.unit == d.standIn.unit || number(text) < 0 {
+		return text
+	}
+	return strconv.FormatInt(number(text)*int64(d.standIn.unit/d.unit), 10)
+}
+
+func (c *Config) warnf(format string, args ...any) {
+	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+}

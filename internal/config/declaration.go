@@ -1,0 +1,126 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// scope says which processes read a setting.
+type scope string
+
+const (
+	brokers     scope = "broker"
+	controllers scope = "controller"
+	both        scope = "both"
+)
+
+// declaration is everything that is known about a setting, whatever its Go type.
+type declaration struct {
+	// Name is the name of the property.
+	Name string
+
+	syntax
+	index        int // In declarations and in Config.values.
+	scope        scope
+	fallback     string // The default; empty if there is none.
+	kafkaDefault string // Only where it differs from ours.
+	help         string
+	isLive       bool
+	topicName    string       // The topic setting whose default this is.
+	standIn      *declaration // Consulted when this one has no value.
+	convert      func(string) any
+}
+
+// These are filled while the package's variables are initialised, and never change afterwards.
+var (
+	declarations  []*declaration
+	nodeSettings  = map[string]*declaration{}
+	topicSettings = map[string]*declaration{}
+)
+
+// Setting is a declared property whose values have type T.
+type Setting[T any] struct{ *declaration }
+
+func declare[T any](scope scope, name, fallback string, k kind[T], help string) Setting[T] {
+	d := &declaration{
+		Name: name, syntax: k.syntax, index: len(declarations), scope: scope, fallback: fallback, help: help,
+		convert: func(text string) any { return k.value(text) },
+	}
+	declarations = append(declarations, d)
+	nodeSettings[name] = d
+	return Setting[T]{d}
+}
+
+// topic makes s the default of a topic setting, which takes the same values.
+// Such a default is live: the metadata can override the file.
+func (s Setting[T]) topic(name string) Setting[T] {
+	s.topicName, s.isLive = name, true
+	topicSettings[name] = s.declaration
+	return s
+}
+
+// or names the synonym that counts when s has no value.
+func (s Setting[T]) or(standIn Setting[T]) Setting[T] {
+	s.standIn = standIn.declaration
+	return s
+}
+
+func (s Setting[T]) inKafka(fallback string) Setting[T] {
+	s.kafkaDefault = fallback
+	return s
+}
+
+// Get returns the value in force. It takes no lock and allocates nothing.
+func (s Setting[T]) Get(c *Config) T { return c.values[s.index].(T) }
+
+// IsSet reports whether the setting or one of its synonyms was given a value.
+func (s Setting[T]) IsSet(c *Config) bool {
+	for d := s.declaration; d != nil; d = d.standIn {
+		if _, ok := c.given(d); ok {
+			return true
+		}
+	}
+	return false
+}
+
+var (
+	trailingComment  = regexp.MustCompile(`(^|\s)#`)
+	providerVariable = regexp.MustCompile(`\$\{[^}]*\}`)
+)
+
+// check returns the canonical spelling of a value that was given under name.
+func (d *declaration) check(name, text string) (string, error) {
+	text = strings.TrimSpace(text)
+	cleaned, ok := d.clean(text)
+	remedy := "use " + d.allowed
+	switch {
+	case trailingComment.MatchString(text), !ok && strings.Contains(text, "#"):
+		remedy = "a # comment after a value is read as part of the value; move it to a line of its own"
+	case providerVariable.MatchString(text):
+		remedy = "${...} is not expanded; write the value itself"
+	case isQuoted(text):
+		remedy = "quotes are read as part of the value; remove them"
+	case ok:
+		return cleaned, nil
+	}
+	return "", invalid(name, text, remedy)
+}
+
+func isQuoted(text string) bool {
+	return len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'')
+}
+
+func invalid(name, text, remedy string) error {
+	return fmt.Errorf("invalid value %s for %s: %s", quote(text), name, remedy)
+}
+
+// quote keeps a user's text on one line and of a readable length.
+func quote(text string) string {
+	const most = 200
+	if len(text) > most {
+		return strconv.Quote(text[:most]) + "..."
+	}
+	return strconv.Quote(text)
+}

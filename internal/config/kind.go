@@ -1,0 +1,142 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// syntax says which texts a setting accepts.
+type syntax struct {
+	wireType kmsg.ConfigType
+	allowed  string                      // Completes "use ..." in an error.
+	unit     time.Duration               // Of a duration; otherwise zero.
+	clean    func(string) (string, bool) // Gives the canonical spelling of a trimmed text.
+}
+
+// kind is a syntax and the Go value of its canonical texts.
+type kind[T any] struct {
+	syntax
+	value func(string) T
+}
+
+func wholeNumber(wireType kmsg.ConfigType, least, most int64) syntax {
+	allowed := fmt.Sprintf("a whole number from %d to %d", least, most)
+	if most == math.MaxInt64 {
+		allowed = fmt.Sprintf("a whole number from %d to 2^63-1", least)
+	}
+	return syntax{wireType: wireType, allowed: allowed, clean: func(text string) (string, bool) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		return strconv.FormatInt(n, 10), err == nil && least <= n && n <= most
+	}}
+}
+
+// number reads a text that wholeNumber has accepted.
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+func between(least, most int64) kind[int] {
+	return kind[int]{wholeNumber(kmsg.ConfigTypeInt, least, most), func(text string) int { return int(number(text)) }}
+}
+
+func intFrom(least int64) kind[int] { return between(least, math.MaxInt32) }
+
+func longFrom(least int64) kind[int64] {
+	return kind[int64]{wholeNumber(kmsg.ConfigTypeLong, least, math.MaxInt64), number}
+}
+
+// duration counts in unit. What is too long for a time.Duration becomes the longest one.
+func duration(s syntax, unit time.Duration) kind[time.Duration] {
+	s.unit = unit
+	return kind[time.Duration]{s, func(text string) time.Duration {
+		n := number(text)
+		if n > int64(math.MaxInt64/unit) {
+			return math.MaxInt64
+		}
+		return time.Duration(n) * unit
+	}}
+}
+
+func intMillisFrom(least int64) kind[time.Duration] {
+	return duration(intFrom(least).syntax, time.Millisecond)
+}
+
+func millisFrom(least int64) kind[time.Duration] {
+	return duration(longFrom(least).syntax, time.Millisecond)
+}
+
+func choice(wireType kmsg.ConfigType, choices ...string) syntax {
+	last := len(choices) - 1
+	allowed := choices[last] + ", the only choice that Kontiki supports"
+	if last > 0 {
+		allowed = strings.Join(choices[:last], ", ") + " or " + choices[last]
+	}
+	return syntax{wireType: wireType, allowed: allowed, clean: func(text string) (string, bool) {
+		i := slices.IndexFunc(choices, func(c string) bool { return strings.EqualFold(c, text) })
+		if i < 0 {
+			return "", false
+		}
+		return choices[i], true
+	}}
+}
+
+func verbatim(text string) string { return text }
+
+func oneOf(choices ...string) kind[string] {
+	return kind[string]{choice(kmsg.ConfigTypeString, choices...), verbatim}
+}
+
+func boolean() kind[bool] {
+	return kind[bool]{choice(kmsg.ConfigTypeBoolean, "true", "false"), func(text string) bool { return text == "true" }}
+}
+
+func anyText(allowed string) kind[string] {
+	accept := func(text string) (string, bool) { return text, true }
+	return kind[string]{syntax{wireType: kmsg.ConfigTypeString, allowed: allowed, clean: accept}, verbatim}
+}
+
+// list holds comma-separated items. Spaces around them and empty items are dropped.
+func list(allowed string) kind[[]string] {
+	join := func(text string) (string, bool) { return strings.Join(splitList(text), ","), true }
+	return kind[[]string]{syntax{wireType: kmsg.ConfigTypeList, allowed: allowed, clean: join}, splitList}
+}
+
+// listOf is a list of one or more of the choices.
+func listOf(choices ...string) kind[[]string] {
+	item := choice(kmsg.ConfigTypeList, choices...)
+	whole := item
+	if len(choices) > 1 {
+		whole.allowed += ", or several with commas"
+	}
+	whole.clean = func(text string) (string, bool) {
+		var items []string
+		for _, given := range splitList(text) {
+			cleaned, ok := item.clean(given)
+			if !ok {
+				return "", false
+			}
+			if !slices.Contains(items, cleaned) {
+				items = append(items, cleaned)
+			}
+		}
+		return strings.Join(items, ","), len(items) > 0
+	}
+	return kind[[]string]{whole, splitList}
+}
+
+func splitList(text string) []string {
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

@@ -1,0 +1,194 @@
+package config
+
+import (
+	"math"
+	"time"
+)
+
+// maxThreads keeps a slip of the finger from starting millions of goroutines.
+const maxThreads = 4096
+
+// A node's identity and addresses. Parse turns these into the fields of Config.
+var (
+	processRoles = declare(both, "process.roles", "", listOf("broker", "controller"),
+		"What the file is for. With both roles, kbroker and kcontroller each take their own listeners from it.")
+	nodeID = declare(both, "node.id", "", intFrom(0),
+		"The number of this node, unique in the cluster.").or(brokerID)
+	brokerID = declare(both, "broker.id", "-1", intFrom(-1),
+		"An older spelling of node.id.")
+	brokerRack = declare(brokers, "broker.rack", "", anyText("any text"),
+		"The rack or zone of this broker. A partition's replicas are spread over racks.")
+	quorumVoters = declare(both, "controller.quorum.voters", "", list("ID@HOST:PORT,..."),
+		"Every controller of the cluster.")
+	controllerListenerNames = declare(both, "controller.listener.names", "", list("NAME,..."),
+		"The listeners that belong to controllers. Nodes reach the quorum through the first.")
+	listeners = declare(both, "listeners", "PLAINTEXT://:9092", list("NAME://HOST:PORT,..."),
+		"The addresses to listen on. An empty host means every interface.")
+	advertisedListeners = declare(both, "advertised.listeners", "", list("NAME://HOST:PORT,..."),
+		"The addresses that clients and other nodes are told, where they differ from listeners.")
+	protocolMap = declare(both, "listener.security.protocol.map",
+		"SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", anyText("NAME:PROTOCOL,..."),
+		"The security protocol of each listener name. Every listener in use must map to PLAINTEXT.")
+	interBrokerListenerName = declare(brokers, "inter.broker.listener.name", "", anyText("a listener's name"),
+		"The listener that brokers replicate through.")
+	interBrokerProtocol = declare(brokers, "security.inter.broker.protocol", plaintext, oneOf(plaintext),
+		"Names the listener that brokers replicate through when inter.broker.listener.name is not set.")
+	logDirs = declare(both, "log.dirs", "", list("DIRECTORY,..."),
+		"The directories that hold partitions.").or(logDir)
+	logDir = declare(both, "log.dir", "/tmp/kafka-logs", list("DIRECTORY,..."),
+		"An older spelling of log.dirs.")
+	metadataLogDir = declare(controllers, "metadata.log.dir", "", anyText("a directory"),
+		"The directory that holds a controller's metadata log; the first of log.dirs if not set.")
+)
+
+// The process and its network.
+var (
+	LogLevel = declare(both, "kontiki.log.level", "info", oneOf("trace", "debug", "info", "warn", "error"),
+		"The least severe messages that are logged.")
+	ShutdownTimeout = declare(both, "kontiki.shutdown.timeout.ms", "10000", intMillisFrom(0),
+		"How long a stopping node tries to hand its leadership over before it stops regardless.")
+	NumNetworkThreads = declare(both, "num.network.threads", "3", between(1, maxThreads),
+		"How many processors read and write sockets.")
+	NumIOThreads = declare(both, "num.io.threads", "8", between(1, maxThreads),
+		"How many handlers serve requests.")
+	QueuedMaxRequests = declare(both, "queued.max.requests", "500", between(1, 1<<20),
+		"How many requests may wait for a handler before sockets are no longer read.")
+	QueuedMaxRequestBytes = declare(both, "queued.max.request.bytes", "-1", longFrom(-1),
+		"The memory for requests that have been read and not yet served; -1 leaves the budget to the node.")
+	SocketRequestMaxBytes = declare(both, "socket.request.max.bytes", "104857600", intFrom(1),
+		"The size of the largest request.")
+	SocketSendBufferBytes = declare(both, "socket.send.buffer.bytes", "-1", intFrom(-1),
+		"The send buffer of each socket; -1 lets the kernel tune it.").inKafka("102400")
+	SocketReceiveBufferBytes = declare(both, "socket.receive.buffer.bytes", "-1", intFrom(-1),
+		"The receive buffer of each socket; -1 lets the kernel tune it.").inKafka("102400")
+	ConnectionsMaxIdle = declare(both, "connections.max.idle.ms", "600000", millisFrom(-1),
+		"How long a connection may be idle before it is closed; -1 is for ever.")
+)
+
+// The quorum and its decisions.
+var (
+	ControllerQuorumElectionTimeout = declare(controllers, "controller.quorum.election.timeout.ms", "1000", intMillisFrom(10),
+		"How long a candidate waits for votes before it starts another election.")
+	ControllerQuorumFetchTimeout = declare(controllers, "controller.quorum.fetch.timeout.ms", "2000", intMillisFrom(10),
+		"How long a voter goes without word from the active controller before it stands for election.")
+	MetadataLogMaxRecordBytesBetweenSnapshots = declare(controllers, "metadata.log.max.record.bytes.between.snapshots", "20971520", longFrom(1),
+		"How much the metadata log grows before a snapshot is taken.")
+	BrokerHeartbeatInterval = declare(brokers, "broker.heartbeat.interval.ms", "500", intMillisFrom(1),
+		"How often a broker tells the active controller that it is alive.").inKafka("2000")
+	BrokerSessionTimeout = declare(controllers, "broker.session.timeout.ms", "3000", intMillisFrom(1),
+		"How long a broker may be silent before it is fenced and its partitions get other leaders.").inKafka("9000")
+	ControlledShutdownEnable = declare(brokers, "controlled.shutdown.enable", "true", boolean(),
+		"Whether a stopping broker hands its partitions over first.")
+	AutoLeaderRebalanceEnable = declare(controllers, "auto.leader.rebalance.enable", "true", boolean(),
+		"Whether leadership returns to each partition's preferred replica by itself.")
+	LeaderImbalanceCheckInterval = declare(controllers, "leader.imbalance.check.interval.seconds", "300", duration(longFrom(1).syntax, time.Second),
+		"How often the controller looks for partitions that their preferred replica could lead.")
+	NumPartitions = declare(both, "num.partitions", "1", intFrom(1),
+		"The partitions of a topic that is created without a count.")
+	DefaultReplicationFactor = declare(both, "default.replication.factor", "1", between(1, math.MaxInt16),
+		"The replicas of a topic that is created without a replication factor.")
+	AutoCreateTopicsEnable = declare(brokers, "auto.create.topics.enable", "true", boolean(),
+		"Whether a topic is created when a client first asks for it.")
+	DeleteTopicEnable = declare(both, "delete.topic.enable", "true", boolean(),
+		"Whether topics can be deleted.")
+)
+
+// Replication and serving.
+var (
+	ReplicaLagTimeMax = declare(brokers, "replica.lag.time.max.ms", "30000", millisFrom(1),
+		"How long a follower may stay behind before it leaves the ISR.")
+	ReplicaFetchWaitMax = declare(brokers, "replica.fetch.wait.max.ms", "500", intMillisFrom(0),
+		"How long a follower's fetch waits at the leader for records.")
+	ReplicaFetchMinBytes = declare(brokers, "replica.fetch.min.bytes", "1", intFrom(0),
+		"How many bytes a follower's fetch waits for.")
+	ReplicaFetchMaxBytes = declare(brokers, "replica.fetch.max.bytes", "1048576", intFrom(0),
+		"The most that a follower fetches from one partition at a time. A larger first batch still arrives.")
+	ReplicaFetchResponseMaxBytes = declare(brokers, "replica.fetch.response.max.bytes", "10485760", intFrom(0),
+		"The most that a follower fetches in one request. A larger first batch still arrives.")
+	ReplicaFetchBackoff = declare(brokers, "replica.fetch.backoff.ms", "1000", intMillisFrom(0),
+		"The longest that a follower waits before it tries a failed fetch again.")
+	ReplicaSocketTimeout = declare(brokers, "replica.socket.timeout.ms", "30000", intMillisFrom(1),
+		"How long a follower waits for its leader's reply.")
+	NumReplicaFetchers = declare(brokers, "num.replica.fetchers", "1", between(1, maxThreads),
+		"How many connections a broker uses to follow each other broker.")
+	FetchMaxBytes = declare(brokers, "fetch.max.bytes", "57671680", intFrom(1024),
+		"The most that one fetch returns. A larger first batch is still returned.")
+	MaxIncrementalFetchSessionCacheSlots = declare(brokers, "max.incremental.fetch.session.cache.slots", "1000", intFrom(0),
+		"How many incremental fetch sessions a broker keeps.")
+	MaxRequestPartitionSizeLimit = declare(brokers, "max.request.partition.size.limit", "2000", intFrom(1),
+		"The most partitions in one page of DescribeTopicPartitions.")
+	MaxBatchExpandedBytes = declare(brokers, "kontiki.batch.max.expanded.bytes", "134217728", intFrom(1024),
+		"The most that a compressed batch may expand to. A larger one is refused.")
+)
+
+// Storage.
+var (
+	NumRecoveryThreadsPerDataDir = declare(brokers, "num.recovery.threads.per.data.dir", "2", between(1, maxThreads),
+		"How many logs of each directory are opened and recovered at a time.")
+	ProducerIDExpiration = declare(brokers, "producer.id.expiration.ms", "86400000", intMillisFrom(1),
+		"How long a partition remembers a producer that has stopped writing.")
+	LogRetentionCheckInterval = declare(brokers, "log.retention.check.interval.ms", "300000", millisFrom(1),
+		"How often segments are checked against the retention limits.")
+	LogFlushOffsetCheckpointInterval = declare(brokers, "log.flush.offset.checkpoint.interval.ms", "60000", intMillisFrom(1),
+		"How often recovery points are written to disk.")
+	ReplicaHighWatermarkCheckpointInterval = declare(brokers, "replica.high.watermark.checkpoint.interval.ms", "5000", millisFrom(1),
+		"How often high watermarks are written to disk.")
+)
+
+const unlimited = "9223372036854775807"
+
+// The defaults of topics.
+var (
+	MinInsyncReplicas = declare(both, "min.insync.replicas", "1", intFrom(1),
+		"How many replicas must be in sync for a write with acks=all to be taken and for new records to become visible.").
+		topic("min.insync.replicas")
+	UncleanLeaderElectionEnable = declare(controllers, "unclean.leader.election.enable", "false", boolean(),
+		"Whether a replica that may lack acknowledged records is elected when no other can be.").
+		topic("unclean.leader.election.enable")
+	_ = declare(brokers, "log.cleanup.policy", "delete", listOf("delete"),
+		"What happens to old records: whole segments are deleted.").topic("cleanup.policy")
+	_ = declare(brokers, "compression.type", "producer", oneOf("producer"),
+		"How batches are stored: as the producer compressed them.").topic("compression.type")
+	messageMaxBytes = declare(brokers, "message.max.bytes", "1048588", intFrom(0),
+		"The size of the largest batch, after compression.").topic("max.message.bytes")
+
+	segmentBytes = declare(brokers, "log.segment.bytes", "1073741824", intFrom(1<<20),
+		"The size at which a new segment is started.").topic("segment.bytes")
+	rollMillis = declare(brokers, "log.roll.ms", "", millisFrom(1),
+		"The age at which a new segment is started.").or(rollHours).topic("segment.ms")
+	rollHours = declare(brokers, "log.roll.hours", "168", duration(intFrom(1).syntax, time.Hour),
+		"The same as log.roll.ms, in hours.")
+	rollJitterMillis = declare(brokers, "log.roll.jitter.ms", "", millisFrom(0),
+		"The most that is taken at random off a segment's age limit, so that partitions do not roll together.").
+		or(rollJitterHours).topic("segment.jitter.ms")
+	rollJitterHours = declare(brokers, "log.roll.jitter.hours", "0", duration(intFrom(0).syntax, time.Hour),
+		"The same as log.roll.jitter.ms, in hours.")
+	indexMaxBytes = declare(brokers, "log.index.size.max.bytes", "10485760", intFrom(4),
+		"The size of an index at which a new segment is started.").topic("segment.index.bytes")
+	indexIntervalBytes = declare(brokers, "log.index.interval.bytes", "4096", intFrom(0),
+		"How many bytes of batches lie between two entries of an index.").topic("index.interval.bytes")
+
+	flushMessages = declare(brokers, "log.flush.interval.messages", unlimited, longFrom(1),
+		"How many records are appended between two fsyncs. With 1, every write is on disk before it is acknowledged.").
+		topic("flush.messages")
+	flushMillis = declare(brokers, "log.flush.interval.ms", "", millisFrom(0),
+		"How long a record may stay without an fsync.").or(flushSchedulerMillis).topic("flush.ms")
+	flushSchedulerMillis = declare(brokers, "log.flush.scheduler.interval.ms", unlimited, millisFrom(0),
+		"Stands in for log.flush.interval.ms.")
+
+	retentionBytes = declare(brokers, "log.retention.bytes", "-1", longFrom(-1),
+		"The size of a partition beyond which its oldest segments are deleted; -1 is no limit.").topic("retention.bytes")
+	retentionMillis = declare(brokers, "log.retention.ms", "", millisFrom(-1),
+		"The age at which a segment is deleted; -1 is never.").or(retentionMinutes).topic("retention.ms")
+	retentionMinutes = declare(brokers, "log.retention.minutes", "", duration(intFrom(-1).syntax, time.Minute),
+		"The same as log.retention.ms, in minutes.").or(retentionHours)
+	retentionHours = declare(brokers, "log.retention.hours", "168", duration(intFrom(-1).syntax, time.Hour),
+		"The same as log.retention.ms, in hours.")
+
+	timestampType = declare(brokers, "log.message.timestamp.type", "CreateTime", oneOf("CreateTime", logAppendTime),
+		"Whether a record keeps its producer's timestamp or gets the leader's.").topic("message.timestamp.type")
+	timestampBeforeMax = declare(brokers, "log.message.timestamp.before.max.ms", unlimited, millisFrom(0),
+		"How far a record's timestamp may lie before the leader's clock.").topic("message.timestamp.before.max.ms")
+	timestampAfterMax = declare(brokers, "log.message.timestamp.after.max.ms", "3600000", millisFrom(0),
+		"How far a record's timestamp may lie after the leader's clock.").topic("message.timestamp.after.max.ms")
+)

@@ -1,0 +1,136 @@
+package config
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// The names of Apache Kafka's settings, one a line. They tell a setting that Kontiki lacks from a misspelt one.
+var (
+	//go:embed names/node.txt
+	kafkaNodeList string
+	//go:embed names/topic.txt
+	kafkaTopicList string
+	//go:embed names/retired.txt
+	kafkaRetiredList string
+)
+
+func kafkaTopicNames() []string { return strings.Fields(kafkaTopicList) }
+
+// Edit distances between an unknown name and a known one.
+const (
+	typo        = 2 // Close enough to be sure of what was meant.
+	resemblance = 4 // Close enough to suggest.
+)
+
+// guard is a Kafka setting that cannot be ignored safely.
+type guard struct {
+	harmless string // The one value, besides none, that asks for nothing.
+	danger   string // Completes "without it, ...".
+}
+
+var guards = map[string]guard{
+	"authorizer.class.name":            {danger: "every client may do everything"},
+	"create.topic.policy.class.name":   {danger: "topics that the policy forbids can be created"},
+	"alter.config.policy.class.name":   {danger: "settings that the policy forbids can be made"},
+	"remote.log.storage.system.enable": {harmless: "false", danger: "records are kept on local disks only and those in remote storage cannot be read"},
+}
+
+// listenerPrefix starts the settings that Kafka applies to one listener.
+var listenerPrefix = regexp.MustCompile(`^listener\.name\.[^.]+\.`)
+
+// judgeUnknown decides, for each name that has no declaration, between a warning and a refusal.
+func (c *Config) judgeUnknown(names []string, given map[string]string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	kafkaNames, retiredNames := strings.Fields(kafkaNodeList), strings.Fields(kafkaRetiredList)
+	var lacking, retired, foreign []string
+	for _, name := range names {
+		if err := checkGuard(name, given[name]); err != nil {
+			return err
+		}
+		switch {
+		case slices.Contains(kafkaNames, name):
+			lacking = append(lacking, name)
+		case listenerPrefix.MatchString(name):
+			lacking = append(lacking, quote(name))
+		case slices.Contains(retiredNames, name):
+			retired = append(retired, name)
+		default:
+			if err := checkSpelling(name, kafkaNames); err != nil {
+				return err
+			}
+			foreign = append(foreign, withSuggestion(name, kafkaNames))
+		}
+	}
+	c.warnOf("ignoring Kafka settings that Kontiki does not have", lacking)
+	c.warnOf("ignoring settings that Kafka 4 no longer has", retired)
+	c.warnOf("ignoring unknown settings", foreign)
+	return nil
+}
+
+func (c *Config) warnOf(what string, names []string) {
+	if len(names) > 0 {
+		c.warnf("%s: %s", what, strings.Join(names, ", "))
+	}
+}
+
+func checkGuard(name, value string) error {
+	g, ok := guards[name]
+	if value = strings.TrimSpace(value); !ok || value == "" || strings.EqualFold(value, g.harmless) {
+		return nil
+	}
+	return fmt.Errorf("%s is set to %s, which Kontiki does not support, and without it %s: remove the setting if you accept that", name, quote(value), g.danger)
+}
+
+// checkSpelling refuses a name that was surely meant to have an effect. Running
+// on with min.insync.replica=2 ignored would lose records that its author thinks safe.
+func checkSpelling(name string, kafkaNames []string) error {
+	if d, ok := topicSettings[name]; ok {
+		return fmt.Errorf("%s is a topic setting: to set its default in this file, use %s", name, d.Name)
+	}
+	meant, distance := nearest(name, slices.AppendSeq(slices.Clone(kafkaNames), maps.Keys(nodeSettings)))
+	_, declared := nodeSettings[meant]
+	_, guarded := guards[meant]
+	ours := strings.HasPrefix(name, "kontiki.")
+	switch {
+	case distance <= typo && (declared || guarded), distance <= resemblance && ours:
+		return fmt.Errorf("unknown setting %s: did you mean %s? Correct or remove it", quote(name), meant)
+	case ours:
+		return fmt.Errorf("unknown setting %s: this version of Kontiki does not have it; remove it", quote(name))
+	}
+	return nil
+}
+
+func withSuggestion(name string, kafkaNames []string) string {
+	if meant, distance := nearest(name, kafkaNames); distance <= min(resemblance, len(name)/3) {
+		return fmt.Sprintf("%s (did you mean %s?)", quote(name), meant)
+	}
+	return quote(name)
+}
+
+var separators = strings.NewReplacer("_", ".", "-", ".")
+
+// nearest returns the known name with the least edit distance, letter case and the kind of separator aside.
+func nearest(name string, known []string) (best string, distance int) {
+	name = separators.Replace(strings.ToLower(name))
+	distance = math.MaxInt
+	for _, candidate := range known {
+		// Lengths that differ this much cannot resemble, and a huge name must not cost time.
+		if max(len(name)-len(candidate), len(candidate)-len(name)) > 2*resemblance {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(name, candidate); d < distance || d == distance && candidate < best {
+			best, distance = candidate, d
+		}
+	}
+	return best, distance
+}
