@@ -1,0 +1,48 @@
+package metadata
+
+// Broker is a broker's latest registration and its present state.
+type Broker struct {
+	ID          BrokerID                `cbor:"1,keyasint"`
+	Epoch       BrokerEpoch             `cbor:"2,keyasint"`
+	Incarnation UUID                    `cbor:"3,keyasint"`
+	Rack        string                  `cbor:"4,keyasint,omitempty"`
+	Endpoints   []Endpoint              `cbor:"5,keyasint,omitempty"`
+	Directories []UUID                  `cbor:"6,keyasint,omitempty"`
+	Features    map[string]VersionRange `cbor:"7,keyasint,omitempty"`
+	Fenced      bool                    `cbor:"8,keyasint,omitempty"`
+	// ShuttingDown lasts from the start of a controlled shutdown until the next registration.
+	ShuttingDown bool `cbor:"9,keyasint,omitempty"`
+	// RegisteredAt is the offset of the entry that registered this epoch. A new
+	// record leaves it 0, since its offset is not known until it is in the log.
+	RegisteredAt int64 `cbor:"10,keyasint,omitempty"`
+}
+
+// Endpoint is an advertised listener.
+type Endpoint struct {
+	Listener string `cbor:"1,keyasint"`
+	Host     string `cbor:"2,keyasint"`
+	Port     int    `cbor:"3,keyasint"`
+	// Protocol is Kafka's number for the security protocol; 0 is PLAINTEXT.
+	Protocol int16 `cbor:"4,keyasint,omitempty"`
+}
+
+// Endpoint finds the address that b advertises for a listener.
+func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
+	for _, e := range b.Endpoints {
+		if e.Listener == listener {
+			return e, true
+		}
+	}
+	return Endpoint{}, false
+}
+
+// Active reports whether b may lead a partition or join an ISR (KIP-841). It is
+// false for nil, so an unregistered broker needs no check of its own.
+func (b *Broker) Active() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
+
+// Load counts what is assigned to a broker.
+type Load struct {
+	Replicas int
+	// Preferred counts the partitions whose first replica it is.
+	Preferred int
+}

@@ -1,0 +1,36 @@
+package metadata
+
+// formatFeature is the feature whose level says which kinds of record may be written.
+const formatFeature = "kontiki.metadata.version"
+
+// The levels of formatFeature that this build reads and writes.
+const (
+	firstFormatLevel  int16 = 1
+	latestFormatLevel int16 = 1
+)
+
+// kafkaMetadataVersion is Kafka's 4.4-IV2. It governs nothing here, but Kafka's
+// tools read it to learn what a cluster can do.
+const kafkaMetadataVersion = 33
+
+// VersionRange is an inclusive range of a feature's levels.
+type VersionRange struct {
+	Min int16 `cbor:"1,keyasint"`
+	Max int16 `cbor:"2,keyasint"`
+}
+
+// Contains reports whether level is in the range.
+func (r VersionRange) Contains(level int16) bool { return r.Min <= level && level <= r.Max }
+
+// SupportedFeatures lists the feature levels at which this build works. A new
+// cluster starts at the highest of each. Level 0 means that a feature is off.
+func SupportedFeatures() map[string]VersionRange {
+	return map[string]VersionRange{
+		"metadata.version":                 {kafkaMetadataVersion, kafkaMetadataVersion},
+		"eligible.leader.replicas.version": {1, 1},
+		"kraft.version":                    {0, 0},
+		"group.version":                    {0, 0},
+		"transaction.version":              {0, 0},
+		formatFeature:                      {firstFormatLevel, latestFormatLevel},
+	}
+}

@@ -1,0 +1,135 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// Topic is a topic with its partitions.
+type Topic struct {
+	ID   UUID
+	Name string
+	// Config holds the settings that the topic overrides.
+	Config map[string]string
+
+	chunks []*chunk // All but the last are full.
+	count  int32
+	marked markCounts
+}
+
+// chunkSize is how many partitions' pointers are copied to change one of them.
+const chunkSize = 256
+
+type chunk struct {
+	partitions []*Partition
+	marked     markCounts
+}
+
+// PartitionCount is the number of partitions.
+func (t *Topic) PartitionCount() int32 { return t.count }
+
+// Partition returns partition i, or nil if there is none.
+func (t *Topic) Partition(i int32) *Partition {
+	if i < 0 || i >= t.count {
+		return nil
+	}
+	return t.chunks[i/chunkSize].partitions[i%chunkSize]
+}
+
+// Partitions yields every partition with its index, in order.
+func (t *Topic) Partitions() iter.Seq2[int32, *Partition] {
+	return func(yield func(int32, *Partition) bool) {
+		for i := range t.count {
+			if !yield(i, t.Partition(i)) {
+				return
+			}
+		}
+	}
+}
+
+// Partition is the state of one partition. Images share one pointer for as long
+// as it is unchanged.
+type Partition struct {
+	// Replicas starts with the preferred leader.
+	Replicas []BrokerID `cbor:"1,keyasint"`
+	ISR      []BrokerID `cbor:"2,keyasint,omitempty"`
+	// ELR lists the eligible leader replicas (KIP-966): out of the ISR, yet sure
+	// to hold every committed record.
+	ELR []BrokerID `cbor:"3,keyasint,omitempty"`
+	// LastKnownELR lists those that would be in the ELR had they not crashed.
+	LastKnownELR []BrokerID  `cbor:"4,keyasint,omitempty"`
+	Leader       BrokerID    `cbor:"5,keyasint"`
+	LeaderEpoch  LeaderEpoch `cbor:"6,keyasint,omitempty"`
+	// Epoch is the partition epoch, which every change raises.
+	Epoch int32 `cbor:"7,keyasint,omitempty"`
+}
+
+// checkFollows reports why p cannot replace old, which is nil for a new partition.
+func (p *Partition) checkFollows(old *Partition) error {
+	if len(p.Replicas) == 0 {
+		return errors.New("it has no replicas")
+	}
+	if !distinctSubset(p.Replicas, p.Replicas) {
+		return fmt.Errorf("replicas %v name a broker twice", p.Replicas)
+	}
+	var buffer [8]BrokerID
+	members := append(append(append(buffer[:0], p.ISR...), p.ELR...), p.LastKnownELR...)
+	if !distinctSubset(members, p.Replicas) {
+		return fmt.Errorf("ISR %v, ELR %v and last known ELR %v are not disjoint subsets of replicas %v",
+			p.ISR, p.ELR, p.LastKnownELR, p.Replicas)
+	}
+	if p.Leader != NoBroker && !slices.Contains(p.ISR, p.Leader) {
+		return fmt.Errorf("leader %d is not in ISR %v", p.Leader, p.ISR)
+	}
+	if old != nil && (p.Epoch < old.Epoch || p.LeaderEpoch < old.LeaderEpoch) {
+		return fmt.Errorf("leader epoch %d and partition epoch %d go back from %d and %d",
+			p.LeaderEpoch, p.Epoch, old.LeaderEpoch, old.Epoch)
+	}
+	return nil
+}
+
+func distinctSubset(some, all []BrokerID) bool {
+	for i, id := range some {
+		if !slices.Contains(all, id) || slices.Contains(some[:i], id) {
+			return false
+		}
+	}
+	return true
+}
+
+// A mark is a condition for which the image can list partitions without visiting
+// the rest. Chunks and topics count their marked partitions, so that marking a
+// million of them at once takes no memory for each.
+type mark int
+
+const (
+	leaderless mark = iota
+	displaced       // Led by another replica, though the preferred one is in the ISR.
+	markKinds
+)
+
+type markCounts [markKinds]int32
+
+func (p *Partition) has(m mark) bool {
+	if m == leaderless {
+		return p.Leader == NoBroker
+	}
+	return p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0])
+}
+
+// yieldMarked reports false if yield asked to stop.
+func (t *Topic) yieldMarked(m mark, yield func(PartitionID) bool) bool {
+	for n, c := range t.chunks {
+		if c.marked[m] == 0 {
+			continue
+		}
+		for i, p := range c.partitions {
+			if p.has(m) && !yield(PartitionID{t.ID, int32(n*chunkSize + i)}) {
+				return false
+			}
+		}
+	}
+	return true
+}
