@@ -1,0 +1,154 @@
+package batch
+
+import (
+	"math"
+	"time"
+)
+
+// Rules are the limits that a produced batch must meet.
+type Rules struct {
+	// MaxBytes bounds the batch as sent, and MaxExpandedBytes a compressed
+	// batch's records once expanded.
+	MaxBytes, MaxExpandedBytes int
+	Now                        time.Time
+	// LogAppendTime stamps the batch with Now, whatever its records say.
+	LogAppendTime bool
+	// TimestampBeforeMax and TimestampAfterMax bound how far a record's time may
+	// be from Now (KIP-937). math.MaxInt64 is no limit.
+	TimestampBeforeMax, TimestampAfterMax time.Duration
+	// AllowZstd is false before Produce v7 (KIP-110).
+	AllowZstd bool
+}
+
+// Validate checks the bytes that a client produced to one partition, which must
+// be exactly one batch, and returns that batch ready to append. It corrects the
+// maximum timestamp and the CRC in place. Only if the producer misnumbered its
+// records is the result a new batch. Every error is an *Error.
+func Validate(records []byte, r Rules) (Batch, error) {
+	b, err := onlyBatch(records)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkEnvelope(b); err != nil {
+		return nil, err
+	}
+	if err := r.checkHeader(b); err != nil {
+		return nil, err
+	}
+	s := survey{base: b.BaseTimestamp(), maxTimestamp: NoTimestamp}
+	s.earliest, s.latest = r.timeRange()
+	if err := s.walk(b, r.MaxExpandedBytes); err != nil {
+		return nil, err
+	}
+	if s.misnumbered {
+		if b, err = r.renumber(b); err != nil {
+			return nil, err
+		}
+		s.maxTimestamp = b.MaxTimestamp()
+	}
+	if r.LogAppendTime {
+		s.maxTimestamp = r.Now.UnixMilli()
+	}
+	b.stamp(s.maxTimestamp, r.LogAppendTime)
+	return b, nil
+}
+
+// minLegacyBytes is the size of the smallest message of magic 0. Kafka calls
+// a smaller length corrupt, and a well-framed message of an old format invalid.
+const minLegacyBytes = 26
+
+func onlyBatch(records []byte) (Batch, error) {
+	b := Batch(records)
+	switch {
+	case len(b) >= atLeaderEpoch && b.Size() < minLegacyBytes:
+		return nil, errorf(Corrupt, "the batch claims %d bytes, but its header alone takes %d", b.Size(), HeaderBytes)
+	case len(b) <= atMagic:
+		return nil, errorf(InvalidRecord, "a partition's records must be one batch, but these %d bytes hold none", len(b))
+	case b.Magic() < 0 || b.Magic() > magic:
+		return nil, errorf(Corrupt, "the batch has unknown magic %d", b.Magic())
+	case b.Size() > len(b):
+		return nil, errorf(InvalidRecord, "the batch claims %d bytes, but only %d were sent", b.Size(), len(b))
+	case b.Magic() != magic:
+		return nil, errorf(InvalidRecord, "the records have magic %d; only %d is accepted", b.Magic(), magic)
+	}
+	b, rest, err := Next(records)
+	if len(rest) > 0 && err == nil {
+		// Kafka drops a partial second batch and acknowledges the request, which loses records.
+		return nil, errorf(InvalidRecord, "a partition's records must be exactly one batch, but %d bytes follow the first", len(rest))
+	}
+	return b, err
+}
+
+// checkEnvelope holds the checks that Kafka makes up to the CRC, in its order.
+func (r *Rules) checkEnvelope(b Batch) error {
+	switch {
+	case b.Codec() == Zstd && !r.AllowZstd:
+		return errorf(UnsupportedCodec, "zstd needs version 7 or later of the Produce request")
+	case b.BaseOffset() != 0:
+		return errorf(InvalidRecord, "the batch has base offset %d; a producer must send 0", b.BaseOffset())
+	case len(b) > r.MaxBytes:
+		return r.tooLarge(b)
+	}
+	return b.CheckCRC()
+}
+
+func (r *Rules) tooLarge(b Batch) error {
+	return errorf(TooLarge, "the batch has %d bytes; max.message.bytes is %d", len(b), r.MaxBytes)
+}
+
+func (r *Rules) checkHeader(b Batch) error {
+	switch {
+	case b.RecordCount() <= 0:
+		return errorf(InvalidRecord, "the batch counts %d records; it needs at least 1", b.RecordCount())
+	case b.NextOffset() != int64(b.RecordCount()):
+		return errorf(InvalidRecord, "the batch counts %d records, but its last offset delta is %d", b.RecordCount(), b.LastOffset())
+	case b.IsControl():
+		return errorf(InvalidRecord, "clients may not write control batches")
+	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
+		return errorf(InvalidRecord, "the batch of producer %d has the negative sequence number %d", b.ProducerID(), b.BaseSequence())
+	case b.IsLogAppendTime() && (r.LogAppendTime || b.MaxTimestamp() == NoTimestamp):
+		// In the other cases Kafka accepts the batch and clears the flag.
+		return errorf(InvalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
+	}
+	return nil
+}
+
+// timeRange is the span of acceptable timestamps, ends included.
+func (r *Rules) timeRange() (earliest, latest int64) {
+	earliest, latest = math.MinInt64, math.MaxInt64
+	if r.LogAppendTime {
+		return earliest, latest
+	}
+	if r.TimestampBeforeMax != math.MaxInt64 {
+		earliest = r.Now.UnixMilli() - r.TimestampBeforeMax.Milliseconds()
+	}
+	if r.TimestampAfterMax != math.MaxInt64 {
+		latest = r.Now.UnixMilli() + r.TimestampAfterMax.Milliseconds()
+	}
+	return earliest, latest
+}
+
+// renumber rebuilds a batch whose offset deltas do not count up from 0. Kafka
+// accepts these from old clients, and stored as sent they would give consumers
+// repeated or foreign offsets.
+func (r *Rules) renumber(b Batch) (Batch, error) {
+	largeTurn <- struct{}{} // All the records are in memory at once.
+	defer func() { <-largeTurn }()
+	b.stamp(b.MaxTimestamp(), false) // Records must give the times that were checked.
+	w := builder{options: BuildOptions{
+		Codec: b.Codec(), Transactional: b.IsTransactional(), Idempotent: true,
+		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(), BaseSequence: b.BaseSequence(),
+	}}
+	for record, err := range b.Records(r.MaxExpandedBytes) {
+		if err != nil {
+			return nil, err
+		}
+		if w.add(record); b.Codec() != None && len(w.records) > r.MaxExpandedBytes {
+			return nil, errorf(TooLarge, "once its records are numbered in order, the batch expands to %d bytes or more; the limit is %d", len(w.records), r.MaxExpandedBytes)
+		}
+	}
+	if b = w.finish(); len(b) > r.MaxBytes {
+		return nil, r.tooLarge(b)
+	}
+	return b, nil
+}
