@@ -1,0 +1,33 @@
+// Package reactor moves length-prefixed frames between sockets and a Handler.
+// It knows nothing of what the frames mean.
+//
+//	acceptor ─▶ processors ─▶ RequestChannel ─▶ handlers
+//	               └─ a small request, when nothing is queued, is handled in place
+//
+// # Invariants
+//
+//   - A connection has at most one request executing. The next starts when that
+//     one proceeds, so requests take effect in order. Replies leave in order.
+//   - Whoever completes a request writes its reply, as far as that needs neither
+//     a wait for the socket nor a read from disk. A drainer does the rest.
+//   - A connection holds at most two frames, one executing and one read ahead,
+//     and an idle connection holds no buffer.
+//   - A frame gets its buffer only once its first 4 KiB have arrived and the
+//     budget has room. Small frames that are not bulk never wait for the budget.
+//   - Frames that arrived whole are executed even if the peer has since closed.
+//   - A socket is closed only while nobody writes to it, so a descriptor number
+//     that is reused never receives another connection's bytes.
+//
+// # Goroutines
+//
+// The Server owns them all, and Close waits for them: an acceptor per listener,
+// the processors, the handlers, and a drainer for each connection whose reply is
+// held up. A processor alone touches its connections' input. If a request stalls
+// on a processor, a watchdog gives the processor a new goroutine, and the old one
+// ends with that request. Only Options.Divert runs unowned.
+//
+// # Lock order
+//
+// Conn.mu, then processor.mu. lane.mu is never held with either. No lock is held
+// across a call of the Handler or a read or write of a socket or file.
+package reactor

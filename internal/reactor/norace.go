@@ -1,0 +1,6 @@
+//go:build !race
+
+package reactor
+
+func noteSend()       {}
+func noteReceive(int) {}

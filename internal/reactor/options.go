@@ -1,0 +1,62 @@
+package reactor
+
+import (
+	"cmp"
+	"net"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Listener names an address to bind.
+type Listener struct {
+	Name    string
+	Address string // host:port; an empty host means every interface
+}
+
+// Options configures a Server. A number that is not positive means the default.
+type Options struct {
+	Listeners []Listener
+	Logger    hclog.Logger
+
+	Processors     int // 3
+	Handlers       int // 8
+	QueuedRequests int // capacity of the RequestChannel: 500
+	MaxFrameBytes  int // 100 MiB
+	// MaxInFlight caps a connection's requests that have started and whose
+	// replies are not yet sent: 64.
+	MaxInFlight int
+	// MemoryBytes is the budget for frames, at which reading stops: 256 MiB.
+	MemoryBytes int
+	// StallTimeout is how long a peer may pause inside a frame while others wait
+	// for the memory that the frame holds: 2 s.
+	StallTimeout time.Duration
+	// IdleTimeout closes a connection without traffic: never.
+	IdleTimeout time.Duration
+	// SendBufferBytes and ReceiveBufferBytes default to the kernel's own tuning.
+	SendBufferBytes, ReceiveBufferBytes int
+
+	// Divert, if set, is given each connection whose first byte is 0x80 or more,
+	// which no frame starts with. That byte is still to be read. Divert runs on a
+	// goroutine of its own and owns the connection.
+	Divert func(net.Conn)
+
+	// alwaysQueue sends every request through the RequestChannel, so that the
+	// benchmark can compare the two paths.
+	alwaysQueue bool
+}
+
+func (o *Options) setDefaults() {
+	if o.Logger == nil {
+		o.Logger = hclog.NewNullLogger()
+	}
+	o.Processors = positiveOr(o.Processors, 3)
+	o.Handlers = positiveOr(o.Handlers, 8)
+	o.QueuedRequests = positiveOr(o.QueuedRequests, 500)
+	o.MaxFrameBytes = positiveOr(o.MaxFrameBytes, 100<<20)
+	o.MaxInFlight = positiveOr(o.MaxInFlight, 64)
+	o.MemoryBytes = positiveOr(o.MemoryBytes, 256<<20)
+	o.StallTimeout = positiveOr(o.StallTimeout, 2*time.Second)
+}
+
+func positiveOr[T ~int | ~int64](value, fallback T) T { return cmp.Or(max(value, 0), fallback) }

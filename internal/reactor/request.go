@@ -1,0 +1,137 @@
+package reactor
+
+// Request is one frame and its place in its connection's order. Its methods may
+// be called from any goroutine, also after the connection has closed, and never
+// block. Exactly one of Reply, NoReply and Hangup completes it.
+//
+// Completing a request implies Proceed. If Handle is still running, that takes
+// effect when it returns, so a timeout cannot pull the frame from under it.
+type Request struct {
+	conn    *Conn
+	refusal error // in place of a frame that could not be read
+
+	// Guarded by conn.mu once the request has started.
+	frame     frame
+	reply     *Reply
+	next      *Request
+	heldBytes int
+	listed    bool // in the connection's queue of replies
+	handling  bool // Handle has yet to return
+	proceeded bool
+	completed bool
+	hangup    bool
+}
+
+// Conn is the connection that the request came by.
+func (r *Request) Conn() *Conn { return r.conn }
+
+// Frame is the request's bytes without their length prefix. Both the method and
+// its result may be used only until the request proceeds.
+func (r *Request) Frame() []byte { return r.frame.bytes[:len(r.frame.bytes):len(r.frame.bytes)] }
+
+// Hold declares memory that the request keeps until it is answered. A connection
+// that holds much gets no more requests read.
+func (r *Request) Hold(bytes int) {
+	r.conn.mu.Lock()
+	defer r.conn.mu.Unlock()
+	r.holdLocked(bytes)
+}
+
+func (r *Request) holdLocked(bytes int) {
+	if r.listed {
+		r.heldBytes += bytes
+		r.conn.heldBytes += bytes
+	}
+}
+
+// Proceed says that the request has taken effect. It frees the frame and lets
+// the connection's next request start. It may be called more than once.
+func (r *Request) Proceed() {
+	r.conn.mu.Lock()
+	spent := r.proceedLocked()
+	r.conn.mu.Unlock()
+	spent.release()
+}
+
+func (r *Request) proceedLocked() (spent frame) {
+	if !r.proceeded {
+		spent, r.frame, r.proceeded = r.frame, frame{}, true
+		r.conn.executing = false
+		r.conn.changedLocked()
+	}
+	return spent
+}
+
+func (r *Request) execute() {
+	c := r.conn
+	c.processor.server.handler.Handle(r)
+	var spent frame
+	c.mu.Lock()
+	r.handling = false
+	if r.completed {
+		spent = r.proceedLocked()
+	}
+	if c.refusing || c.ctx.Err() != nil {
+		c.changedLocked() // Closing waits for Handle.
+	}
+	c.mu.Unlock()
+	spent.release()
+}
+
+// Reply answers the request, and takes ownership of reply and its file ranges.
+func (r *Request) Reply(reply *Reply) {
+	if err := reply.seal(); err != nil {
+		reply.release()
+		r.Hangup(err)
+		return
+	}
+	r.complete(reply, false)
+}
+
+// NoReply completes a request that the peer expects no answer to.
+func (r *Request) NoReply() { r.complete(nil, false) }
+
+// Hangup closes the connection once the earlier requests have been answered. No
+// later request starts. The reason, if any, is logged.
+func (r *Request) Hangup(reason error) {
+	if reason != nil {
+		r.conn.warn(reason)
+	}
+	r.complete(nil, true)
+}
+
+func (r *Request) complete(reply *Reply, hangup bool) {
+	c := r.conn
+	c.mu.Lock()
+	if r.completed {
+		c.mu.Unlock()
+		panic("reactor: a request was completed twice")
+	}
+	r.completed, r.hangup = true, hangup
+	if hangup {
+		c.refusing = true
+		c.wake()
+	}
+	var spent frame
+	if !r.handling {
+		spent = r.proceedLocked()
+	}
+	if r.listed {
+		c.completed++
+		if reply != nil {
+			r.holdLocked(len(reply.Bytes))
+		}
+		r.reply, reply = reply, nil
+	}
+	write := c.first == r && !c.writing && !c.closed
+	if write {
+		c.writing = true
+		c.processor.server.working.Add(1)
+	}
+	c.mu.Unlock()
+	spent.release()
+	reply.release()
+	if write {
+		c.flush(false)
+	}
+}
