@@ -1,0 +1,49 @@
+package devcluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+)
+
+const pollInterval = 10 * time.Millisecond
+
+// AwaitBrokers returns once the broker at each address lists exactly n brokers.
+// If ctx ends first, the error says what was still wrong.
+func AwaitBrokers(ctx context.Context, bootstrap []string, n int) error {
+	for _, address := range bootstrap {
+		if err := awaitBroker(ctx, address, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitBroker(ctx context.Context, address string, n int) error {
+	client := peer.Dialer{ClientID: "kontiki-await"}.Client(address)
+	defer client.Close()
+	state := "it has not answered"
+	for {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{} // Nil would ask for every topic.
+		response, err := client.Do(ctx, request)
+		if err == nil {
+			listed := len(response.(*kmsg.MetadataResponse).Brokers)
+			if listed == n {
+				return nil
+			}
+			state = fmt.Sprintf("it lists %d brokers and not %d", listed, n)
+		} else if ctx.Err() == nil {
+			state = err.Error()
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for the broker at %s: %s: %w", address, state, context.Cause(ctx))
+		}
+	}
+}

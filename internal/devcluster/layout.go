@@ -1,0 +1,176 @@
+package devcluster
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/magiconair/properties"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/datadir"
+)
+
+const (
+	firstBrokerID     = 1
+	firstControllerID = 101
+	// maxNodes of each role keeps the IDs, and the default ports, of the two roles apart.
+	maxNodes = firstControllerID - firstBrokerID
+
+	// The default ports are below the kernel's ephemeral range, and away from those of a Kafka on the same machine.
+	defaultBrokerPort     = 21092
+	defaultControllerPort = defaultBrokerPort + maxNodes
+)
+
+// Layout describes a cluster whose nodes share one host and one directory.
+type Layout struct {
+	Dir, Host            string
+	Controllers, Brokers int
+	// BrokerPort and ControllerPort each start a run of ports. Zero gives a default that suits a host from ReserveHost.
+	BrokerPort, ControllerPort int
+	// Properties go into every node's file, over the layout's own. Topics have
+	// up to three replicas by default, and with three the minimum ISR is 2.
+	Properties map[string]string
+}
+
+// Node is one process of a Layout.
+type Node struct {
+	ID      int32 // Brokers count from 1, controllers from 101.
+	Role    config.Role
+	Address string
+
+	Dir                          string // Holds the next three.
+	DataDir, ConfigFile, LogFile string
+
+	Properties map[string]string
+}
+
+// String names the node for people, as in "broker 1".
+func (n Node) String() string { return fmt.Sprintf("%s %d", n.Role, n.ID) }
+
+// Program is the name of the binary that runs the node.
+func (n Node) Program() string { return "k" + string(n.Role) }
+
+// Config parses the node's properties.
+func (n Node) Config() (*config.Config, error) { return config.Parse(n.Properties, n.Role) }
+
+// Nodes returns the controllers, then the brokers. It touches no file.
+func (l Layout) Nodes() []Node {
+	var nodes []Node
+	for i, address := range l.BootstrapControllers() {
+		nodes = append(nodes, l.node(config.RoleController, firstControllerID+i, "CONTROLLER", address))
+	}
+	for i, address := range l.Bootstrap() {
+		nodes = append(nodes, l.node(config.RoleBroker, firstBrokerID+i, "PLAINTEXT", address))
+	}
+	return nodes
+}
+
+// Bootstrap returns the brokers' addresses.
+func (l Layout) Bootstrap() []string {
+	return l.addresses(cmp.Or(l.BrokerPort, defaultBrokerPort), l.Brokers)
+}
+
+// BootstrapControllers returns the controllers' addresses.
+func (l Layout) BootstrapControllers() []string {
+	return l.addresses(cmp.Or(l.ControllerPort, defaultControllerPort), l.Controllers)
+}
+
+func (l Layout) addresses(firstPort, count int) []string {
+	var addresses []string
+	for i := range count {
+		addresses = append(addresses, net.JoinHostPort(l.Host, strconv.Itoa(firstPort+i)))
+	}
+	return addresses
+}
+
+func (l Layout) node(role config.Role, id int, listener, address string) Node {
+	dir := filepath.Join(l.Dir, fmt.Sprintf("%s-%d", role, id))
+	n := Node{
+		ID: int32(id), Role: role, Address: address, Dir: dir,
+		DataDir:    filepath.Join(dir, "data"),
+		ConfigFile: filepath.Join(dir, "server.properties"),
+		LogFile:    filepath.Join(dir, "server.log"),
+	}
+	voters := l.BootstrapControllers()
+	for i := range voters {
+		voters[i] = fmt.Sprintf("%d@%s", firstControllerID+i, voters[i])
+	}
+	replicas := max(1, min(3, l.Brokers))
+	n.Properties = map[string]string{
+		"process.roles":              string(role),
+		"node.id":                    strconv.Itoa(id),
+		"controller.quorum.voters":   strings.Join(voters, ","),
+		"controller.listener.names":  "CONTROLLER",
+		"listeners":                  listener + "://" + address,
+		"log.dirs":                   n.DataDir,
+		"default.replication.factor": strconv.Itoa(replicas),
+		"min.insync.replicas":        strconv.Itoa(max(1, replicas-1)),
+	}
+	maps.Copy(n.Properties, l.Properties)
+	return n
+}
+
+func (l Layout) check() error {
+	switch {
+	case l.Controllers < 1 || l.Controllers > maxNodes:
+		return fmt.Errorf("cannot lay out %d controllers: use 1 to %d", l.Controllers, maxNodes)
+	case l.Brokers < 0 || l.Brokers > maxNodes:
+		return fmt.Errorf("cannot lay out %d brokers: use up to %d", l.Brokers, maxNodes)
+	case strings.Contains(l.Dir, ","):
+		return fmt.Errorf("cannot keep a cluster in %q, since log.dirs is split at commas: use a path without one", l.Dir)
+	}
+	return nil
+}
+
+// Write creates each node's directory and replaces its properties file. It leaves data as it is.
+func (l Layout) Write() ([]Node, error) {
+	if err := l.check(); err != nil {
+		return nil, err
+	}
+	nodes := l.Nodes()
+	for _, n := range nodes {
+		if err := n.write(); err != nil {
+			return nil, fmt.Errorf("laying out %v: %w", n, err)
+		}
+	}
+	return nodes, nil
+}
+
+func (n Node) write() error {
+	p := properties.NewProperties()
+	p.DisableExpansion, p.WriteSeparator = true, "="
+	for name, value := range n.Properties {
+		p.MustSet(name, value) // Only expansion can fail.
+	}
+	p.Sort()
+	var text bytes.Buffer
+	_, _ = p.Write(&text, properties.UTF8) // A Buffer never fails.
+	if err := os.MkdirAll(n.Dir, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(n.ConfigFile, text.Bytes(), 0o644)
+}
+
+// Format formats, for Kontiki, the nodes that are not yet formatted with this cluster ID.
+func (l Layout) Format(clusterID string) error {
+	if err := l.check(); err != nil {
+		return err
+	}
+	for _, n := range l.Nodes() {
+		cfg, err := n.Config()
+		if err == nil {
+			_, err = datadir.Format(cfg, clusterID, true)
+		}
+		if err != nil {
+			return fmt.Errorf("%v: %w", n, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,10 @@
+// Package test drives Kontiki's real binaries from outside.
+package test
+
+import (
+	"testing"
+
+	"github.com/kontiki-log/kontiki/test/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
