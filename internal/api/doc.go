@@ -1,0 +1,18 @@
+// Package api serves Kafka's protocol over the reactor, for brokers and
+// controllers alike: headers, versions, decoding, error replies and forwarding.
+// One table of Routes says what a process serves, and ApiVersions is derived
+// from it.
+//
+// As in Kafka, a request that cannot be decoded, or whose key or version is not
+// served, closes its connection after the earlier ones have been answered.
+//
+// Every request, direct or out of an Envelope, passes through Server.start with
+// its Call, which names the listener and the principal. A check that applies to
+// all APIs belongs there.
+//
+// A decoded request is never reused, but its []byte fields alias the frame, which
+// is freed when the Call proceeds or completes.
+//
+// The package takes no locks. Each Blocking request has a goroutine, which
+// Server.Close waits for; all others belong to the reactor.
+package api

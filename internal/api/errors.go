@@ -1,0 +1,157 @@
+package api
+
+import (
+	"reflect"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// ErrorReply is the reply that refuses all of req with err. Like Kafka's, it names
+// each topic and partition that was asked for, since clients look there for the
+// code. It is nil for an API that is not listed here and has no top-level code.
+func ErrorReply(req kmsg.Request, err error) kmsg.Response {
+	f := failure{wire.Code(err), wire.Message(err)}
+	resp := req.ResponseKind()
+	said := f.setTopLevel(resp)
+	switch resp := resp.(type) {
+	case *kmsg.ProduceResponse:
+		resp.Topics = each(req.(*kmsg.ProduceRequest).Topics, f.produce)
+	case *kmsg.FetchResponse:
+		// With topic IDs the top-level code is the whole answer.
+		fetch := req.(*kmsg.FetchRequest)
+		if resp.SessionID = fetch.SessionID; fetch.Version < 13 {
+			resp.Topics = each(fetch.Topics, f.fetch)
+		}
+	case *kmsg.ListOffsetsResponse:
+		resp.Topics = each(req.(*kmsg.ListOffsetsRequest).Topics, f.listOffsets)
+	case *kmsg.OffsetForLeaderEpochResponse:
+		resp.Topics = each(req.(*kmsg.OffsetForLeaderEpochRequest).Topics, f.offsetForLeaderEpoch)
+	case *kmsg.MetadataResponse:
+		resp.Topics = each(req.(*kmsg.MetadataRequest).Topics, f.metadata)
+	case *kmsg.DescribeTopicPartitionsResponse:
+		resp.Topics = each(req.(*kmsg.DescribeTopicPartitionsRequest).Topics, f.describeTopicPartitions)
+	case *kmsg.CreateTopicsResponse:
+		resp.Topics = each(req.(*kmsg.CreateTopicsRequest).Topics, f.createTopic)
+	case *kmsg.DeleteTopicsResponse:
+		deletion := req.(*kmsg.DeleteTopicsRequest)
+		resp.Topics = append(each(deletion.TopicNames, f.deleteTopicByName), each(deletion.Topics, f.deleteTopic)...)
+	case *kmsg.CreatePartitionsResponse:
+		resp.Topics = each(req.(*kmsg.CreatePartitionsRequest).Topics, f.createPartitions)
+	case *kmsg.DescribeConfigsResponse:
+		resp.Resources = each(req.(*kmsg.DescribeConfigsRequest).Resources, f.describeConfigs)
+	case *kmsg.ElectLeadersResponse:
+		resp.Topics = each(req.(*kmsg.ElectLeadersRequest).Topics, f.electLeaders)
+	case *kmsg.InitProducerIDResponse:
+		resp.ProducerID, resp.ProducerEpoch = -1, -1
+	default:
+		if !said {
+			return nil
+		}
+	}
+	return resp
+}
+
+type failure struct {
+	code    int16
+	message *string
+}
+
+// setTopLevel fills the fields that most replies have, and reports whether resp does.
+func (f failure) setTopLevel(resp kmsg.Response) bool {
+	fields := reflect.ValueOf(resp).Elem()
+	if message := fields.FieldByName("ErrorMessage"); message.Kind() == reflect.Pointer {
+		message.Set(reflect.ValueOf(f.message))
+	}
+	code := fields.FieldByName("ErrorCode")
+	if code.IsValid() {
+		code.SetInt(int64(f.code))
+	}
+	return code.IsValid()
+}
+
+func each[Q, A any](asked []Q, answer func(Q) A) []A {
+	answers := make([]A, len(asked))
+	for i, q := range asked {
+		answers[i] = answer(q)
+	}
+	return answers
+}
+
+func (f failure) produce(t kmsg.ProduceRequestTopic) kmsg.ProduceResponseTopic {
+	return kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
+		Partitions: each(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) kmsg.ProduceResponseTopicPartition {
+			a := kmsg.NewProduceResponseTopicPartition()
+			a.Partition, a.ErrorCode, a.ErrorMessage, a.BaseOffset = p.Partition, f.code, f.message, -1
+			return a
+		})}
+}
+
+func (f failure) fetch(t kmsg.FetchRequestTopic) kmsg.FetchResponseTopic {
+	return kmsg.FetchResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
+			a := kmsg.NewFetchResponseTopicPartition()
+			a.Partition, a.ErrorCode, a.HighWatermark = p.Partition, f.code, -1
+			a.RecordBatches = []byte{} // librdkafka cannot parse null.
+			return a
+		})}
+}
+
+func (f failure) listOffsets(t kmsg.ListOffsetsRequestTopic) kmsg.ListOffsetsResponseTopic {
+	return kmsg.ListOffsetsResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
+			return kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, Timestamp: -1, Offset: -1, LeaderEpoch: -1}
+		})}
+}
+
+func (f failure) offsetForLeaderEpoch(t kmsg.OffsetForLeaderEpochRequestTopic) kmsg.OffsetForLeaderEpochResponseTopic {
+	return kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
+			return kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, LeaderEpoch: -1, EndOffset: -1}
+		})}
+}
+
+func (f failure) metadata(t kmsg.MetadataRequestTopic) kmsg.MetadataResponseTopic {
+	a := kmsg.NewMetadataResponseTopic()
+	a.Topic, a.TopicID, a.ErrorCode = t.Topic, t.TopicID, f.code
+	if a.Topic == nil {
+		a.Topic = new("") // Before v12 it cannot be null.
+	}
+	return a
+}
+
+func (f failure) describeTopicPartitions(t kmsg.DescribeTopicPartitionsRequestTopic) kmsg.DescribeTopicPartitionsResponseTopic {
+	a := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	a.Topic, a.ErrorCode = &t.Topic, f.code
+	return a
+}
+
+func (f failure) createTopic(t kmsg.CreateTopicsRequestTopic) kmsg.CreateTopicsResponseTopic {
+	a := kmsg.NewCreateTopicsResponseTopic()
+	a.Topic, a.ErrorCode, a.ErrorMessage = t.Topic, f.code, f.message
+	return a
+}
+
+func (f failure) deleteTopicByName(name string) kmsg.DeleteTopicsResponseTopic {
+	return f.deleteTopic(kmsg.DeleteTopicsRequestTopic{Topic: &name})
+}
+
+func (f failure) deleteTopic(t kmsg.DeleteTopicsRequestTopic) kmsg.DeleteTopicsResponseTopic {
+	return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: f.code, ErrorMessage: f.message}
+}
+
+func (f failure) createPartitions(t kmsg.CreatePartitionsRequestTopic) kmsg.CreatePartitionsResponseTopic {
+	return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: f.code, ErrorMessage: f.message}
+}
+
+func (f failure) describeConfigs(r kmsg.DescribeConfigsRequestResource) kmsg.DescribeConfigsResponseResource {
+	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.message}
+}
+
+func (f failure) electLeaders(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
+	return kmsg.ElectLeadersResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
+			return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: f.code, ErrorMessage: f.message}
+		})}
+}

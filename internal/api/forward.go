@@ -1,0 +1,130 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/reactor"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// defaultForwardTimeout applies to a request that names no timeout. It is the
+// default of Kafka's request.timeout.ms.
+const defaultForwardTimeout = 30 * time.Second
+
+// Forwarder takes a request, as header and body, to the active controller in an
+// Envelope (KIP-590), and returns the reply's header and body.
+type Forwarder interface {
+	Forward(ctx context.Context, frame []byte, principal string, client netip.Addr) ([]byte, error)
+}
+
+// Forwarded routes R to the active controller, byte for byte in both directions.
+// If no answer comes within the request's timeout, the reply is REQUEST_TIMED_OUT.
+func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Route {
+	return Parked(minVersion, maxVersion, func(c *Call, req R) {
+		answer, err := forward(c.Context(), to, c, req, c.frame)
+		if err != nil {
+			c.answer(req, nil, err)
+			return
+		}
+		reply := reactor.NewReply()
+		reply.Bytes = append(reply.Bytes, answer...)
+		c.request.Reply(reply)
+	}).onOwnGoroutine()
+}
+
+// Forward sends a request of the broker's own making to the active controller,
+// on behalf of the caller of on, which may have been completed. It waits no longer
+// than ctx and the request's timeout. Version 0 is taken to mean the newest.
+func Forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request) (kmsg.Response, error) {
+	if req.GetVersion() == 0 {
+		req.SetVersion(req.MaxVersion())
+	}
+	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(on.ClientID)).AppendRequest(nil, req, on.header.CorrelationID)
+	answer, err := forward(ctx, to, on, req, frame[wire.SizeBytes:])
+	if err != nil {
+		return nil, err
+	}
+	resp := req.ResponseKind()
+	_, body, err := wire.ParseResponseHeader(answer, req.Key(), req.GetVersion())
+	if err == nil {
+		err = resp.ReadFrom(body)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("decode the controller's reply to %s: %w", kmsg.NameForKey(req.Key()), err)
+	}
+	return resp, nil
+}
+
+func forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request, frame []byte) ([]byte, error) {
+	timeout := defaultForwardTimeout
+	if timed, ok := req.(kmsg.TimeoutRequest); ok && timed.Timeout() > 0 {
+		timeout = time.Duration(timed.Timeout()) * time.Millisecond
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := to.Forward(ctx, frame, on.Principal, on.Remote.Addr())
+	switch {
+	case err == nil:
+		return answer, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	case ctx.Err() != nil, errors.Is(err, context.DeadlineExceeded):
+		return nil, wire.Errorf(kerr.RequestTimedOut, "no active controller answered %s in time: %v", kmsg.NameForKey(req.Key()), err)
+	}
+	return nil, err
+}
+
+// Envelope is the controller's side of forwarding. Unless active returns an error,
+// it runs the inner request through the same table, as the original caller. If
+// that handler returns NOT_CONTROLLER, the Envelope carries the code, so that the
+// broker tries another controller.
+func Envelope(active func() error) Route {
+	return Parked(0, 0, func(c *Call, req *kmsg.EnvelopeRequest) {
+		err := active()
+		if err == nil {
+			err = c.open(req)
+		}
+		if err != nil {
+			c.answer(req, nil, err)
+		}
+	})
+}
+
+// open starts the request inside an Envelope.
+func (c *Call) open(req *kmsg.EnvelopeRequest) error {
+	principal, err := parsePrincipal(req.RequestPrincipal)
+	if err != nil {
+		return err
+	}
+	client, ok := netip.AddrFromSlice(req.ClientHostAddress)
+	if !ok {
+		return wire.Errorf(kerr.InvalidRequest, "a client address has 4 or 16 bytes, not %d", len(req.ClientHostAddress))
+	}
+	route, err := c.server.route(len(req.RequestData), req.RequestData)
+	if err != nil {
+		return err
+	}
+	switch kmsg.Key(route.key) {
+	case kmsg.Envelope, kmsg.ApiVersions, kmsg.Produce, kmsg.Fetch:
+		return wire.Errorf(kerr.InvalidRequest, "%s cannot be forwarded", route.name)
+	}
+	return c.server.start(&Call{
+		Listener: c.Listener, Principal: principal, Remote: netip.AddrPortFrom(client.Unmap(), 0),
+		server: c.server, request: c.request, envelope: c,
+	}, req.RequestData)
+}
+
+func parsePrincipal(encoded []byte) (string, error) {
+	var principal kmsg.DefaultPrincipalData
+	if err := principal.ReadFrom(encoded); err != nil || principal.Version != 0 {
+		return "", wire.Errorf(kerr.PrincipalDeserializationFailure, "the Envelope's principal is not in Kafka's default encoding, version 0")
+	}
+	return principal.Type + ":" + principal.Name, nil
+}

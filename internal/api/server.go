@@ -1,0 +1,162 @@
+package api
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/reactor"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// Options is what a Server needs besides the process's settings.
+type Options struct {
+	ClusterID string
+	// Features, if set, is called for each ApiVersions request.
+	Features func() Features
+	// Divert, if set, is given connections whose first byte is 0x80 or more, with
+	// that byte still to be read. It runs on a goroutine of its own.
+	Divert func(net.Conn)
+}
+
+// Server serves a table of Routes on a process's listeners.
+type Server struct {
+	options    Options
+	nodeID     int32
+	log        hclog.Logger
+	reactor    *reactor.Server
+	routes     map[int16]*Route
+	advertised []kmsg.ApiVersionsResponseApiKey
+	blocking   sync.WaitGroup
+	faults     rate.Sometimes
+}
+
+// Listen binds cfg.Listeners. Connections wait in the kernel until Serve.
+func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
+	var listeners []reactor.Listener
+	for _, l := range cfg.Listeners {
+		listeners = append(listeners, reactor.Listener{Name: l.Name, Address: l.Bind})
+	}
+	r, err := reactor.Listen(reactor.Options{
+		Listeners:          listeners,
+		Logger:             log,
+		Processors:         config.NumNetworkThreads.Get(cfg),
+		Handlers:           config.NumIOThreads.Get(cfg),
+		QueuedRequests:     config.QueuedMaxRequests.Get(cfg),
+		MaxFrameBytes:      config.SocketRequestMaxBytes.Get(cfg),
+		MemoryBytes:        int(config.QueuedMaxRequestBytes.Get(cfg)),
+		IdleTimeout:        config.ConnectionsMaxIdle.Get(cfg),
+		SendBufferBytes:    config.SocketSendBufferBytes.Get(cfg),
+		ReceiveBufferBytes: config.SocketReceiveBufferBytes.Get(cfg),
+		Divert:             o.Divert,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Server{options: o, nodeID: cfg.NodeID, log: log, reactor: r, faults: rate.Sometimes{First: 10, Interval: time.Second}}, nil
+}
+
+// Addr is the address that the named listener is bound to.
+func (s *Server) Addr(listener string) netip.AddrPort { return s.reactor.Addr(listener) }
+
+// Serve starts serving routes and ApiVersions, and returns. It is called once,
+// before Close.
+func (s *Server) Serve(routes ...Route) {
+	s.routes = map[int16]*Route{}
+	for _, route := range append([]Route{s.apiVersionsRoute()}, routes...) {
+		if s.routes[route.key] != nil {
+			panic("api: two routes for " + route.name)
+		}
+		s.routes[route.key] = &route
+	}
+	s.advertised = advertise(s.routes)
+	s.reactor.Serve((*handler)(s))
+}
+
+// StopAccepting frees the ports. Open connections go on being served.
+func (s *Server) StopAccepting() { s.reactor.StopAccepting() }
+
+// Close cancels every Call's context, sends the replies already given, and waits
+// for the handlers to return.
+func (s *Server) Close() {
+	s.reactor.Close()
+	s.blocking.Wait()
+}
+
+// handler is the Server as the reactor sees it.
+type handler Server
+
+func (h *handler) Admit(size int, head []byte) (bulk bool, err error) {
+	route, err := (*Server)(h).route(size, head)
+	if err != nil {
+		return false, err
+	}
+	return route.key == kmsg.Produce.Int16(), nil
+}
+
+func (h *handler) Handle(r *reactor.Request) {
+	conn := r.Conn()
+	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: (*Server)(h), request: r}
+	if err := c.server.start(c, r.Frame()); err != nil {
+		c.Hangup(err)
+	}
+}
+
+// route finds who serves a frame of this size that starts with head.
+func (s *Server) route(size int, head []byte) (*Route, error) {
+	if len(head) < reactor.HeadBytes {
+		return nil, wire.Errorf(kerr.InvalidRequest, "a request of %d bytes is too short for a header", size)
+	}
+	key, version := int16(binary.BigEndian.Uint16(head)), int16(binary.BigEndian.Uint16(head[2:]))
+	route := s.routes[key]
+	switch {
+	case route == nil:
+		return nil, wire.Errorf(kerr.UnsupportedVersion, "API key %d (%s) is not served here", key, kmsg.NameForKey(key))
+	case !route.serves(version) && key != kmsg.ApiVersions.Int16():
+		return nil, wire.Errorf(kerr.UnsupportedVersion, "%s v%d is not served, only v%d to v%d", route.name, version, route.min, route.max)
+	case size > route.maxFrame:
+		return nil, wire.Errorf(kerr.InvalidRequest, "a %s request of %d bytes exceeds that API's limit of %d", route.name, size, route.maxFrame)
+	}
+	return route, nil
+}
+
+// start decodes frame and runs its route. If it returns an error, c is still open.
+func (s *Server) start(c *Call, frame []byte) error {
+	route, err := s.route(len(frame), frame)
+	if err != nil {
+		return err
+	}
+	if !route.serves(int16(binary.BigEndian.Uint16(frame[2:]))) {
+		return refuseAPIVersions(c, frame)
+	}
+	header, body, err := wire.ParseRequestHeader(frame)
+	if err != nil {
+		return wire.Errorf(kerr.InvalidRequest, "malformed header of a %s request: %v", route.name, err)
+	}
+	c.ClientID, header.ClientID = clientID(c.request.Conn(), header.ClientID), nil
+	c.header, c.frame = header, frame
+	req, err := route.decode(c, body)
+	if err != nil {
+		return wire.Errorf(kerr.InvalidRequest, "%s v%d from client %.200q: %v", route.name, header.Version, c.ClientID, err)
+	}
+	route.run(c, req)
+	return nil
+}
+
+// clientID spares a connection a new string for each request.
+func clientID(conn *reactor.Conn, raw []byte) string {
+	last, _ := conn.Session.(string)
+	if last != string(raw) {
+		last = string(raw)
+		conn.Session = last
+	}
+	return last
+}
