@@ -1,0 +1,71 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestOptionsChoose(t *testing.T) {
+	opts, err := parseOptions([]string{"-workloads", "Kill, memory", "-reuse", "kafka=a=b.json", "-set", "num.io.threads=2"}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := names(opts.workloads), "writes,bulk-16k,bulk-1m,memory,kill"; got != want {
+		t.Errorf("workloads %s, want %s", got, want)
+	}
+	if got := names(opts.contestants); got != "kontiki" || opts.reuseFile != "a=b.json" || opts.properties["num.io.threads"] != "2" {
+		t.Errorf("systems %s, reusing %s, with %v", got, opts.reuseFile, opts.properties)
+	}
+	for _, line := range emptyRace(shapes[1], opts.workloads).Lines {
+		if line.Workload == "kill" || line.Target != 1 {
+			t.Errorf("one broker has the line %s, with target %v", line.Workload, line.Target)
+		}
+	}
+}
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"-workloads bulk":               `no workload is named "bulk": choose from launch,idle,`,
+		"-systems kontiki kafka":        `unexpected argument "kafka"`,
+		"-scale 0":                      "-scale is 0, and must be from 0.01 to 100",
+		"-scale NaN":                    "-scale is NaN",
+		"-reuse old.json":               "want a name, = and a value",
+		"-clusters one -workloads kill": "none of the workloads kill runs on the cluster one",
+	} {
+		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestTalliesCatchEveryKindOfHarm(t *testing.T) {
+	type placed struct{ partition, offset, serial, size int64 }
+	tallyOf := func(records ...placed) *tally {
+		var sum tally
+		for _, p := range records {
+			record := &kgo.Record{Partition: int32(p.partition), Offset: p.offset, Value: make([]byte, p.size)}
+			setSerial(record, p.serial)
+			sum.add(record)
+		}
+		return &sum
+	}
+	first, second := placed{0, 0, 1, 100}, placed{0, 1, 2, 100}
+	acknowledged := tallyOf(first, second)
+	if err := checkTallies(acknowledged, tallyOf(second, first)); err != nil {
+		t.Errorf("the same records in another order: %v", err)
+	}
+	for harm, consumed := range map[string]*tally{
+		"lost":      tallyOf(first),
+		"doubled":   tallyOf(first, second, placed{0, 2, 2, 100}),
+		"swapped":   tallyOf(placed{0, 0, 2, 100}, placed{0, 1, 1, 100}),
+		"moved":     tallyOf(first, placed{1, 1, 2, 100}),
+		"cut short": tallyOf(first, placed{0, 1, 2, 99}),
+	} {
+		if checkTallies(acknowledged, consumed) == nil {
+			t.Errorf("a %s record went unnoticed", harm)
+		}
+	}
+}

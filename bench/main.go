@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/kontiki-log/kontiki/bench/internal/host"
+	"github.com/kontiki-log/kontiki/bench/internal/report"
+)
+
+func main() {
+	log.SetFlags(log.Ltime)
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err == nil {
+		err = run(opts)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(opts *options) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The client shares the cores with the cluster, so it should collect garbage seldom.
+	debug.SetGCPercent(400)
+
+	results, systems, err := prepare(ctx, opts)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(opts.dir, "kontiki-bench-")
+	if err != nil {
+		return err
+	}
+	if opts.keep {
+		defer log.Printf("data and logs are in %s", dir)
+	} else {
+		defer os.RemoveAll(dir)
+	}
+
+	failures := 0
+	for i, shape := range opts.shapes {
+		for _, system := range systems {
+			r := runner{opts: opts, dir: dir, system: system, shape: shape, race: &results.Races[i]}
+			failures += r.runAll(ctx)
+		}
+	}
+
+	fmt.Print(results.Markdown())
+	if err := results.Save(opts.jsonFile); err != nil {
+		return err
+	}
+	if failures > 0 {
+		return fmt.Errorf("workloads that failed: %d", failures)
+	}
+	return context.Cause(ctx)
+}
+
+// prepare finds out what is missing before anything is measured, and lays out the empty report.
+func prepare(ctx context.Context, opts *options) (*report.Report, []system, error) {
+	machine, err := host.Describe(opts.dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	results := &report.Report{
+		Began: time.Now(), Machine: machine, Client: "franz-go " + clientVersion() + ", " + runtime.Version(),
+		Scale: opts.scale, Properties: opts.properties,
+	}
+	for _, shape := range opts.shapes {
+		results.Races = append(results.Races, emptyRace(shape, opts.workloads))
+	}
+	var systems []system
+	for _, contestant := range opts.contestants {
+		system, err := contestant.install(ctx, opts)
+		if err != nil {
+			return nil, nil, err
+		}
+		system.name = contestant.name
+		systems = append(systems, system)
+		results.Systems = append(results.Systems, report.System{Name: system.name, Description: system.description})
+	}
+	if opts.reuseSystem != "" {
+		earlier, err := report.Load(opts.reuseFile)
+		if err != nil {
+			return nil, nil, err
+		}
+		if err := results.Reuse(earlier, opts.reuseSystem); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", opts.reuseFile, err)
+		}
+	}
+	return results, systems, nil
+}
+
+func clientVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if module.Path == "github.com/twmb/franz-go" {
+				return module.Version
+			}
+		}
+	}
+	return "of unknown version"
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kontiki-log/kontiki/bench/internal/report"
+)
+
+// A workload that repeats gets up to maxTrials, of which none begins after trialBudget.
+const (
+	maxTrials   = 5
+	trialBudget = 12 * time.Second
+)
+
+// A runner takes one system, in one shape, through the workloads.
+type runner struct {
+	opts   *options
+	dir    string
+	system system
+	shape  shape
+	race   *report.Race
+
+	cluster  *cluster // nil when there is none
+	clusters int
+	warmed   bool
+	finished []*workload // on this cluster
+}
+
+// A trial is one run of one workload.
+type trial struct {
+	*cluster
+	opts   *options
+	record func(figure report.Figure, value float64)
+}
+
+func (r *runner) runAll(ctx context.Context) (failures int) {
+	defer r.discardCluster()
+	for _, w := range r.opts.workloads {
+		if !r.shape.suits(w) || ctx.Err() != nil {
+			continue
+		}
+		err := r.runTrials(ctx, w)
+		if err != nil {
+			failures++
+			r.logf("%s failed: %v", w, err)
+			r.markFailed(w, err)
+		}
+		r.finished = append(r.finished, w)
+		if err != nil || w.spoils {
+			r.discardCluster()
+		}
+	}
+	return failures
+}
+
+func (r *runner) runTrials(ctx context.Context, w *workload) error {
+	for _, earlier := range w.after {
+		if !slices.Contains(r.finished, earlier) {
+			return fmt.Errorf("it must follow %s on the same cluster", earlier)
+		}
+	}
+	var spent time.Duration
+	for range maxTrials {
+		if err := r.provideCluster(ctx, w.needs); err != nil {
+			return err
+		}
+		began := time.Now()
+		t := &trial{cluster: r.cluster, opts: r.opts, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
+		if err := r.cluster.supervise(ctx, r.opts.timeout, func(ctx context.Context) error { return w.run(ctx, t) }); err != nil {
+			return err
+		}
+		if spent += time.Since(began); !w.repeats || spent >= scaled(r.opts, trialBudget) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error) {
+	if needs == formatted {
+		r.discardCluster()
+	}
+	if r.cluster == nil {
+		r.clusters++
+		dir := filepath.Join(r.dir, fmt.Sprintf("%s-%s-%d", r.system.name, r.shape, r.clusters))
+		if r.cluster, err = formatCluster(ctx, dir, r.system, r.shape, r.opts.properties); err != nil {
+			return fmt.Errorf("formatting: %w", err)
+		}
+		r.warmed, r.finished = false, nil
+		if needs != formatted {
+			if err := r.cluster.supervise(ctx, r.opts.timeout, r.cluster.launchAndAwait); err != nil {
+				return fmt.Errorf("launching: %w", err)
+			}
+		}
+	}
+	if needs == warm && !r.warmed {
+		if err := r.cluster.supervise(ctx, scaled(r.opts, longestWarmUp)+r.opts.timeout, r.warmUp); err != nil {
+			return fmt.Errorf("warming up: %w", err)
+		}
+		r.warmed = true
+	}
+	return nil
+}
+
+func (r *runner) discardCluster() {
+	if r.cluster != nil {
+		r.cluster.discard(r.opts.keep)
+	}
+	r.cluster, r.finished = nil, nil
+}
+
+func (r *runner) record(w *workload, figure report.Figure, value float64) {
+	r.logf("%s: %s: %s", w, figure.Name, report.Quantity(value, figure.Unit))
+	for _, line := range r.race.Lines {
+		if line.Workload == w.name && line.Name == figure.Name {
+			line.Results[r.system.name] = report.Result{Trials: append(line.Results[r.system.name].Trials, value)}
+		}
+	}
+}
+
+// markFailed voids every figure of a workload, since those that it did record went unverified.
+func (r *runner) markFailed(w *workload, err error) {
+	for _, line := range r.race.Lines {
+		if line.Workload == w.name {
+			line.Results[r.system.name] = report.Result{Failure: err.Error()}
+		}
+	}
+}
+
+func (r *runner) logf(format string, args ...any) {
+	log.Printf("%s, %s: %s", r.system.name, r.shape, fmt.Sprintf(format, args...))
+}

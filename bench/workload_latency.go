@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sys/unix"
+
+	"github.com/kontiki-log/kontiki/bench/internal/report"
+	"github.com/kontiki-log/kontiki/bench/internal/stats"
+)
+
+const (
+	latencyInterval = time.Second / 500
+	latencyLeadIn   = 3 * time.Second
+	latencyTime     = 12 * time.Second
+)
+
+var (
+	latencyMedian = report.Figure{Name: "p50", Unit: "ms", Target: 3}
+	latencyTail   = report.Figure{Name: "p99", Unit: "ms", Target: 10}
+
+	latencyWorkload = &workload{
+		name: "latency", title: "500 records a second, from when each was due until consumed",
+		figures: []report.Figure{latencyMedian, latencyTail},
+		run:     runLatency, needs: warm,
+	}
+)
+
+func runLatency(ctx context.Context, t *trial) error {
+	millis, err := t.sampleLatencies(ctx, latencyTime)
+	if err != nil {
+		return err
+	}
+	t.record(latencyMedian, stats.Percentile(millis, 50))
+	t.record(latencyTail, stats.Percentile(millis, 99))
+	return nil
+}
+
+// sampleLatencies sends records on a fixed schedule, whatever becomes of earlier ones, and times each
+// from when it was due. A stall therefore counts against every record that it holds up.
+func (t *trial) sampleLatencies(ctx context.Context, d time.Duration) (millis []float64, err error) {
+	leadIn := scaled(t.opts, int64(latencyLeadIn/latencyInterval))
+	records := leadIn + scaled(t.opts, int64(d/latencyInterval))
+	err = t.withStream(ctx, smallRecordBytes, nil, func(s stream) error {
+		schedule, err := newSchedule(latencyInterval)
+		if err != nil {
+			return err
+		}
+		defer schedule.timer.Close()
+		produce := func(ctx context.Context) error {
+			for serial := int64(0); serial < records && ctx.Err() == nil; serial++ {
+				if err := schedule.await(serial); err != nil {
+					return err
+				}
+				s.writer.send(ctx, int32(serial%standardPartitions), serial)
+			}
+			return nil
+		}
+		return s.pump(ctx, records, produce, func(record *kgo.Record) {
+			if serial := serialOf(record); serial >= leadIn {
+				millis = append(millis, time.Since(schedule.due(serial)).Seconds()*1000)
+			}
+		})
+	})
+	return millis, err
+}
+
+// A schedule ticks by a kernel timer. Go's own timers wake an idle program up to a millisecond late,
+// which is more than the latency to be measured.
+type schedule struct {
+	began    time.Time
+	interval time.Duration
+	timer    *os.File
+}
+
+func newSchedule(interval time.Duration) (*schedule, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("timerfd_create", err)
+	}
+	s := &schedule{timer: os.NewFile(uintptr(fd), "timer"), interval: interval, began: time.Now()}
+	every := unix.NsecToTimespec(int64(interval))
+	if err := unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Value: every, Interval: every}, nil); err != nil {
+		s.timer.Close()
+		return nil, os.NewSyscallError("timerfd_settime", err)
+	}
+	return s, nil
+}
+
+func (s *schedule) due(serial int64) time.Time {
+	return s.began.Add(time.Duration(serial+1) * s.interval)
+}
+
+func (s *schedule) await(serial int64) error {
+	var ticks [8]byte
+	for time.Now().Before(s.due(serial)) {
+		if _, err := s.timer.Read(ticks[:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

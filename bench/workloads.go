@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kontiki-log/kontiki/bench/internal/report"
+)
+
+// workloads run in this order. Those that need warm JVMs come before any that restarts one.
+var workloads = []*workload{
+	launchWorkload, idleWorkload,
+	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload,
+	latencyWorkload, wideWorkload,
+	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
+}
+
+type workload struct {
+	name, title string
+	figures     []report.Figure
+	// run makes one trial, and records each of the figures once.
+	run func(context.Context, *trial) error
+
+	needs      readiness
+	after      []*workload // must have run on the same cluster
+	replicated bool        // makes no sense with one broker
+	repeats    bool        // depends on timers and chance, so the median of several trials counts
+	spoils     bool        // leaves the cluster unfit for the next workload
+}
+
+func (w *workload) String() string { return w.name }
+
+// readiness is the state in which a workload wants its cluster.
+type readiness int
+
+const (
+	running   readiness = iota
+	formatted           // new, with no process started
+	warm                // running, and loaded until its rate stopped improving
+)
+
+// A shape is a size of cluster. Every topic has a replica on each broker.
+type shape struct {
+	name, title                  string
+	controllers, brokers, minISR int
+}
+
+func (s shape) String() string { return s.name }
+
+var shapes = []shape{
+	{name: "three", title: "Three controllers, three brokers, three replicas", controllers: 3, brokers: 3, minISR: 2},
+	{name: "one", title: "One controller, one broker, one replica", controllers: 1, brokers: 1, minISR: 1},
+}
+
+func (s shape) suits(w *workload) bool { return s.brokers > 1 || !w.replicated }
+
+func withPrerequisites(chosen []*workload) []*workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool {
+		return !slices.ContainsFunc(chosen, func(c *workload) bool { return c == w || slices.Contains(c.after, w) })
+	})
+}
+
+func emptyRace(s shape, chosen []*workload) report.Race {
+	race := report.Race{Name: s.name, Title: s.title, WarmUps: map[string]report.WarmUp{}}
+	for _, w := range chosen {
+		if !s.suits(w) {
+			continue
+		}
+		for _, figure := range w.figures {
+			if s.brokers == 1 {
+				figure.Target = 1 // the targets are for three brokers; with one, the aim is to be ahead
+			}
+			race.Lines = append(race.Lines, report.Line{Workload: w.name, Title: w.title, Figure: figure, Results: map[string]report.Result{}})
+		}
+	}
+	return race
+}
