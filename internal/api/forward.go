@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,9 +41,13 @@ func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Route
 }
 
 // Forward sends a request of the broker's own making to the active controller,
-// on behalf of the caller of on, which may have been completed. It waits no longer
-// than ctx and the request's timeout. Version 0 is taken to mean the newest.
+// on behalf of the caller of on, which may have been completed, or of nobody if on
+// is nil. It waits no longer than ctx and the request's timeout. Version 0 is
+// taken to mean the newest.
 func Forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request) (kmsg.Response, error) {
+	if on == nil {
+		on = &Call{Principal: Anonymous}
+	}
 	if req.GetVersion() == 0 {
 		req.SetVersion(req.MaxVersion())
 	}
@@ -99,12 +104,12 @@ func Envelope(active func() error) Route {
 
 // open starts the request inside an Envelope.
 func (c *Call) open(req *kmsg.EnvelopeRequest) error {
-	principal, err := parsePrincipal(req.RequestPrincipal)
-	if err != nil {
-		return err
+	principal := string(req.RequestPrincipal)
+	if !strings.Contains(principal, ":") {
+		return wire.Errorf(kerr.PrincipalDeserializationFailure, "the principal %.200q is not of the form type:name", principal)
 	}
 	client, ok := netip.AddrFromSlice(req.ClientHostAddress)
-	if !ok {
+	if !ok && len(req.ClientHostAddress) > 0 { // A broker that acts for itself has no client.
 		return wire.Errorf(kerr.InvalidRequest, "a client address has 4 or 16 bytes, not %d", len(req.ClientHostAddress))
 	}
 	route, err := c.server.route(len(req.RequestData), req.RequestData)
@@ -119,12 +124,4 @@ func (c *Call) open(req *kmsg.EnvelopeRequest) error {
 		Listener: c.Listener, Principal: principal, Remote: netip.AddrPortFrom(client.Unmap(), 0),
 		server: c.server, request: c.request, envelope: c,
 	}, req.RequestData)
-}
-
-func parsePrincipal(encoded []byte) (string, error) {
-	var principal kmsg.DefaultPrincipalData
-	if err := principal.ReadFrom(encoded); err != nil || principal.Version != 0 {
-		return "", wire.Errorf(kerr.PrincipalDeserializationFailure, "the Envelope's principal is not in Kafka's default encoding, version 0")
-	}
-	return principal.Type + ":" + principal.Name, nil
 }

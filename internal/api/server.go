@@ -31,6 +31,7 @@ type Options struct {
 type Server struct {
 	options    Options
 	nodeID     int32
+	controller bool
 	log        hclog.Logger
 	reactor    *reactor.Server
 	routes     map[int16]*Route
@@ -41,8 +42,10 @@ type Server struct {
 
 // Listen binds cfg.Listeners. Connections wait in the kernel until Serve.
 func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
+	s := &Server{options: o, nodeID: cfg.NodeID, log: log, faults: rate.Sometimes{First: 10, Interval: time.Second}}
 	var listeners []reactor.Listener
 	for _, l := range cfg.Listeners {
+		s.controller = s.controller || l.Name == cfg.ControllerListener
 		listeners = append(listeners, reactor.Listener{Name: l.Name, Address: l.Bind})
 	}
 	r, err := reactor.Listen(reactor.Options{
@@ -61,7 +64,8 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{options: o, nodeID: cfg.NodeID, log: log, reactor: r, faults: rate.Sometimes{First: 10, Interval: time.Second}}, nil
+	s.reactor = r
+	return s, nil
 }
 
 // Addr is the address that the named listener is bound to.

@@ -46,10 +46,11 @@ func (s *Server) apiVersions(_ *Call, req *kmsg.ApiVersionsRequest) (kmsg.Respon
 		return nil, kerr.InvalidRequest
 	}
 	// KIP-1242: a client that says whom it expects learns if it reached another.
+	// As in Kafka, only brokers compare.
 	if (req.ClusterID != nil) != (req.NodeID != -1) {
 		return nil, kerr.InvalidRequest
 	}
-	if req.ClusterID != nil && (*req.ClusterID != s.options.ClusterID || req.NodeID != s.nodeID) {
+	if req.ClusterID != nil && !s.controller && (*req.ClusterID != s.options.ClusterID || req.NodeID != s.nodeID) {
 		return nil, kerr.RebootstrapRequired
 	}
 	resp := kmsg.NewPtrApiVersionsResponse()
