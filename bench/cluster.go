@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -156,16 +157,19 @@ func (n *node) logTail() string {
 func (c *cluster) supervise(ctx context.Context, timeout time.Duration, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result := make(chan error, 1)
-	go func() { result <- work(ctx) }()
-	select {
-	case err := <-result:
-		return err
-	case death := <-c.deaths:
-		cancel()
-		<-result
-		return death
-	}
+	var death error
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		select {
+		case death = <-c.deaths:
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	err := work(ctx)
+	cancel()
+	watcher.Wait()
+	return cmp.Or(death, err)
 }
 
 func (c *cluster) discard(keepFiles bool) {

@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"syscall"
@@ -64,6 +65,7 @@ func run(opts *options) error {
 	if err := results.Save(opts.jsonFile); err != nil {
 		return err
 	}
+	log.Printf("results are in %s", opts.jsonFile)
 	if failures > 0 {
 		return fmt.Errorf("workloads that failed: %d", failures)
 	}
@@ -72,6 +74,9 @@ func run(opts *options) error {
 
 // prepare finds out what is missing before anything is measured, and lays out the empty report.
 func prepare(ctx context.Context, opts *options) (*report.Report, []system, error) {
+	if _, err := os.Stat(filepath.Dir(opts.jsonFile)); err != nil {
+		return nil, nil, fmt.Errorf("nowhere to write -json %s: %w", opts.jsonFile, err)
+	}
 	machine, err := host.Describe(opts.dir)
 	if err != nil {
 		return nil, nil, err

@@ -35,7 +35,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "when to give up on a workload")
 	flags.StringVar(&opts.binDir, "bin", "bin", "`directory` of kbroker and kcontroller")
 	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 12 GiB")
-	flags.StringVar(&opts.jsonFile, "json", "bin/bench.json", "`file` to write the results to")
+	flags.StringVar(&opts.jsonFile, "json", "bin/bench-"+time.Now().Format("20060102-150405")+".json", "`file` to write the results to")
 	flags.BoolVar(&opts.keep, "keep", false, "keep every cluster's data and logs")
 	flags.Func("set", "give every node the property `name=value`; may be repeated",
 		pair(func(name, value string) { opts.properties[name] = value }))
