@@ -81,8 +81,8 @@ var (
 		"Whether a stopping broker hands its partitions over first.")
 	AutoLeaderRebalanceEnable = declare(controllers, "auto.leader.rebalance.enable", "true", boolean(),
 		"Whether leadership returns to each partition's preferred replica by itself.")
-	LeaderImbalanceCheckInterval = declare(controllers, "leader.imbalance.check.interval.seconds", "300", duration(longFrom(1).syntax, time.Second),
-		"How often the controller looks for partitions that their preferred replica could lead.")
+	LeaderImbalanceCheckInterval = declare(controllers, "leader.imbalance.check.interval.seconds", "1", duration(longFrom(1).syntax, time.Second),
+		"How long the controller takes, at most, to give leadership back to a preferred replica that is in sync.").inKafka("300")
 	NumPartitions = declare(both, "num.partitions", "1", intFrom(1),
 		"The partitions of a topic that is created without a count.")
 	DefaultReplicationFactor = declare(both, "default.replication.factor", "1", between(1, math.MaxInt16),

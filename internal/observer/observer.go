@@ -1,0 +1,108 @@
+// Package observer is the broker's side of the metadata log: it long-polls the
+// active controller for what has committed, and feeds it to a Loader.
+//
+// Everything happens on the goroutine that calls Run, the Loader's publishers
+// included. So the offset of each fetch tells the controller what this broker has
+// published, which controlled shutdown and admin replies wait for.
+package observer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const (
+	// patience is how long the quorum may be away before the log says so.
+	patience   = 10 * time.Second
+	retryDelay = 100 * time.Millisecond
+)
+
+// Options configure Run.
+type Options struct {
+	// Quorum's Hold is the length of a long poll.
+	Quorum      *peer.Quorum
+	Loader      *metadata.Loader
+	ClusterID   string
+	BrokerID    metadata.BrokerID
+	DirectoryID metadata.UUID
+	Logger      hclog.Logger
+}
+
+// Run follows the metadata log, through any outage of the quorum. It returns nil
+// when ctx ends, and an error if the log is one that this broker cannot follow.
+func Run(ctx context.Context, o Options) error {
+	f := follower{Options: o, next: o.Loader.Image().Offset()}
+	for away := false; ; {
+		err := f.step(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // The error is that of being stopped.
+		case err == nil:
+			if away {
+				o.Logger.Info("following the metadata log again", "offset", f.next)
+			}
+			away = false
+			continue
+		case fatal(err):
+			return fmt.Errorf("cannot follow the metadata log: %w", err)
+		case !away:
+			o.Logger.Warn("cannot fetch metadata; serving from the last image meanwhile", "error", err)
+			away = true
+		}
+		select {
+		case <-time.After(retryDelay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+var errUnreadable = errors.New("this release cannot read it")
+
+func fatal(err error) bool {
+	return errors.Is(err, errUnreadable) || errors.Is(err, kerr.InconsistentClusterID) || errors.Is(err, kerr.OffsetOutOfRange)
+}
+
+type follower struct {
+	Options
+	// next may be past the Loader's image, since not every offset has an entry.
+	next int64
+}
+
+func (f *follower) step(ctx context.Context) error {
+	reply, err := ask(ctx, f.Quorum, wire.FetchMetadata, wire.MetadataPosition{
+		ClusterID:     f.ClusterID,
+		BrokerID:      int32(f.BrokerID),
+		DirectoryID:   f.DirectoryID,
+		Offset:        f.next,
+		MaxWaitMillis: int32(f.Quorum.Hold.Milliseconds()),
+	})
+	if err != nil {
+		return err
+	}
+	if reply.NeedSnapshot {
+		return f.restore(ctx)
+	}
+	for _, entry := range reply.Entries {
+		if err := f.Loader.Apply(entry.Offset, entry.Data); err != nil {
+			return fmt.Errorf("%w: %w", errUnreadable, err)
+		}
+	}
+	f.Loader.Publish()
+	f.next = reply.NextOffset
+	return nil
+}
+
+func ask[Q, A any](ctx context.Context, quorum *peer.Quorum, own wire.Own[Q, A], body Q) (A, error) {
+	ctx, cancel := context.WithTimeout(ctx, quorum.Hold+patience)
+	defer cancel()
+	return peer.Ask(ctx, quorum, own, body)
+}
