@@ -1,0 +1,179 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/quorum/internal/event"
+	"github.com/kontiki-log/kontiki/quorum/internal/store"
+	"github.com/kontiki-log/kontiki/quorum/internal/transport"
+)
+
+// NoLeader is the node ID of nobody.
+const NoLeader = transport.NoLeader
+
+// MaxInFlight is how many uncommitted entries a leader may have.
+const MaxInFlight = 64
+
+const (
+	// Raft cannot install a snapshot on a voter whose uncommitted tail reaches from
+	// before the leader's log to past that snapshot. So the log that a snapshot
+	// leaves is longer than any such tail.
+	trailingEntries = 2 * MaxInFlight
+	// commitNotice is how late an idle follower hears of a commit. Only the leader's
+	// image is served, so this is set for a quiet network.
+	commitNotice = time.Second
+	// never stands in for raft's snapshot timer: the owner counts entries and bytes.
+	never = 100_000 * time.Hour
+)
+
+// Options describe one voter.
+type Options struct {
+	ClusterID string
+	NodeID    int32
+	Path      string
+	Directory metadata.UUID
+	// Voters maps every voter, this one too, to its host and port.
+	Voters map[int32]string
+	// Silence is the least that a follower waits for its leader, and a leader for
+	// a majority. Election is the least that a candidate waits for votes.
+	Silence, Election time.Duration
+	Machine           raft.FSM
+	Logger            hclog.Logger
+	// Fail takes errors after which the voter must stop. It must not block.
+	Fail func(error)
+}
+
+// Node is a running voter.
+type Node struct {
+	// Raft is for proposals and snapshots; the Node starts and stops it.
+	Raft *raft.Raft
+	// Changed fires when the leader changes or an unrecorded voter shows up.
+	Changed event.Signal
+
+	options   Options
+	store     *store.Store
+	transport *transport.Transport
+	// built closes once Raft is set. Raft's goroutines start before that.
+	built     chan struct{}
+	suspicion chan struct{}
+	// vacantTerm is the last term whose leader this voter has found gone.
+	vacantTerm atomic.Uint64
+	leaving    atomic.Bool
+	cancel     context.CancelFunc
+	watcher    sync.WaitGroup
+
+	mu        sync.Mutex
+	onRecord  map[int32]metadata.UUID // Replaced, never changed.
+	met       map[int32]metadata.UUID
+	followers map[int32]Progress
+}
+
+// Start opens the voter's storage and joins the quorum.
+func Start(o Options) (*Node, error) {
+	n := &Node{
+		options:   o,
+		built:     make(chan struct{}),
+		suspicion: make(chan struct{}, 1),
+		met:       map[int32]metadata.UUID{o.NodeID: o.Directory},
+		followers: map[int32]Progress{},
+	}
+	if err := n.openStore(); err != nil {
+		return nil, err
+	}
+	n.transport = transport.New(transport.Options{
+		ClusterID: o.ClusterID, NodeID: o.NodeID, Directory: o.Directory, Voters: o.Voters,
+		Owner: owner{n}, Logger: o.Logger, RaftLogger: n.raftLogger(),
+	})
+	if err := n.startRaft(); err != nil {
+		return nil, errors.Join(err, n.transport.Close(), n.store.Close())
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	n.cancel = cancel
+	n.watcher.Go(func() { n.watchForVacancy(ctx) })
+	return n, nil
+}
+
+func (n *Node) raftConfig() *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID = transport.Server(n.options.NodeID).ID
+	c.Logger = n.raftLogger()
+	c.HeartbeatTimeout = n.options.Silence
+	c.LeaderLeaseTimeout = n.options.Silence
+	c.ElectionTimeout = max(n.options.Election, n.options.Silence)
+	c.CommitTimeout = commitNotice
+	c.MaxAppendEntries = MaxInFlight
+	c.BatchApplyCh = true
+	c.TrailingLogs = trailingEntries
+	c.SnapshotInterval = never
+	c.NoLegacyTelemetry = true
+	return c
+}
+
+func (n *Node) startRaft() error {
+	cache, err := raft.NewLogCache(MaxInFlight, n.store)
+	if err != nil {
+		return err
+	}
+	n.Raft, err = raft.NewRaft(n.raftConfig(), n.options.Machine, cache, n.store, n.store.Snapshots, n.transport)
+	if err != nil {
+		return fmt.Errorf("cannot load the metadata log in %s: %w", n.options.Path, err)
+	}
+	n.Raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if _, ok := o.Data.(raft.LeaderObservation); ok {
+			n.Changed.Notify()
+		}
+		return false
+	}))
+	close(n.built)
+	return nil
+}
+
+// Voters lists the node IDs of the quorum in order.
+func (n *Node) Voters() []int32 { return slices.Sorted(maps.Keys(n.options.Voters)) }
+
+// Receive takes over a connection from another voter.
+func (n *Node) Receive(conn net.Conn) { n.transport.Receive(conn) }
+
+// Leader is the voter that this one believes to lead, or NoLeader.
+func (n *Node) Leader() int32 {
+	_, name := n.Raft.LeaderWithID()
+	leader := transport.NodeID(name)
+	if leader != n.options.NodeID && n.vacantTerm.Load() == n.Raft.CurrentTerm() {
+		return NoLeader
+	}
+	return leader
+}
+
+// Close stops the voter. Futures that raft has not resolved by then may never be.
+func (n *Node) Close() error {
+	n.cancel()
+	stopped := n.Raft.Shutdown()
+	// Raft waits for its RPCs, which wait for absent peers until the transport closes.
+	err := errors.Join(n.transport.Close(), stopped.Error())
+	n.watcher.Wait()
+	return errors.Join(err, n.store.Close())
+}
+
+func (n *Node) raftLogger() hclog.Logger { return quietLogger{n.options.Logger.Named("raft")} }
+
+// quietLogger turns the library's messages into debug output. It reports every
+// election and each retry as a warning or an error; what an operator needs to
+// know is logged by this package, once.
+type quietLogger struct{ hclog.Logger }
+
+func (l quietLogger) Info(msg string, args ...any)  { l.Debug(msg, args...) }
+func (l quietLogger) Warn(msg string, args ...any)  { l.Debug(msg, args...) }
+func (l quietLogger) Error(msg string, args ...any) { l.Debug(msg, args...) }
+func (l quietLogger) With(args ...any) hclog.Logger { return quietLogger{l.Logger.With(args...)} }

@@ -1,0 +1,98 @@
+package consensus
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/quorum/internal/transport"
+)
+
+// owner is the Node as its transport sees it.
+type owner struct{ n *Node }
+
+func (o owner) raft() *raft.Raft {
+	<-o.n.built
+	return o.n.Raft
+}
+
+func (o owner) Status() transport.Status {
+	r := o.raft()
+	// Raft gives the term of its last entry in no other way.
+	stats := r.Stats()
+	last := func(what string) uint64 {
+		inLog, _ := strconv.ParseUint(stats["last_log_"+what], 10, 64)
+		inSnapshot, _ := strconv.ParseUint(stats["last_snapshot_"+what], 10, 64)
+		return max(inLog, inSnapshot)
+	}
+	return transport.Status{
+		Term:      r.CurrentTerm(),
+		LastTerm:  last("term"),
+		LastIndex: last("index"),
+		Leader:    o.n.Leader(),
+		Candidate: r.State() == raft.Candidate,
+		Leaving:   o.n.leaving.Load(),
+	}
+}
+
+func (o owner) Directories() map[int32]metadata.UUID {
+	o.n.mu.Lock()
+	defer o.n.mu.Unlock()
+	return o.n.onRecord
+}
+
+func (o owner) Leads(term uint64) bool {
+	return o.raft().State() == raft.Leader && o.raft().CurrentTerm() == term
+}
+
+func (o owner) Follows(term uint64) bool {
+	return o.raft().State() == raft.Follower && o.raft().CurrentTerm() == term
+}
+
+// Campaigns also holds for the next term, which a pre-vote names.
+func (o owner) Campaigns(term uint64) bool {
+	return o.raft().State() == raft.Candidate && o.raft().CurrentTerm() <= term
+}
+
+func (o owner) Met(id int32, directory metadata.UUID) {
+	o.n.mu.Lock()
+	known := o.n.met[id] == directory
+	o.n.met[id] = directory
+	o.n.mu.Unlock()
+	if !known {
+		o.n.Changed.Notify()
+	}
+}
+
+func (o owner) Replied(id int32, term, matched uint64) {
+	if !o.Leads(term) {
+		return
+	}
+	o.n.mu.Lock()
+	defer o.n.mu.Unlock()
+	p := o.n.followers[id]
+	if p.term != term {
+		p = Progress{End: -1, term: term}
+	}
+	if matched != 0 {
+		p.End = max(p.End, int64(matched)+1)
+	}
+	p.LastContact = time.Now()
+	if p.End >= o.n.LogEnd() {
+		p.LastCaughtUp = p.LastContact
+	}
+	o.n.followers[id] = p
+}
+
+func (o owner) Disconnected(id int32) {
+	if _, leader := o.raft().LeaderWithID(); transport.NodeID(leader) == id {
+		select {
+		case o.n.suspicion <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (o owner) Disowned(err error) { o.n.options.Fail(err) }

@@ -1,0 +1,47 @@
+package transport
+
+import "github.com/hashicorp/raft"
+
+// Consumer implements raft.Transport.
+func (t *Transport) Consumer() <-chan raft.RPC { return t.rpcs }
+
+func (t *Transport) relay() {
+	for {
+		select {
+		case rpc := <-t.NetworkTransport.Consumer():
+			t.deliver(rpc)
+		case <-t.streams.ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *Transport) deliver(rpc raft.RPC) {
+	select {
+	case t.rpcs <- rpc:
+	case <-t.streams.ctx.Done():
+	}
+}
+
+// SetHeartbeatHandler implements raft.Transport. The handler runs beside raft's
+// main loop, so that a slow disk does not look like a dead voter. It gets only
+// heartbeats that change neither term nor role: such a change would race with
+// the loop.
+func (t *Transport) SetHeartbeatHandler(handle func(raft.RPC)) {
+	t.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) {
+		if t.streams.Owner.Follows(rpc.Command.(*raft.AppendEntriesRequest).Term) {
+			handle(rpc)
+		} else {
+			t.deliver(rpc)
+		}
+	})
+}
+
+// Campaign makes this voter stand for election now, as if a leader had asked it
+// to. That skips the pre-vote, so the caller must know that nobody leads.
+func (t *Transport) Campaign() {
+	t.deliver(raft.RPC{
+		Command:  &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}},
+		RespChan: make(chan raft.RPCResponse, 1),
+	})
+}

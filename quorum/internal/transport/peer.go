@@ -1,0 +1,21 @@
+package transport
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/quorum/internal/event"
+)
+
+// peerState is what the transport remembers of another voter.
+type peerState struct {
+	// called fires when the voter connects to us, as it does at start-up.
+	called      event.Signal
+	unreachable atomic.Bool
+	refusals    rate.Sometimes
+}
+
+func newPeerState() *peerState {
+	return &peerState{refusals: rate.Sometimes{Interval: refusalLogInterval}}
+}
