@@ -1,0 +1,13 @@
+// Package decide holds the controller's decisions. Each is a pure function from
+// an image and a request to records and a reply: new IDs and facts about
+// liveness come in as arguments. The caller decides on an image that includes
+// all earlier decisions, commits the records as one entry, and only then replies.
+//
+// After every decision, for each partition:
+//   - every member of the ISR is active, and there is a leader if there is an ISR;
+//   - every member of the ISR and ELR holds all committed records, unless the
+//     leader was elected from outside them;
+//   - the ELR and last known ELR are empty while the ISR has its minimum size;
+//   - any change raises the partition epoch, and a change of leader, to none as
+//     well, raises the leader epoch.
+package decide

@@ -1,0 +1,102 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// maxRebalanceElections keeps one round of rebalancing from holding up a failover.
+const maxRebalanceElections = 1000
+
+// withdraw takes a broker that img shows as inactive out of every ISR and, unless
+// its logs are intact, every ELR; and elects leaders in its place.
+func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, intact bool) []metadata.Record {
+	var records []metadata.Record
+	cfg = inForce(img, cfg)
+	remaining := img.Load(id).Replicas
+	for t := range img.Topics() {
+		if remaining == 0 {
+			break
+		}
+		for i, p := range t.Partitions() {
+			if !slices.Contains(p.Replicas, id) {
+				continue
+			}
+			remaining--
+			if !slices.Contains(p.ISR, id) && (intact || !slices.Contains(p.ELR, id)) {
+				continue
+			}
+			c := changeOf(img, t, i)
+			c.setISR(without(p.ISR, id))
+			if !intact {
+				c.distrust(id)
+			}
+			c.elect(cfg)
+			records = append(records, c.record())
+		}
+	}
+	return records
+}
+
+// ElectLeaderless gives a leader to each partition that lacks one and can have
+// one without reports. Unfencing a broker includes it; a controller that takes
+// over needs it too, since its file may allow unclean elections.
+func ElectLeaderless(img *metadata.Image, cfg *config.Config) []metadata.Record {
+	var records []metadata.Record
+	cfg = inForce(img, cfg)
+	for id := range img.Leaderless() {
+		c := changeByID(img, id)
+		if c.elect(cfg); c.Leader != metadata.NoBroker {
+			records = append(records, c.record())
+		}
+	}
+	return records
+}
+
+// elect fills a vacancy from the ISR, else from the ELR, else from the other
+// replicas if the topic allows it.
+func (c *change) elect(cfg *config.Config) {
+	if c.Leader != metadata.NoBroker {
+		return
+	}
+	if len(c.ISR) > 0 {
+		c.Leader = c.firstActive(c.ISR)
+		return
+	}
+	if id := c.firstActive(c.ELR); id != metadata.NoBroker {
+		c.setISR([]metadata.BrokerID{id})
+		c.Leader = id
+		return
+	}
+	id := c.bestGuess(nil)
+	// A sole replica has no other log to be compared with.
+	if id != metadata.NoBroker && (len(c.Replicas) == 1 || cfg.Topic(c.topic.Config).UncleanLeaderElection) {
+		c.restartFrom(id)
+	}
+}
+
+// Rebalance returns leadership to preferred replicas that are in sync, for at
+// most 1,000 partitions a call.
+func Rebalance(img *metadata.Image) []metadata.Record {
+	var records []metadata.Record
+	for id := range img.Displaced() {
+		if c := changeByID(img, id); c.electPreferred() {
+			records = append(records, c.record())
+		}
+		if len(records) == maxRebalanceElections {
+			break
+		}
+	}
+	return records
+}
+
+// electPreferred reports whether the preferred replica can lead.
+func (c *change) electPreferred() bool {
+	if c.firstActive(c.ISR) != c.Replicas[0] {
+		return false
+	}
+	c.Leader = c.Replicas[0]
+	return true
+}

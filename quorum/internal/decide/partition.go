@@ -1,0 +1,86 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// change is the next state of one partition, in the making. It replaces the
+// state's lists and never writes into them, since they belong to the image.
+type change struct {
+	metadata.Partition
+	img   *metadata.Image
+	topic *metadata.Topic
+	index int32
+	old   *metadata.Partition
+}
+
+func changeOf(img *metadata.Image, t *metadata.Topic, index int32) *change {
+	old := t.Partition(index)
+	return &change{Partition: *old, img: img, topic: t, index: index, old: old}
+}
+
+func changeByID(img *metadata.Image, id metadata.PartitionID) *change {
+	return changeOf(img, img.TopicByID(id.Topic), id.Index)
+}
+
+// setISR replaces the ISR. Below the minimum size the high watermark stands
+// still, so those who leave then keep every committed record, and stay eligible
+// to lead until it can move again (KIP-966).
+func (c *change) setISR(isr []metadata.BrokerID) {
+	if len(isr) >= c.img.MinISR(c.topic, c.old) {
+		c.ELR, c.LastKnownELR = nil, nil
+	} else {
+		c.ELR = without(slices.Concat(c.ELR, c.ISR), isr...)
+		c.LastKnownELR = without(c.LastKnownELR, isr...)
+	}
+	c.ISR = isr
+	if !slices.Contains(isr, c.Leader) {
+		c.Leader = metadata.NoBroker
+	}
+}
+
+// distrust ends the eligibility of a replica that may have lost the end of its log.
+func (c *change) distrust(id metadata.BrokerID) {
+	if slices.Contains(c.ELR, id) {
+		c.ELR = without(c.ELR, id)
+		c.LastKnownELR = append(slices.Clip(c.LastKnownELR), id)
+	}
+}
+
+// restartFrom makes one replica's log the truth. What the others hold may
+// differ from it, so none of them stays eligible.
+func (c *change) restartFrom(leader metadata.BrokerID) {
+	c.Leader, c.ISR, c.ELR, c.LastKnownELR = leader, []metadata.BrokerID{leader}, nil, nil
+}
+
+// firstActive returns the most preferred of some replicas that is active, or NoBroker.
+func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
+	for _, id := range c.Replicas {
+		if slices.Contains(some, id) && c.img.Broker(id).Active() {
+			return id
+		}
+	}
+	return metadata.NoBroker
+}
+
+// record gives the new state its epochs.
+func (c *change) record() metadata.SetPartition {
+	state := c.Partition
+	state.Epoch++
+	if state.Leader != c.old.Leader {
+		state.LeaderEpoch++
+	}
+	return metadata.SetPartition{Topic: c.topic.ID, Index: c.index, State: state}
+}
+
+func without(ids []metadata.BrokerID, gone ...metadata.BrokerID) []metadata.BrokerID {
+	var kept []metadata.BrokerID
+	for _, id := range ids {
+		if !slices.Contains(gone, id) {
+			kept = append(kept, id)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,184 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// placer assigns replicas to brokers for one request. A partition spans as many
+// racks as it can, and within that prefers active brokers, then those with least
+// of its topic, then those with least of everything. Counting what brokers hold,
+// where Kafka starts at random, keeps many small topics even too.
+type placer struct {
+	sites []*site // By ID.
+	byID  map[metadata.BrokerID]*site
+}
+
+type site struct {
+	id             metadata.BrokerID
+	position       int
+	active         bool
+	rackUse        *int // Replicas of the partition in hand; shared by a rack's sites.
+	topic, cluster metadata.Load
+}
+
+func newPlacer(img *metadata.Image) *placer {
+	pl := &placer{byID: map[metadata.BrokerID]*site{}}
+	racks := map[string]*int{}
+	for b := range img.Brokers() {
+		if racks[b.Rack] == nil {
+			racks[b.Rack] = new(int)
+		}
+		s := &site{id: b.ID, position: len(pl.sites), active: b.Active(), rackUse: racks[b.Rack], cluster: img.Load(b.ID)}
+		pl.sites, pl.byID[b.ID] = append(pl.sites, s), s
+	}
+	return pl
+}
+
+func (s *site) add(preferred bool) {
+	s.topic.Replicas++
+	s.cluster.Replicas++
+	if preferred {
+		s.topic.Preferred++
+		s.cluster.Preferred++
+	}
+}
+
+// place assigns count more partitions of existing, which is nil for a new topic.
+func (pl *placer) place(existing *metadata.Topic, count, factor int) ([][]metadata.BrokerID, error) {
+	if !slices.ContainsFunc(pl.sites, func(s *site) bool { return s.active }) {
+		return nil, wire.Errorf(kerr.InvalidReplicationFactor,
+			"Unable to replicate the partition %d time(s): All brokers are currently fenced or in controlled shutdown.", factor)
+	}
+	if factor > len(pl.sites) {
+		return nil, wire.Errorf(kerr.InvalidReplicationFactor, "Unable to replicate the partition %d time(s): "+
+			"The target replication factor of %[1]d cannot be reached because only %d broker(s) are registered.", factor, len(pl.sites))
+	}
+	pl.countTopic(existing)
+
+	// All leaders come first, so that followers can even out what they leave uneven.
+	leaders, turns := make([]*site, count), make([]int, count)
+	for i := range leaders {
+		leaders[i] = slices.MinFunc(pl.sites, func(a, b *site) int {
+			return cmp.Or(compareBools(b.active, a.active), a.topic.Preferred-b.topic.Preferred,
+				a.cluster.Preferred-b.cluster.Preferred, a.cluster.Replicas-b.cluster.Replicas)
+		})
+		turns[i] = leaders[i].cluster.Preferred
+		leaders[i].add(true)
+	}
+	assignments := make([][]metadata.BrokerID, count)
+	for i, leader := range leaders {
+		assignments[i] = pl.withFollowers(leader, factor, turns[i])
+	}
+	return assignments, nil
+}
+
+func (pl *placer) countTopic(t *metadata.Topic) {
+	for _, s := range pl.sites {
+		s.topic = metadata.Load{}
+	}
+	if t == nil {
+		return
+	}
+	for _, p := range t.Partitions() {
+		for i, id := range p.Replicas {
+			if s := pl.byID[id]; s != nil {
+				s.topic.Replicas++
+				if i == 0 {
+					s.topic.Preferred++
+				}
+			}
+		}
+	}
+}
+
+// withFollowers completes the assignment of a leader's turn-th partition. Each turn
+// settles ties from another place, so that a failed leader's load goes to many.
+func (pl *placer) withFollowers(leader *site, factor, turn int) []metadata.BrokerID {
+	others := slices.Concat(pl.sites[leader.position+1:], pl.sites[:leader.position])
+	if len(others) > 0 {
+		others = slices.Concat(others[turn%len(others):], others[:turn%len(others)])
+	}
+	for _, s := range pl.sites {
+		*s.rackUse = 0
+	}
+	*leader.rackUse++
+	free := slices.Clone(others)
+	for range factor - 1 {
+		best := slices.MinFunc(free, func(a, b *site) int {
+			return cmp.Or(*a.rackUse-*b.rackUse, compareBools(b.active, a.active),
+				a.topic.Replicas-b.topic.Replicas, a.cluster.Replicas-b.cluster.Replicas)
+		})
+		best.add(false)
+		*best.rackUse++
+		free = slices.DeleteFunc(free, func(s *site) bool { return s == best })
+	}
+	replicas := append(make([]metadata.BrokerID, 0, factor), leader.id)
+	for _, s := range others {
+		if !slices.Contains(free, s) {
+			replicas = append(replicas, s.id)
+		}
+	}
+	return replicas
+}
+
+// accept checks a client's own assignments, of partitions from first on, and
+// counts them. Each must have factor replicas.
+func (pl *placer) accept(assignments [][]metadata.BrokerID, first int32, factor int) error {
+	for i, replicas := range assignments {
+		if err := pl.checkAssignment(replicas, first+int32(i), factor); err != nil {
+			return err
+		}
+	}
+	for _, replicas := range assignments {
+		for i, id := range replicas {
+			pl.byID[id].add(i == 0)
+		}
+	}
+	return nil
+}
+
+func (pl *placer) checkAssignment(replicas []metadata.BrokerID, index int32, factor int) error {
+	refuse := func(format string, args ...any) error {
+		return wire.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
+	}
+	if len(replicas) == 0 {
+		return refuse("an empty replica list.")
+	}
+	for i, id := range replicas {
+		if pl.byID[id] == nil {
+			return refuse("broker %d, but no such broker is registered.", id)
+		}
+		if slices.Contains(replicas[:i], id) {
+			return refuse("the broker %d more than once.", id)
+		}
+	}
+	if len(replicas) != factor {
+		return refuse("a partition with %d replica(s), but this is not consistent with previous partitions, which have %d replica(s).",
+			len(replicas), factor)
+	}
+	if len(pl.active(replicas)) == 0 {
+		return wire.Errorf(kerr.InvalidReplicaAssignment,
+			"All brokers specified in the manual partition assignment for partition %d are fenced or in controlled shutdown.", index)
+	}
+	return nil
+}
+
+func (pl *placer) active(replicas []metadata.BrokerID) []metadata.BrokerID {
+	return slices.DeleteFunc(slices.Clone(replicas), func(id metadata.BrokerID) bool { return !pl.byID[id].active })
+}
+
+// newPartitions returns the records of a topic's partitions from first on.
+func (pl *placer) newPartitions(topic metadata.UUID, first int32, assignments [][]metadata.BrokerID) []metadata.Record {
+	records := make([]metadata.Record, len(assignments))
+	for i, replicas := range assignments {
+		isr := pl.active(replicas)
+		records[i] = metadata.SetPartition{Topic: topic, Index: first + int32(i), State: metadata.Partition{Replicas: replicas, ISR: isr, Leader: isr[0]}}
+	}
+	return records
+}

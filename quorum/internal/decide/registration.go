@@ -1,0 +1,122 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// RegisterBroker admits an incarnation of a broker, fenced and with a new epoch.
+// inSession says that the incarnation on record has been heard from lately.
+func RegisterBroker(
+	img *metadata.Image, cfg *config.Config, req *kmsg.BrokerRegistrationRequest, inSession bool,
+) (d Decision[*kmsg.BrokerRegistrationResponse]) {
+	d.Reply = req.ResponseKind().(*kmsg.BrokerRegistrationResponse)
+	broker := registrationOf(req)
+	old := img.Broker(broker.ID)
+	if d.Refusal = checkRegistration(img, req.ClusterID, &broker, inSession); d.Refusal != nil {
+		d.Reply.ErrorCode, d.Reply.BrokerEpoch = wire.Code(d.Refusal), int64(metadata.NoBrokerEpoch)
+		return d
+	}
+	if old != nil && old.Incarnation == broker.Incarnation {
+		d.Reply.BrokerEpoch = int64(old.Epoch)
+		return d
+	}
+
+	broker.Epoch, broker.Fenced = img.NextBrokerEpoch(), true
+	d.Reply.BrokerEpoch = int64(broker.Epoch)
+	// Only a clean stop of the epoch on record vouches for every byte that it
+	// acknowledged, and only in directories that are still there (KIP-966).
+	intact := old != nil && int64(old.Epoch) == req.PreviousBrokerEpoch && containsAll(broker.Directories, old.Directories)
+	record := metadata.RegisterBroker{Broker: broker}
+	d.Records = append([]metadata.Record{record}, withdraw(after(img, record), cfg, broker.ID, intact)...)
+	return d
+}
+
+func registrationOf(req *kmsg.BrokerRegistrationRequest) metadata.Broker {
+	b := metadata.Broker{
+		ID:          metadata.BrokerID(req.BrokerID),
+		Incarnation: req.IncarnationID,
+		Features:    map[string]metadata.VersionRange{},
+	}
+	if req.Rack != nil {
+		b.Rack = *req.Rack
+	}
+	for _, l := range req.Listeners {
+		b.Endpoints = append(b.Endpoints, metadata.Endpoint{Listener: l.Name, Host: l.Host, Port: int(l.Port), Protocol: l.SecurityProtocol})
+	}
+	for _, dir := range req.LogDirs {
+		b.Directories = append(b.Directories, dir)
+	}
+	for _, f := range req.Features {
+		b.Features[f.Name] = metadata.VersionRange{Min: f.MinSupportedVersion, Max: f.MaxSupportedVersion}
+	}
+	return b
+}
+
+func checkRegistration(img *metadata.Image, clusterID string, b *metadata.Broker, inSession bool) error {
+	if clusterID != img.ClusterID() {
+		return wire.Errorf(kerr.InconsistentClusterID, "broker %d belongs to cluster %q, and this is %q", b.ID, clusterID, img.ClusterID())
+	}
+	if b.ID < 0 || b.Incarnation == (metadata.UUID{}) || len(b.Endpoints) == 0 {
+		return wire.Errorf(kerr.InvalidRegistration, "broker %d needs an ID of 0 or more, an incarnation ID and a listener", b.ID)
+	}
+	if err := checkDirectories(img, b); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(img.Features())) {
+		if level, has := img.Features()[name], b.Features[name]; !has.Contains(level) {
+			return wire.Errorf(kerr.UnsupportedVersion, "the cluster has %s at level %d, and broker %d supports %d to %d",
+				name, level, b.ID, has.Min, has.Max)
+		}
+	}
+	old := img.Broker(b.ID)
+	if old == nil || old.Incarnation == b.Incarnation || old.Fenced && !inSession {
+		return nil
+	}
+	// A process that holds the lock of the old one's directories proves it dead.
+	if len(old.Directories) == len(b.Directories) && containsAll(b.Directories, old.Directories) {
+		return nil
+	}
+	return wire.Errorf(kerr.DuplicateBrokerRegistration, "another live process, with other log directories, is broker %d", b.ID)
+}
+
+func checkDirectories(img *metadata.Image, b *metadata.Broker) error {
+	own := map[metadata.UUID]bool{}
+	for _, dir := range b.Directories {
+		own[dir] = true
+	}
+	if len(own) == 0 || len(own) < len(b.Directories) || own[metadata.UUID{}] {
+		return wire.Errorf(kerr.InvalidRegistration, "broker %d needs distinct, non-zero directory IDs, and gave %v", b.ID, b.Directories)
+	}
+	for other := range img.Brokers() {
+		for _, dir := range other.Directories {
+			if own[dir] && other.ID != b.ID {
+				return wire.Errorf(kerr.InvalidRegistration, "directory %v of broker %d is registered to broker %d", dir, b.ID, other.ID)
+			}
+		}
+	}
+	return nil
+}
+
+func containsAll(all, some []metadata.UUID) bool {
+	return !slices.ContainsFunc(some, func(id metadata.UUID) bool { return !slices.Contains(all, id) })
+}
+
+// CheckBroker refuses a request from any but the registration on record.
+func CheckBroker(img *metadata.Image, id metadata.BrokerID, epoch metadata.BrokerEpoch) error {
+	b := img.Broker(id)
+	if b == nil {
+		return wire.Errorf(kerr.StaleBrokerEpoch, "broker %d is not registered", id)
+	}
+	if b.Epoch != epoch {
+		return wire.Errorf(kerr.StaleBrokerEpoch, "broker %d is registered with epoch %d, not %d", id, b.Epoch, epoch)
+	}
+	return nil
+}
