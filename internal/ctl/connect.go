@@ -1,0 +1,225 @@
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+const (
+	clientID       = "kctl"
+	defaultBroker  = "localhost:9092"
+	defaultTimeout = 15 * time.Second
+	// retryPause spaces the attempts of a command that waits for the cluster.
+	retryPause = 100 * time.Millisecond
+)
+
+// DescribeCluster's endpoint types (KIP-919).
+const (
+	brokerEndpoints     int8 = 1
+	controllerEndpoints int8 = 2
+)
+
+// dialer leaves the deadline to each call's context.
+var dialer = peer.Dialer{ClientID: clientID, Timeout: math.MaxInt64}
+
+// connection is the flags that say how to reach a cluster.
+type connection struct {
+	bootstrap []string
+	timeout   time.Duration
+}
+
+func (c *connection) addFlags(cmd *cobra.Command, timeout time.Duration) {
+	cmd.Flags().StringSliceVarP(&c.bootstrap, "bootstrap-server", "b", []string{defaultBroker}, "brokers to start from, as `HOST:PORT,...`")
+	cmd.Flags().DurationVar(&c.timeout, "timeout", timeout, "how long to wait for the cluster")
+}
+
+// patience is how long one node may stay silent: a part of the timeout, so that
+// there is time left to try another.
+func (c *connection) patience() time.Duration { return c.timeout / 3 }
+
+// check validates the flags and returns the bootstrap addresses.
+func (c *connection) check() ([]string, error) {
+	if c.timeout < time.Second {
+		return nil, fmt.Errorf("--timeout %v: the least is 1s", c.timeout)
+	}
+	if len(c.bootstrap) == 0 {
+		return nil, errors.New("the list of bootstrap addresses is empty: want HOST:PORT")
+	}
+	addresses := make([]string, len(c.bootstrap))
+	for i, text := range c.bootstrap {
+		address := strings.TrimSpace(text)
+		if _, rest, found := strings.Cut(address, "://"); found { // Kafka's clients take a listener's form too.
+			address = rest
+		}
+		_, port, err := net.SplitHostPort(address)
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("bootstrap address %q: want HOST:PORT, as in %s", text, defaultBroker)
+		}
+		addresses[i] = address
+	}
+	return addresses, nil
+}
+
+// client finds a broker that answers and returns a client that starts from it.
+// Left to itself, franz-go would try the addresses in turn and for long.
+func (c *connection) client(ctx context.Context, options ...kgo.Opt) (*kgo.Client, error) {
+	addresses, err := c.check()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	seed, err := firstAnswer(ctx, addresses, func(ctx context.Context, address string) (string, error) {
+		_, err := describeCluster(ctx, address, brokerEndpoints)
+		return address, err
+	})
+	if err != nil {
+		return nil, unreachable("broker", "--bootstrap-server", err)
+	}
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(seed),
+		kgo.ClientID(clientID),
+		kgo.DialTimeout(c.patience()),
+		kgo.RequestTimeoutOverhead(min(max(c.patience(), time.Second), time.Minute)),
+		kgo.RetryTimeout(c.timeout),
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
+		kgo.MetadataMinAge(retryPause),
+		kgo.DisableClientMetrics(),
+	}, options...)...)
+}
+
+// admin is a client for requests about the cluster rather than for records.
+type admin struct {
+	*kadm.Client
+	raw *kgo.Client
+}
+
+// withAdmin connects and runs f, which has the timeout to finish in.
+func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admin) error) error {
+	client, err := c.client(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	a := admin{Client: kadm.NewClient(client), raw: client}
+	// The broker gives up first, since it can tell why.
+	a.SetTimeoutMillis(int32(min(c.timeout-c.patience(), time.Hour).Milliseconds()))
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	err = f(ctx, a)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the cluster did not answer within %v; check it with `kctl quorum describe --status`, or raise --timeout", c.timeout)
+	}
+	return err
+}
+
+func unreachable(role, flag string, cause error) error {
+	return fmt.Errorf("cannot reach a %s (%w); check %s, or start a local cluster with `kctl dev`", role, cause, flag)
+}
+
+// firstAnswer asks every address at once and returns the first success, or else
+// what went wrong with each.
+func firstAnswer[T any](ctx context.Context, addresses []string, ask func(context.Context, string) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		index  int
+		answer T
+		err    error
+	}
+	outcomes := make(chan outcome, len(addresses))
+	for i, address := range addresses {
+		go func() {
+			answer, err := ask(ctx, address)
+			outcomes <- outcome{i, answer, err}
+		}()
+	}
+	failures := make([]string, len(addresses))
+	for range addresses {
+		o := <-outcomes
+		if o.err == nil {
+			return o.answer, nil
+		}
+		failures[o.index] = addresses[o.index] + ": " + plainCause(o.err)
+	}
+	var none T
+	return none, errors.New(strings.Join(failures, "; "))
+}
+
+// plainCause strips a network error of the layers that repeat its address.
+func plainCause(err error) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return dns.Err
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		return "no answer in time"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "it closed the connection"
+	}
+	return err.Error()
+}
+
+// request sends one request to one node, on a connection of its own.
+func request[R kmsg.Response](ctx context.Context, address string, req kmsg.Request) (R, error) {
+	var none R
+	conn, err := dialer.Dial(ctx, address)
+	if err != nil {
+		return none, err
+	}
+	defer conn.Close()
+	resp, err := conn.Do(ctx, req)
+	if err != nil {
+		return none, err
+	}
+	return resp.(R), nil
+}
+
+func describeCluster(ctx context.Context, address string, endpoints int8) (*kmsg.DescribeClusterResponse, error) {
+	req := kmsg.NewPtrDescribeClusterRequest()
+	req.EndpointType = endpoints
+	resp, err := request[*kmsg.DescribeClusterResponse](ctx, address, req)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.ErrorCode != kerr.MismatchedEndpointType.Code:
+		return resp, wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
+	case endpoints == brokerEndpoints:
+		return nil, wire.Errorf(kerr.MismatchedEndpointType, "it is a controller")
+	}
+	return nil, wire.Errorf(kerr.MismatchedEndpointType, "it is a broker")
+}
+
+// pause waits before another attempt, and reports whether there is time for one.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryPause):
+		return true
+	}
+}

@@ -1,0 +1,117 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+)
+
+func jsonFlag(cmd *cobra.Command, asJSON *bool) {
+	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON, for scripts")
+}
+
+// steersTerminal reports whether r can move a cursor or reorder a line.
+func steersTerminal(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+}
+
+// printable spells out control characters and invalid UTF-8 as Go escapes.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if steersTerminal(r) || (r == utf8.RuneError && size == 1) {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		} else {
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// writeJSON writes v on one line.
+func writeJSON(w io.Writer, v any) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return err
+	}
+	// JSON lets DEL, the C1 controls and the bidirectional marks stand raw.
+	line := make([]byte, 0, encoded.Len())
+	for _, r := range encoded.String() {
+		if r > '~' && steersTerminal(r) {
+			line = fmt.Appendf(line, `\u%04x`, r)
+		} else {
+			line = utf8.AppendRune(line, r)
+		}
+	}
+	_, err := w.Write(line)
+	return err
+}
+
+// table is rows of cells, the first being the heading if there is one.
+type table [][]any
+
+func (t table) write(w io.Writer) error {
+	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(fmt.Sprint(cell))
+		}
+		if _, err := fmt.Fprintln(aligned, strings.Join(cells, "\t")); err != nil {
+			return err
+		}
+	}
+	return aligned.Flush()
+}
+
+// absent fills a cell that has no value, so that every row has as many words.
+const absent = "-"
+
+func orAbsent[T any](v *T) any {
+	if v == nil {
+		return absent
+	}
+	return *v
+}
+
+func idList(ids []int32) string {
+	if len(ids) == 0 {
+		return absent
+	}
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = strconv.Itoa(int(id))
+	}
+	return strings.Join(texts, ",")
+}
+
+// count gives "1 record" or "2 records".
+func count[N ~int | ~int16 | ~int32 | ~int64](n N, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return false
+	}
+	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
+	return err == nil
+}

@@ -1,0 +1,98 @@
+package ctl
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// Main runs kctl with the arguments that follow the program's name and returns
+// its exit status. The end of ctx is the user's request to stop.
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(stderr, "kctl:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		return 1
+	}
+	return 0
+}
+
+func newRoot() *cobra.Command {
+	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
+		devCommand(), storageCommand(), topicCommand(), produceCommand(), consumeCommand(), quorumCommand())
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.SetFlagErrorFunc(usageError)
+	return root
+}
+
+// noun groups verbs, and shows the first example of each. Unlike a bare cobra
+// group it fails on an unknown verb, so that a typo cannot pass in a script.
+func noun(name, short string, verbs ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:                        name,
+		Short:                      short,
+		SuggestionsMinimumDistance: 2,
+		Args:                       refuseUnknownVerb,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		// The flags belong to the verb, so a misspelt verb is the fault to name.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+	}
+	var examples []string
+	for _, verb := range verbs {
+		first, _, _ := strings.Cut(verb.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example = strings.Join(examples, "\n")
+	cmd.AddCommand(verbs...)
+	return cmd
+}
+
+func refuseUnknownVerb(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean `%s %s`?", args[0], cmd.CommandPath(), near[0])
+	}
+	return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+// operands accepts from least to most arguments, and shows the usage otherwise.
+func operands(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing; usage: %s", cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// assignment is the value of a flag of the form name=value.
+type assignment struct{ name, value string }
+
+func parseAssignments(flag string, texts []string) ([]assignment, error) {
+	parsed := make([]assignment, len(texts))
+	for i, text := range texts {
+		name, value, found := strings.Cut(text, "=")
+		if name = strings.TrimSpace(name); !found || name == "" {
+			return nil, fmt.Errorf("--%s %q: want name=value", flag, text)
+		}
+		parsed[i] = assignment{name, value}
+	}
+	return parsed, nil
+}

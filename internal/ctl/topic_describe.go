@@ -1,0 +1,82 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func topicDescribeCommand() *cobra.Command {
+	var (
+		conn   connection
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "describe [TOPIC...]",
+		Short: "Show the settings, leaders, replicas and offsets of topics",
+		Long: `Show the settings, leaders, replicas and offsets of the named topics, or of all.
+
+Config lists the topic's own settings. ISR is the in-sync replicas, and ELR the replicas outside the ISR that may still
+lead without loss. START is the first offset and END the one after the last committed record; both are "-" (null in
+JSON) when the partition has no leader that answers.`,
+		Example: `  kctl topic describe orders
+  kctl topic describe --json`,
+	}
+	jsonFlag(cmd, &asJSON)
+	conn.addFlags(cmd, defaultTimeout)
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
+			topics, err := a.describeTopics(ctx, names...)
+			if err != nil {
+				return err
+			}
+			if err := a.loadConfigs(ctx, topics); err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(ctx, conn.patience())
+			defer cancel()
+			a.loadOffsets(ctx, topics...)
+			if asJSON {
+				return writeJSON(cmd.OutOrStdout(), topics)
+			}
+			for i, t := range topics {
+				if i > 0 {
+					fmt.Fprintln(cmd.OutOrStdout())
+				}
+				if err := t.write(cmd.OutOrStdout()); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+func (t *topicState) write(w io.Writer) error {
+	var settings []string
+	for _, name := range slices.Sorted(maps.Keys(t.Config)) {
+		settings = append(settings, name+"="+t.Config[name])
+	}
+	rows := table{
+		{"Topic:", t.Name},
+		{"ID:", t.ID},
+		{"Config:", cmp.Or(strings.Join(settings, " "), absent)},
+		{},
+		{"PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "ELR", "START", "END"},
+	}
+	for _, p := range t.Partitions {
+		rows = append(rows, []any{
+			p.Partition, orAbsent(p.Leader), p.LeaderEpoch, idList(p.Replicas), idList(p.ISR), idList(p.ELR),
+			orAbsent(p.StartOffset), orAbsent(p.EndOffset),
+		})
+	}
+	return rows.write(w)
+}
