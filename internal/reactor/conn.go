@@ -117,9 +117,13 @@ func (c *Conn) finish(abort bool) {
 // beginTurn reports whether to read.
 func (c *Conn) beginTurn() bool {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.watched = false
-	return c.mayReadLocked()
+	read, refusing := c.mayReadLocked(), c.refusing
+	c.mu.Unlock()
+	if refusing {
+		c.in.release() // Closing may yet wait for a long poll.
+	}
+	return read
 }
 
 func (c *Conn) mayReadLocked() bool {
@@ -221,7 +225,7 @@ func (c *Conn) overLocked() bool {
 		return true
 	case c.finishing:
 		return c.completed == 0 && (c.last == nil || !c.last.handling)
-	case c.in.ended && c.in.next == nil:
+	case c.in.ended && c.in.next == nil && !c.refusing:
 		// A peer that closed only its sending side still gets the answers that are at hand.
 		return c.deaf || !c.writing && (c.last == nil || !c.last.handling)
 	}

@@ -103,8 +103,9 @@ func (c *Conn) send(r *Reply, mayBlock bool) error {
 			return err
 		}
 		r.cursor = r.after(r.cursor, n)
-		c.touch(c.processor.server.now())
-		if !mayBlock && !r.isEnd(r.cursor) {
+		if mayBlock {
+			c.touch(c.processor.server.now())
+		} else if !r.isEnd(r.cursor) {
 			return errSocketFull // A completer has other things to do than a second write.
 		}
 	}

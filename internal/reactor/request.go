@@ -108,6 +108,7 @@ func (r *Request) complete(reply *Reply, hangup bool) {
 		panic("reactor: a request was completed twice")
 	}
 	r.completed, r.hangup = true, hangup
+	c.touch(c.processor.server.now())
 	if hangup {
 		c.refusing = true
 		c.wake()

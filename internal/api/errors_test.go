@@ -1,0 +1,87 @@
+package api
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// refusals gives, for each API, how many error codes answer its fullRequest at
+// the oldest version and at the newest.
+var refusals = map[kmsg.Key][2]int{
+	kmsg.Produce: {4, 4}, kmsg.Fetch: {4, 1}, kmsg.ListOffsets: {4, 4}, kmsg.OffsetForLeaderEpoch: {4, 4},
+	kmsg.Metadata: {2, 3}, kmsg.InitProducerID: {1, 1}, kmsg.DescribeCluster: {1, 1}, kmsg.DescribeQuorum: {1, 1},
+	kmsg.CreateTopics: {2, 2}, kmsg.DeleteTopics: {2, 2}, kmsg.CreatePartitions: {2, 2}, kmsg.ElectLeaders: {4, 5},
+	kmsg.DescribeTopicPartitions: {2, 2}, kmsg.DescribeConfigs: {2, 2},
+	kmsg.BrokerRegistration: {1, 1}, kmsg.BrokerHeartbeat: {1, 1}, kmsg.AlterPartition: {1, 1}, kmsg.AllocateProducerIDs: {1, 1},
+	kmsg.Envelope: {1, 1},
+}
+
+// count returns how many fields in v have this name and value.
+func count(v reflect.Value, name string, value int64) (n int) {
+	switch v.Kind() {
+	case reflect.Struct:
+		for field, v := range v.Fields() {
+			if field.Name == name && v.CanInt() && v.Int() == value {
+				n++
+			}
+			n += count(v, name, value)
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			n += count(v.Index(i), name, value)
+		}
+	default:
+	}
+	return n
+}
+
+// refused is what a client decodes from the refusal of a fullRequest.
+func refused(t *testing.T, key kmsg.Key, version int16) kmsg.Response {
+	req := at(version, key.Request())
+	resp := req.ResponseKind()
+	if err := req.ReadFrom(fullRequest(key, version).AppendTo(nil)); err != nil {
+		t.Fatal(err)
+	}
+	if err := resp.ReadFrom(ErrorReply(req, wire.Errorf(kerr.RequestTimedOut, "late")).AppendTo(nil)); err != nil {
+		t.Fatal(err)
+	}
+	return resp
+}
+
+func TestErrorReplyPutsTheCodeWhereClientsLook(t *testing.T) {
+	for key, want := range refusals {
+		for i, version := range []int16{0, key.Request().MaxVersion()} {
+			resp := refused(t, key, version)
+			if got := count(reflect.ValueOf(resp).Elem(), "ErrorCode", int64(kerr.RequestTimedOut.Code)); got != want[i] {
+				t.Errorf("%s v%d: %d codes, want %d: %+v", key.Name(), version, got, want[i], resp)
+			}
+		}
+	}
+	if got := refused(t, kmsg.DescribeQuorum, 2).(*kmsg.DescribeQuorumResponse).ErrorMessage; *got != "late" {
+		t.Errorf("got the message %q", *got)
+	}
+	if got := ErrorReply(kmsg.NewPtrDescribeGroupsRequest(), kerr.RequestTimedOut); got != nil {
+		t.Errorf("got %+v, which reads as success", got)
+	}
+}
+
+func TestR49RefusalsCarryNoOffset(t *testing.T) {
+	produce := refused(t, kmsg.Produce, 12).(*kmsg.ProduceResponse).Topics[1]
+	if p := produce.Partitions[1]; produce.Topic != "ttttt" || p.Partition != 100 || p.BaseOffset != -1 || p.LogStartOffset != -1 || p.CurrentLeader.LeaderID != -1 {
+		t.Errorf("got %+v", produce)
+	}
+	if p := refused(t, kmsg.Fetch, 12).(*kmsg.FetchResponse).Topics[1].Partitions[1]; p.HighWatermark != -1 || p.DivergingEpoch.Epoch != -1 || p.RecordBatches == nil {
+		t.Errorf("got %+v", p)
+	}
+	if p := refused(t, kmsg.ListOffsets, 11).(*kmsg.ListOffsetsResponse).Topics[1].Partitions[1]; p.Offset != -1 || p.Timestamp != -1 {
+		t.Errorf("got %+v", p)
+	}
+	if p := refused(t, kmsg.OffsetForLeaderEpoch, 4).(*kmsg.OffsetForLeaderEpochResponse).Topics[1].Partitions[1]; p.EndOffset != -1 || p.LeaderEpoch != -1 {
+		t.Errorf("got %+v", p)
+	}
+}

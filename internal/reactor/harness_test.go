@@ -1,0 +1,255 @@
+package reactor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.uber.org/goleak"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience only turns a hang into a failure.
+const patience = time.Minute
+
+// A test frame's first byte says what the handler does with it.
+const (
+	echo  = 'e'
+	park  = 'p' // the test gets the Request
+	bulk  = 'b' // likewise, and it counts as bulk
+	stall = 's' // likewise, and Handle waits for rig.unstall
+	deny  = 'x' // Admit refuses it
+)
+
+type rig struct {
+	*Server
+	t       testing.TB
+	parked  chan *Request
+	unstall chan struct{}
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+func start(t testing.TB, o Options) *rig {
+	r := &rig{t: t, parked: make(chan *Request, 1000), unstall: make(chan struct{})}
+	o.Listeners = []Listener{{"TEST", "127.0.0.1:0"}}
+	o.Logger = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu})
+	var err error
+	if r.Server, err = Listen(o); err != nil {
+		t.Fatal(err)
+	}
+	r.Serve(r)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r *rig) Admit(_ int, head []byte) (bool, error) {
+	if len(head) == 0 || head[0] == deny {
+		return false, errors.New("not admitted")
+	}
+	return head[0] == bulk, nil
+}
+
+func (r *rig) Handle(req *Request) {
+	switch req.Frame()[0] {
+	case echo:
+		req.Reply(replyOf(req.Frame()))
+	case stall:
+		r.parked <- req
+		<-r.unstall
+	default:
+		r.parked <- req
+	}
+}
+
+func (r *rig) logged() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.String()
+}
+
+func (r *rig) wantLog(parts ...string) {
+	r.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(r.logged(), part) {
+			r.t.Errorf("the log lacks %q:\n%s", part, r.logged())
+		}
+	}
+}
+
+// settle returns once a lone processor has acted on all that reached it before.
+func (r *rig) settle() {
+	c := r.dial()
+	defer c.Close()
+	for range 8 {
+		c.ping()
+	}
+}
+
+func (r *rig) wantNoneStarted() {
+	r.t.Helper()
+	r.settle()
+	if len(r.parked) > 0 {
+		r.t.Fatal("a request started out of turn")
+	}
+}
+
+func await[T any](t testing.TB, ch <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-ch:
+	case <-time.After(patience):
+		t.Fatal("waited in vain")
+	}
+	return v
+}
+
+// until waits for a state of the reactor that no event announces.
+func until(t testing.TB, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain")
+		}
+	}
+}
+
+func (l *lane) inUse() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.used
+}
+
+func replyOf[T string | []byte](body T) *Reply {
+	reply := NewReply()
+	reply.Bytes = append(reply.Bytes, body...)
+	return reply
+}
+
+func framed(bodies ...string) (stream []byte) {
+	for _, body := range bodies {
+		stream = append(binary.BigEndian.AppendUint32(stream, uint32(len(body))), body...)
+	}
+	return stream
+}
+
+// sized is a frame's body with contents that differ from place to place.
+func sized(kind byte, size int) string {
+	body := make([]byte, size)
+	for i := range body {
+		body[i] = byte(i % 251)
+	}
+	body[0] = kind
+	return string(body)
+}
+
+type client struct {
+	*net.TCPConn
+	t testing.TB
+}
+
+func (r *rig) dial() client {
+	r.t.Helper()
+	conn, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(r.Addr("TEST")))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	r.t.Cleanup(func() { conn.Close() })
+	return client{conn, r.t}
+}
+
+func (c client) write(raw []byte) {
+	c.t.Helper()
+	if _, err := c.Write(raw); err != nil {
+		c.t.Error(err)
+	}
+}
+
+func (c client) send(bodies ...string) {
+	c.t.Helper()
+	c.write(framed(bodies...))
+}
+
+func (c client) want(bodies ...string) {
+	c.t.Helper()
+	want := framed(bodies...)
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(c, got); err != nil || !bytes.Equal(got, want) {
+		c.t.Fatalf("got %.60q, %v; want %.60q", got, err, want)
+	}
+}
+
+func (c client) ping() {
+	c.t.Helper()
+	c.send("echo")
+	c.want("echo")
+}
+
+// rest reads until the server closes the connection.
+func (c client) rest() []byte {
+	c.t.Helper()
+	got, err := io.ReadAll(c)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.t.Fatal("the connection stayed open")
+	}
+	return got
+}
+
+func (c client) wantClosed() {
+	c.t.Helper()
+	if got := c.rest(); len(got) > 0 {
+		c.t.Fatalf("got %.60q before the connection closed", got)
+	}
+}
+
+// source is a file that counts its pins.
+type source struct {
+	*os.File
+	pins atomic.Int32
+}
+
+func newSource(t testing.TB, contents string) *source {
+	f, err := os.Create(filepath.Join(t.TempDir(), "segment"))
+	if err == nil {
+		_, err = f.WriteString(contents)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.Close() })
+	return &source{File: f}
+}
+
+func (s *source) Unpin() {
+	if s.pins.Add(-1) < 0 {
+		panic("a range was released twice")
+	}
+}
+
+func (s *source) unpinned() bool { return s.pins.Load() == 0 }
+
+func (s *source) span(offset, length int) vfs.Range {
+	s.pins.Add(1)
+	return vfs.Range{Source: s, Offset: int64(offset), Length: length}
+}
+
+func fileReply(file vfs.Range) *Reply {
+	reply := NewReply()
+	reply.Splice(len(reply.Bytes), file)
+	return reply
+}
