@@ -1,0 +1,179 @@
+// Package daemon is what kbroker and kcontroller share: flags, logging, signals and exit codes.
+//
+// The log goes to standard output, as Kafka's does. Standard error gets only the
+// one line that says why the process failed. One goroutine runs the node, and the
+// main one waits for it or for a second signal.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/pflag"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+)
+
+// Node is a started broker or controller.
+type Node interface {
+	Ready() <-chan struct{}
+	Done() <-chan struct{}
+	Err() error
+	Shutdown(context.Context) error
+}
+
+// StartFunc starts a node.
+type StartFunc func(*config.Config, hclog.Logger) (Node, error)
+
+// Main runs the program of a role, and exits with 0 after a clean stop and otherwise with 1.
+func Main(role config.Role, start StartFunc) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	if !signal.Ignored(syscall.SIGHUP) { // Asking for it would undo nohup.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// Losing the reader of the log is no reason to die.
+	signal.Ignore(syscall.SIGPIPE)
+	p := program{role: role, start: start, stdout: os.Stdout, stderr: os.Stderr, signals: signals}
+	os.Exit(p.main(os.Args[1:]))
+}
+
+// Version is the version of the module that this binary was built from.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
+type program struct {
+	role           config.Role
+	start          StartFunc
+	stdout, stderr io.Writer
+	signals        <-chan os.Signal
+}
+
+func (p program) name() string { return "k" + string(p.role) }
+
+var oneLine = strings.NewReplacer("\n", "; ", "\r", `\r`)
+
+func (p program) main(args []string) (exitCode int) {
+	if err := p.run(args); err != nil {
+		fmt.Fprintf(p.stderr, "%s: %s\n", p.name(), oneLine.Replace(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+const help = `Usage: %s
+
+Runs a Kontiki %s with the settings in FILE, a Kafka server.properties.
+Before the first start: kctl storage format --config FILE --cluster-id ID
+SIGTERM or Ctrl-C hands leadership over and stops; a second signal exits at once.
+
+%s`
+
+func (p program) run(args []string) error {
+	usage := p.name() + " FILE [--override name=value]..."
+	flags := pflag.NewFlagSet(p.name(), pflag.ContinueOnError)
+	overrides := flags.StringArray("override", nil, "set `name=value` in place of the file's; may be repeated")
+	showVersion := flags.Bool("version", false, "print the version and exit")
+	showHelp := flags.BoolP("help", "h", false, "print this help and exit")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return fmt.Errorf("%w; usage: %s", err, usage)
+	case *showHelp:
+		fmt.Fprintf(p.stdout, help, usage, p.role, flags.FlagUsages())
+		return nil
+	case *showVersion:
+		fmt.Fprintln(p.stdout, p.name(), Version())
+		return nil
+	case flags.NArg() == 0:
+		return errors.New("no properties file given; usage: " + usage)
+	case flags.NArg() > 1:
+		return fmt.Errorf("unexpected argument %q; usage: %s", flags.Arg(1), usage)
+	}
+	cfg, err := config.Load(flags.Arg(0), *overrides, p.role)
+	if err != nil {
+		return err
+	}
+	return p.supervise(cfg)
+}
+
+// supervise stays free to act on a second signal, whatever the node is stuck in.
+func (p program) supervise(cfg *config.Config) error {
+	stop, result := make(chan os.Signal, 1), make(chan error, 1)
+	go func() { result <- p.serve(cfg, stop) }()
+	select {
+	case err := <-result:
+		return err
+	case sig := <-p.signals:
+		stop <- sig
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-p.signals:
+		return errors.New("exiting at once on a second signal; the next start recovers as after a crash")
+	}
+}
+
+func (p program) serve(cfg *config.Config, stop <-chan os.Signal) error {
+	log := NewLogger(cfg, p.role, p.stdout)
+	node, err := p.start(cfg, log)
+	if err != nil {
+		return err
+	}
+	// Only now, so that a start that fails prints nothing but its cause.
+	for _, warning := range cfg.Warnings {
+		log.Warn(warning)
+	}
+	log.Info("started", "version", Version(), "listeners", describeListeners(cfg))
+	for ready := node.Ready(); ; {
+		select {
+		case <-ready:
+			log.Info("ready")
+			ready = nil
+		case <-node.Done():
+			return node.Err()
+		case sig := <-stop:
+			log.Info("stopping", "signal", sig.String())
+			return shutdown(node, cfg, log)
+		}
+	}
+}
+
+func shutdown(node Node, cfg *config.Config, log hclog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), config.ShutdownTimeout.Get(cfg))
+	defer cancel()
+	if err := node.Shutdown(ctx); err != nil {
+		return fmt.Errorf("stopping: %w", err)
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// NewLogger returns the logger of a node, named as in "broker-1".
+func NewLogger(cfg *config.Config, role config.Role, output io.Writer) hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{
+		Name:   fmt.Sprintf("%s-%d", role, cfg.NodeID),
+		Level:  hclog.LevelFromString(config.LogLevel.Get(cfg)),
+		Output: output,
+	})
+}
+
+func describeListeners(cfg *config.Config) string {
+	var items []string
+	for _, l := range cfg.Listeners {
+		items = append(items, l.Name+"://"+l.Bind)
+	}
+	return strings.Join(items, ",")
+}
