@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // scope says which processes read a setting.
@@ -85,6 +86,8 @@ func (s Setting[T]) IsSet(c *Config) bool {
 	return false
 }
 
+const moveTheComment = "a # comment after a value is read as part of the value; move it to a line of its own"
+
 var (
 	trailingComment  = regexp.MustCompile(`(^|\s)#`)
 	providerVariable = regexp.MustCompile(`\$\{[^}]*\}`)
@@ -97,7 +100,9 @@ func (d *declaration) check(name, text string) (string, error) {
 	remedy := "use " + d.allowed
 	switch {
 	case trailingComment.MatchString(text), !ok && strings.Contains(text, "#"):
-		remedy = "a # comment after a value is read as part of the value; move it to a line of its own"
+		remedy = moveTheComment
+	case strings.ContainsRune(text, utf8.RuneError):
+		remedy = "it is not UTF-8; save the file in that encoding"
 	case providerVariable.MatchString(text):
 		remedy = "${...} is not expanded; write the value itself"
 	case isQuoted(text):

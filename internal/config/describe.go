@@ -83,7 +83,8 @@ func (c *Config) synonyms(d *declaration) []Synonym {
 	var found []Synonym
 	add := func(source kmsg.ConfigSource, textOf func(*declaration) string) {
 		for s := d; s != nil; s = s.standIn {
-			if text := textOf(s); text != "" && (s == d || len(found) > 0) {
+			// Kafka counts other units of time as synonyms, but not older spellings.
+			if text := textOf(s); text != "" && (s == d || len(found) > 0 && s.unit != 0) {
 				found = append(found, Synonym{s.Name, &text, source})
 			}
 		}

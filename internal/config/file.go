@@ -44,7 +44,7 @@ func ParseProperties(data []byte) (map[string]string, error) {
 		return nil, fmt.Errorf("larger than the limit of %d bytes; give a properties file", maxFileBytes)
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("holds NUL bytes, so it is not text; give a properties file in UTF-8")
+		return nil, errors.New("holds NUL bytes, so it is binary or in UTF-16; give a properties file saved as UTF-8")
 	}
 	// The library continues a line only at a bare LF, and refuses a backslash at the very end.
 	data = append(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), '\n')

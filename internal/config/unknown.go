@@ -88,6 +88,9 @@ func checkGuard(name, value string) error {
 	if value = strings.TrimSpace(value); !ok || value == "" || strings.EqualFold(value, g.harmless) {
 		return nil
 	}
+	if trailingComment.MatchString(value) {
+		return invalid(name, value, moveTheComment)
+	}
 	return fmt.Errorf("%s is set to %s, which Kontiki does not support, and without it %s: remove the setting if you accept that", name, quote(value), g.danger)
 }
 
