@@ -72,7 +72,10 @@ func (r *OwnRequest[Q, A]) Reply(body A, err error) *OwnResponse[Q, A] {
 func (r *OwnResponse[Q, A]) AppendTo(dst []byte) []byte { return appendCBOR(dst, r) }
 
 // ReadFrom implements kmsg.Response.
-func (r *OwnResponse[Q, A]) ReadFrom(src []byte) error { return ownDecoder.Unmarshal(src, r) }
+func (r *OwnResponse[Q, A]) ReadFrom(src []byte) error {
+	*r = OwnResponse[Q, A]{ownHeader: r.ownHeader} // Fields that are left out must not survive a reuse.
+	return ownDecoder.Unmarshal(src, r)
+}
 
 // RequestKind implements kmsg.Response.
 func (r *OwnResponse[Q, A]) RequestKind() kmsg.Request {
