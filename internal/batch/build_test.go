@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 )
 
@@ -75,4 +77,39 @@ func TestBuiltBatchesValidateUnchangedAndReadBack(t *testing.T) {
 			t.Fatalf("Records: %v\n%s", err, diff)
 		}
 	})
+}
+
+func TestBuildAgreesWithKmsg(t *testing.T) {
+	b := Build(BuildOptions{ProducerID: 5, ProducerEpoch: 6, BaseSequence: 7, Transactional: true, KeepOffsets: true},
+		Record{Offset: 10, Timestamp: 30},
+		Record{Offset: 14, Timestamp: 20, Key: []byte("k"), Value: []byte{}, Headers: []Header{{Key: []byte("h")}}})
+	records := appendRecord(nil, kmsg.Record{})
+	records = appendRecord(records, kmsg.Record{OffsetDelta: 4, TimestampDelta64: -10, Key: []byte("k"), Value: []byte{}, Headers: []kmsg.Header{{Key: "h"}}})
+	want := encode(kmsg.RecordBatch{
+		FirstOffset: 10, PartitionLeaderEpoch: -1, Magic: 2, Attributes: 0x10, LastOffsetDelta: 4, FirstTimestamp: 30, MaxTimestamp: 30,
+		ProducerID: 5, ProducerEpoch: 6, FirstSequence: 7, NumRecords: 2, Records: records,
+	})
+	if !bytes.Equal(b, want) {
+		t.Errorf("built\n%x, want\n%x", b, want)
+	}
+}
+
+func TestBuildNamesAProducerOnlyIfAsked(t *testing.T) {
+	for options, want := range map[BuildOptions]int64{{}: -1, {Idempotent: true}: 0, {Transactional: true}: 0, {BaseSequence: 3}: 0} {
+		if got := Build(options, Record{}).ProducerID(); got != want {
+			t.Errorf("%+v: producer %d, want %d", options, got, want)
+		}
+	}
+}
+
+func TestFranzGoReadsEveryCodec(t *testing.T) {
+	record := Record{Value: bytes.Repeat([]byte("raft "), 30_000)}
+	want := Build(BuildOptions{}, record)[HeaderBytes:]
+	for _, codec := range codecs[1:] {
+		b := Build(BuildOptions{Codec: codec}, record)
+		got, err := kgo.DefaultDecompressor().Decompress(b[HeaderBytes:], kgo.CompressionCodecType(codec))
+		if err != nil || !bytes.Equal(got, want) || len(b) > len(want)/10 {
+			t.Errorf("%v: %d bytes expand to %d, want %d: %v", codec, len(b), len(got), len(want), err)
+		}
+	}
 }

@@ -22,7 +22,7 @@ type Rules struct {
 
 // Validate checks the bytes that a client produced to one partition, which must
 // be exactly one batch, and returns that batch ready to append. It corrects the
-// maximum timestamp and the CRC in place. Only if the producer misnumbered its
+// maximum timestamp and the CRC in place. Only for misnumbered, uncompressed
 // records is the result a new batch. Every error is an *Error.
 func Validate(records []byte, r Rules) (Batch, error) {
 	b, err := onlyBatch(records)
@@ -44,7 +44,6 @@ func Validate(records []byte, r Rules) (Batch, error) {
 		if b, err = r.renumber(b); err != nil {
 			return nil, err
 		}
-		s.maxTimestamp = b.MaxTimestamp()
 	}
 	if r.LogAppendTime {
 		s.maxTimestamp = r.Now.UnixMilli()
@@ -128,24 +127,24 @@ func (r *Rules) timeRange() (earliest, latest int64) {
 	return earliest, latest
 }
 
-// renumber rebuilds a batch whose offset deltas do not count up from 0. Kafka
-// accepts these from old clients, and stored as sent they would give consumers
-// repeated or foreign offsets.
+// renumber rebuilds an uncompressed batch whose offset deltas do not count up
+// from 0. Kafka stores such a batch as sent, so its producer must work here too,
+// but consumers would then see repeated or foreign offsets. Like Kafka, we refuse
+// a compressed one.
 func (r *Rules) renumber(b Batch) (Batch, error) {
-	largeTurn <- struct{}{} // All the records are in memory at once.
-	defer func() { <-largeTurn }()
+	if b.Codec() != None {
+		return nil, errorf(InvalidRecord, "the offset deltas of the batch's %d records do not count up from 0", b.RecordCount())
+	}
 	b.stamp(b.MaxTimestamp(), false) // Records must give the times that were checked.
 	w := builder{options: BuildOptions{
-		Codec: b.Codec(), Transactional: b.IsTransactional(), Idempotent: true,
+		Transactional: b.IsTransactional(), Idempotent: true,
 		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(), BaseSequence: b.BaseSequence(),
 	}}
-	for record, err := range b.Records(r.MaxExpandedBytes) {
+	for record, err := range b.Records(r.MaxBytes) {
 		if err != nil {
 			return nil, err
 		}
-		if w.add(record); b.Codec() != None && len(w.records) > r.MaxExpandedBytes {
-			return nil, errorf(TooLarge, "once its records are numbered in order, the batch expands to %d bytes or more; the limit is %d", len(w.records), r.MaxExpandedBytes)
-		}
+		w.add(record)
 	}
 	if b = w.finish(); len(b) > r.MaxBytes {
 		return nil, r.tooLarge(b)
