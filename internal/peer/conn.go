@@ -158,7 +158,9 @@ func (c *Conn) readFrame(keep bool) ([]byte, error) {
 		c.in.bytes = frame
 		c.in.used(size)
 	}
-	_, err = io.ReadFull(c.socket, frame[n:size])
+	if _, err = io.ReadFull(c.socket, frame[n:size]); errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // The reply had begun, so the request was read.
+	}
 	return frame[:size], err
 }
 
