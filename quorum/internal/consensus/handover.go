@@ -37,6 +37,14 @@ func (n *Node) Leave(ctx context.Context) {
 	}
 }
 
+// Resign ends this voter's leadership, if any, and so fails all that waits for a
+// majority.
+func (n *Node) Resign() {
+	if term := n.Raft.CurrentTerm(); n.Raft.State() == raft.Leader {
+		n.transport.Resign(term)
+	}
+}
+
 // successor is NoLeader if those who stay are no majority.
 func (s survey) successor(voters int) int32 {
 	best, staying := NoLeader, 0

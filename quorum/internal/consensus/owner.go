@@ -27,21 +27,20 @@ func (o owner) Status() transport.Status {
 		inSnapshot, _ := strconv.ParseUint(stats["last_snapshot_"+what], 10, 64)
 		return max(inLog, inSnapshot)
 	}
+	_, winner := r.LeaderWithID()
+	standing := r.State() == raft.Candidate
 	return transport.Status{
 		Term:      r.CurrentTerm(),
 		LastTerm:  last("term"),
 		LastIndex: last("index"),
 		Leader:    o.n.Leader(),
-		Candidate: r.State() == raft.Candidate,
+		Candidate: standing && winner == "",
+		Beaten:    standing && winner != "",
 		Leaving:   o.n.leaving.Load(),
 	}
 }
 
-func (o owner) Directories() map[int32]metadata.UUID {
-	o.n.mu.Lock()
-	defer o.n.mu.Unlock()
-	return o.n.onRecord
-}
+func (o owner) Directories() map[int32]metadata.UUID { return o.n.OnRecord() }
 
 func (o owner) Leads(term uint64) bool {
 	return o.raft().State() == raft.Leader && o.raft().CurrentTerm() == term

@@ -20,8 +20,6 @@ const (
 	// A dying process closes its sockets one by one, so a leader that still answers
 	// after its connection broke is asked a few times.
 	leaderChecks = 5
-	// turn is how long a voter waits for each one that is better placed to stand.
-	turn = 300 * time.Millisecond
 )
 
 // survey is what the other voters said, or how they failed to.
@@ -75,7 +73,7 @@ func (s survey) placeInLine(id int32, own transport.Status, voters int) (int, bo
 		if order <= 0 {
 			supporters++
 		}
-		if order > 0 || order == 0 && (other.Candidate || otherID < id) {
+		if !other.Beaten && (order > 0 || order == 0 && (other.Candidate || otherID < id)) {
 			ahead++
 		}
 	}
@@ -101,6 +99,8 @@ func (n *Node) watchForVacancy(ctx context.Context) {
 func (n *Node) fillVacancy(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*n.options.Silence)
 	defer cancel()
+	// A voter waits this long for each one that is better placed to stand.
+	turn := n.options.Silence / 3
 	var line waitingLine
 	checks := 0
 	for delay := firstSurveyDelay; ; delay = min(2*delay, maxSurveyDelay) {
@@ -119,7 +119,8 @@ func (n *Node) fillVacancy(ctx context.Context) {
 			checks++
 		case own.Term == before.Term && n.Raft.State() == raft.Follower:
 			checks = 0
-			if place, ok := s.placeInLine(n.options.NodeID, own, len(n.options.Voters)); ok && line.waited(own.Term) >= time.Duration(place)*turn {
+			place, ok := s.placeInLine(n.options.NodeID, own, len(n.options.Voters))
+			if ok && line.waited(own.Term) >= time.Duration(place)*turn {
 				n.transport.Campaign()
 			}
 		}

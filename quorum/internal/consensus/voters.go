@@ -42,10 +42,17 @@ func (n *Node) Met() map[int32]metadata.UUID {
 	return maps.Clone(n.met)
 }
 
+// OnRecord returns the directory IDs that peers are checked against, read-only.
+func (n *Node) OnRecord() map[int32]metadata.UUID {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.onRecord
+}
+
 // Record adds committed directory IDs to those that peers are checked against.
 // It is not safe for concurrent use.
 func (n *Node) Record(directories map[int32]metadata.UUID) error {
-	known := owner{n}.Directories()
+	known := n.OnRecord()
 	merged := maps.Clone(known)
 	maps.Copy(merged, directories)
 	if maps.Equal(merged, known) {

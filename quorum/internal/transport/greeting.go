@@ -41,6 +41,9 @@ type Status struct {
 	Candidate bool  `cbor:"5,keyasint,omitempty"`
 	// Leaving says that the voter is shutting down.
 	Leaving bool `cbor:"6,keyasint,omitempty"`
+	// Beaten says that it stood in this term and lost. It cannot stand again until
+	// its election timeout is over.
+	Beaten bool `cbor:"7,keyasint,omitempty"`
 }
 
 // NoLeader is the node ID of nobody.

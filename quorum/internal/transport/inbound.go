@@ -39,9 +39,16 @@ func (t *Transport) SetHeartbeatHandler(handle func(raft.RPC)) {
 
 // Campaign makes this voter stand for election now, as if a leader had asked it
 // to. That skips the pre-vote, so the caller must know that nobody leads.
-func (t *Transport) Campaign() {
-	t.deliver(raft.RPC{
-		Command:  &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}},
-		RespChan: make(chan raft.RPCResponse, 1),
-	})
+func (t *Transport) Campaign() { t.inject(&raft.TimeoutNowRequest{RPCHeader: localHeader}) }
+
+// Resign makes the leader of term a follower of nobody, by a heartbeat without a
+// sender. Raft has no other way to step down at once.
+func (t *Transport) Resign(term uint64) {
+	t.inject(&raft.AppendEntriesRequest{RPCHeader: localHeader, Term: term})
+}
+
+var localHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+
+func (t *Transport) inject(command any) {
+	t.deliver(raft.RPC{Command: command, RespChan: make(chan raft.RPCResponse, 1)})
 }
