@@ -46,7 +46,7 @@ func TestAnyTextIsAClusterID(t *testing.T) {
 }
 
 func TestClusterIDs(t *testing.T) {
-	for id, want := range map[string]string{" \n": "is empty", "a\x00": "is not text", "\xff": "is not text", strings.Repeat("x", 40000): "the limit is 32767"} {
+	for id, want := range map[string]string{"": "is empty", "a\x00": "is not text", "\xff": "is not text", strings.Repeat("x", 40000): "the limit is 32767"} {
 		_, err := Format(node(t.TempDir(), 1, broker), id, false)
 		wantLine(t, "Format", err, want)
 	}
