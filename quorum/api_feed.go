@@ -1,0 +1,61 @@
+package quorum
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const maxFetchWait = 30 * time.Second
+
+func (r *reign) fetchMetadata(call *api.Call, at wire.MetadataPosition) (wire.MetadataEntries, error) {
+	end := r.machine.Image().Offset()
+	if err := r.checkPosition(at, end); err != nil {
+		return wire.MetadataEntries{}, err
+	}
+	if err := r.audience.Fetched(metadata.BrokerID(at.BrokerID), at.DirectoryID, at.Offset, end); err != nil {
+		return wire.MetadataEntries{}, err
+	}
+	ctx, cancel := context.WithTimeout(call.Context(), min(time.Duration(at.MaxWaitMillis)*time.Millisecond, maxFetchWait))
+	defer cancel()
+	defer context.AfterFunc(r.pipeline.Context(), cancel)()
+	if !r.machine.Changed.Await(ctx, func() bool { return r.machine.Image().Offset() > at.Offset }) {
+		return wire.MetadataEntries{NextOffset: at.Offset}, r.pipeline.Err()
+	}
+	return r.machine.Read(at.Offset), nil
+}
+
+func (r *reign) checkPosition(at wire.MetadataPosition, end int64) error {
+	if err := r.checkCluster(at.ClusterID); err != nil {
+		return err
+	}
+	if at.Offset >= 0 && at.Offset <= end {
+		return nil
+	}
+	// The broker exits on this refusal, and it may have heard from a newer leader.
+	if err := r.pipeline.Confirm(); err != nil {
+		return err
+	}
+	return wire.Errorf(kerr.OffsetOutOfRange, "broker %d is at offset %d and the metadata log ends at %d: "+
+		"the controllers have lost their data or were formatted again", at.BrokerID, at.Offset, end)
+}
+
+func (r *reign) fetchSnapshot(_ *api.Call, at wire.SnapshotPosition) (wire.SnapshotChunk, error) {
+	if err := r.checkCluster(at.ClusterID); err != nil {
+		return wire.SnapshotChunk{}, err
+	}
+	return r.machine.ReadSnapshot(at.ID, at.Position)
+}
+
+func (r *reign) checkCluster(id string) error {
+	if id == r.clusterID {
+		return nil
+	}
+	return wire.Errorf(kerr.InconsistentClusterID, "the broker's storage belongs to cluster %.64q and the controllers' to %q: "+
+		"correct controller.quorum.voters, or format an empty directory with the controllers' ID", id, r.clusterID)
+}

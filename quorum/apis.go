@@ -1,0 +1,64 @@
+package quorum
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// maxReportBytes leaves room for the logs of some hundred thousand partitions.
+const maxReportBytes = 16 << 20
+
+// routes is everything that a controller serves.
+func (c *Controller) routes() []api.Route {
+	return []api.Route{
+		whileActive(c, 0, 4, (*reign).registerBroker),
+		whileActive(c, 0, 1, (*reign).heartbeat),
+		whileActive(c, 3, 3, (*reign).alterPartition),
+		whileActive(c, 0, 0, (*reign).allocateProducerIDs),
+		ownWhileActive(c, wire.ReportLogs, (*reign).reportLogs).MaxFrame(maxReportBytes),
+
+		api.Envelope(func() error { _, err := c.active(); return err }),
+		whileActive(c, 2, 7, (*reign).createTopics),
+		whileActive(c, 1, 6, (*reign).deleteTopics),
+		whileActive(c, 0, 3, (*reign).createPartitions),
+		whileActive(c, 0, 2, (*reign).electLeaders),
+
+		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata),
+		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot),
+
+		api.Blocking(0, 2, c.describeQuorum),
+		api.Quick(0, 2, c.describeCluster),
+		api.OwnRoute(wire.VoterStatus, c.voterStatus),
+	}
+}
+
+// whileActive is a route that only the active controller serves.
+func whileActive[R kmsg.Request](c *Controller, minVersion, maxVersion int16, handle func(*reign, *api.Call, R) (kmsg.Response, error)) api.Route {
+	return api.Blocking(minVersion, maxVersion, inReign(c, handle))
+}
+
+func ownWhileActive[Q, A any](c *Controller, own wire.Own[Q, A], handle func(*reign, *api.Call, Q) (A, error)) api.Route {
+	return api.OwnRoute(own, inReign(c, handle))
+}
+
+func inReign[Q, A any](c *Controller, handle func(*reign, *api.Call, Q) (A, error)) func(*api.Call, Q) (A, error) {
+	return func(call *api.Call, req Q) (reply A, err error) {
+		r, err := c.active()
+		if err != nil {
+			return reply, err
+		}
+		return handle(r, call, req)
+	}
+}
+
+func (c *Controller) features() api.Features {
+	img := c.machine.Image()
+	features := api.Features{Supported: map[string][2]int16{}, Finalized: img.Features(), Epoch: img.FeaturesEpoch()}
+	for name, levels := range metadata.SupportedFeatures() {
+		features.Supported[name] = [2]int16{levels.Min, levels.Max}
+	}
+	return features
+}

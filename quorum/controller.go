@@ -1,0 +1,162 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
+	"github.com/kontiki-log/kontiki/quorum/internal/event"
+	"github.com/kontiki-log/kontiki/quorum/internal/machine"
+)
+
+// drainLimit is how long a stopping leader waits for a majority to take its last entries.
+const drainLimit = 500 * time.Millisecond
+
+// Options configure a Controller.
+type Options struct {
+	Config *config.Config
+	// Logger may be nil for no log.
+	Logger hclog.Logger
+}
+
+// Controller is a running voter.
+type Controller struct {
+	cfg     *config.Config
+	log     hclog.Logger
+	dirs    *datadir.Set
+	server  *api.Server
+	machine *machine.Machine
+	node    *consensus.Node
+
+	// reign is nil unless this is the active controller.
+	reign        atomic.Pointer[reign]
+	reignChanged event.Signal
+
+	// ctx ends when the controller must stop: with a fatal error as its cause, or
+	// with a shutdownRequest.
+	ctx   context.Context
+	stop  context.CancelCauseFunc
+	ready chan struct{}
+	done  chan struct{}
+	err   error // Set before done closes.
+}
+
+// shutdownRequest carries the deadline for the handover.
+type shutdownRequest struct{ ctx context.Context }
+
+func (shutdownRequest) Error() string { return "shutting down" }
+
+// Start opens the controller's storage and port. It does not wait for the other
+// voters, which may start in any order.
+func Start(o Options) (*Controller, error) {
+	c := &Controller{cfg: o.Config, log: o.Logger, ready: make(chan struct{}), done: make(chan struct{})}
+	if c.log == nil {
+		c.log = hclog.NewNullLogger()
+	}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.machine = machine.New(c.stop)
+	var err error
+	if c.dirs, err = datadir.Open(c.cfg, config.RoleController); err != nil {
+		return nil, err
+	}
+	if err := c.join(); err != nil {
+		return nil, errors.Join(err, c.dirs.Close())
+	}
+	c.server.Serve(c.routes()...)
+	go c.run()
+	return c, nil
+}
+
+// join binds the port before it opens the log, so that a port in use changes no byte.
+func (c *Controller) join() (err error) {
+	c.server, err = api.Listen(c.cfg, c.log, api.Options{
+		ClusterID: c.dirs.ClusterID,
+		Features:  c.features,
+		Divert:    func(conn net.Conn) { c.node.Receive(conn) },
+	})
+	if err != nil {
+		return err
+	}
+	voters := map[int32]string{}
+	for _, voter := range c.cfg.Voters {
+		voters[voter.ID] = voter.Address
+	}
+	c.node, err = consensus.Start(consensus.Options{
+		ClusterID: c.dirs.ClusterID,
+		NodeID:    c.cfg.NodeID,
+		Path:      c.dirs.Dirs[0].Path,
+		Directory: c.dirs.Dirs[0].ID,
+		Voters:    voters,
+		// Raft notices silence after one to three times this.
+		Silence:  config.ControllerQuorumFetchTimeout.Get(c.cfg) / 2,
+		Election: config.ControllerQuorumElectionTimeout.Get(c.cfg),
+		Machine:  c.machine,
+		Logger:   c.log,
+		Fail:     c.stop,
+	})
+	if err != nil {
+		c.server.Close()
+	}
+	return err
+}
+
+func (c *Controller) run() {
+	defer close(c.done)
+	var tasks sync.WaitGroup
+	tasks.Go(c.lead)
+	tasks.Go(c.keepHouse)
+	if c.node.Changed.Await(c.ctx, func() bool { return c.node.Leader() != consensus.NoLeader }) {
+		close(c.ready)
+	}
+	<-c.ctx.Done()
+	// Decisions in flight finish first, so that a handover fails none of them.
+	impatience := time.AfterFunc(drainLimit, c.node.Resign)
+	tasks.Wait()
+	impatience.Stop()
+	cause := context.Cause(c.ctx)
+	if request, ok := errors.AsType[shutdownRequest](cause); ok {
+		c.node.Leave(request.ctx)
+		cause = nil
+	}
+	c.node.Resign()
+	c.server.Close()
+	if err := errors.Join(c.node.Close(), c.dirs.Close()); cause == nil && err != nil {
+		cause = fmt.Errorf("cannot close the metadata log: %w", err)
+	}
+	c.err = cause
+}
+
+// Ready is closed once the controller has known a leader.
+func (c *Controller) Ready() <-chan struct{} { return c.ready }
+
+// Done is closed once the controller has stopped, by Shutdown or by itself.
+func (c *Controller) Done() <-chan struct{} { return c.done }
+
+// Err is nil until Done is closed, and then the error, if any, that stopped the
+// controller.
+func (c *Controller) Err() error {
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		return nil
+	}
+}
+
+// Shutdown hands leadership to another voter, for as long as ctx allows, and then
+// stops the controller regardless. It returns what Err does.
+func (c *Controller) Shutdown(ctx context.Context) error {
+	c.stop(shutdownRequest{ctx})
+	<-c.done
+	return c.err
+}

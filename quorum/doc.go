@@ -1,0 +1,16 @@
+// Package quorum is the controller: one voter of the raft group that holds a
+// cluster's metadata, and, while it leads, the one that decides every change.
+//
+// A request becomes a pure decision on the newest image, the decision's records
+// become a raft entry, and the reply leaves once that has committed. Brokers are
+// no raft members: they long-poll what has been applied.
+//
+// Nothing in memory outlives a term of leadership. Sessions, observers, log
+// reports and decisions in flight belong to a reign, which is built from the
+// committed image when this node takes over and is dropped whole when it ends.
+//
+// A Controller owns three goroutines: one starts and ends reigns, one keeps house
+// (snapshots, and the voters on record), and one stops the rest. A reign waits for
+// its own goroutines. Lock order: the pipeline's, under which decisions run, then
+// any other; all others are leaves.
+package quorum

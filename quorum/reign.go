@@ -1,0 +1,173 @@
+package quorum
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/quorum/internal/audience"
+	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
+	"github.com/kontiki-log/kontiki/quorum/internal/decide"
+	"github.com/kontiki-log/kontiki/quorum/internal/elector"
+	"github.com/kontiki-log/kontiki/quorum/internal/machine"
+	"github.com/kontiki-log/kontiki/quorum/internal/pipeline"
+	"github.com/kontiki-log/kontiki/quorum/internal/sessions"
+)
+
+const (
+	// takeoverWait is how long a request waits for a new leader to catch up.
+	takeoverWait = 250 * time.Millisecond
+	// takeoverRetry paces attempts while raft leads but takes no entries.
+	takeoverRetry = 10 * time.Millisecond
+)
+
+// reign is all that the active controller holds in memory.
+type reign struct {
+	cfg       *config.Config
+	log       hclog.Logger
+	clusterID string
+	node      *consensus.Node
+	machine   *machine.Machine
+
+	pipeline  *pipeline.Pipeline
+	sessions  *sessions.Table
+	elector   *elector.Elector
+	audience  audience.Audience
+	handovers handovers
+	tasks     sync.WaitGroup
+}
+
+// lead is the active controller whenever raft leads.
+func (c *Controller) lead() {
+	for c.ctx.Err() == nil {
+		var retry <-chan time.Time
+		if c.node.Raft.State() == raft.Leader {
+			c.rule()
+			retry = time.After(takeoverRetry)
+		}
+		select {
+		case <-c.node.Raft.LeaderCh():
+		case <-retry:
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+// rule runs one reign from start to end.
+func (c *Controller) rule() {
+	p, err := pipeline.Open(c.node.Raft, c.machine, consensus.MaxInFlight)
+	if err != nil {
+		c.log.Debug("cannot take over", "error", err)
+		return
+	}
+	r := &reign{cfg: c.cfg, log: c.log, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
+	defer r.tasks.Wait()
+	defer p.Close()
+	if err := r.begin(c.ctx); err != nil {
+		if p.Err() == nil {
+			c.stop(fmt.Errorf("cannot set the cluster up: %w", err))
+		}
+		return
+	}
+	c.reign.Store(r)
+	c.reignChanged.Notify()
+	c.log.Info("this is the active controller", "epoch", p.Term())
+	for c.ctx.Err() == nil && p.Err() == nil {
+		select {
+		case <-c.node.Raft.LeaderCh():
+		case <-p.Context().Done():
+		case <-c.ctx.Done():
+		}
+	}
+	c.reign.Store(nil)
+	if c.ctx.Err() == nil {
+		c.log.Warn(p.Err().Error(), "epoch", p.Term())
+	}
+}
+
+func (r *reign) begin(ctx context.Context) error {
+	_, err := r.pipeline.Propose(ctx, "set-up of the cluster", func(img *metadata.Image) []metadata.Record {
+		return append(decide.Bootstrap(img, r.cfg, r.clusterID), r.unrecordedVoters(img)...)
+	})
+	if err != nil {
+		return err
+	}
+	timeout := config.BrokerSessionTimeout.Get(r.cfg)
+	r.sessions = sessions.New(r.pipeline.Context(), r.machine.Image(), sessions.Options{Timeout: timeout, Refused: refuses, Lost: r.fence})
+	r.elector = elector.New(r.pipeline, r.machine, timeout, r.log)
+	r.tasks.Go(r.sessions.Run)
+	r.tasks.Go(r.elector.Recover)
+	r.tasks.Go(r.recordVoters)
+	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {
+		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg)) })
+	}
+	return nil
+}
+
+// recordVoters puts each voter's directory on record when it first shows up.
+func (r *reign) recordVoters() {
+	ctx := r.pipeline.Context()
+	for r.node.Changed.Await(ctx, func() bool { return len(r.unrecordedVoters(r.machine.Image())) > 0 }) {
+		if _, err := r.pipeline.Propose(ctx, "first contact with a voter", r.unrecordedVoters); err != nil {
+			r.logFailure("cannot record a voter's directory", err)
+			return
+		}
+	}
+}
+
+func (r *reign) unrecordedVoters(img *metadata.Image) (records []metadata.Record) {
+	for id, directory := range r.node.Met() {
+		if _, known := img.VoterDirectory(metadata.BrokerID(id)); !known {
+			records = append(records, metadata.SetVoter{ID: metadata.BrokerID(id), Directory: directory})
+		}
+	}
+	return records
+}
+
+// logFailure reports an error of the reign's own work, unless the reign is over.
+func (r *reign) logFailure(what string, err error) {
+	if r.pipeline.Err() == nil {
+		r.log.Error(what, "error", err)
+	}
+}
+
+// active returns the present reign, or NOT_CONTROLLER. A leader that is catching
+// up holds the request a moment, which beats the sender's back-off.
+func (c *Controller) active() (*reign, error) {
+	r := c.reign.Load()
+	if r == nil && c.node.Raft.State() == raft.Leader {
+		ctx, cancel := context.WithTimeout(c.ctx, takeoverWait)
+		defer cancel()
+		c.reignChanged.Await(ctx, func() bool { r = c.reign.Load(); return r != nil })
+	}
+	if r == nil {
+		return nil, wire.Errorf(kerr.NotController, "node %d is not the active controller", c.cfg.NodeID)
+	}
+	return r, r.pipeline.Err()
+}
+
+// answer commits a decision and returns its reply.
+func answer[R any](ctx context.Context, r *reign, cause string, decision func(*metadata.Image) decide.Decision[R]) (R, pipeline.Outcome, error) {
+	var reply R
+	outcome, err := r.pipeline.Answer(ctx, cause, func(img *metadata.Image) []metadata.Record {
+		d := decision(img)
+		reply = d.Reply
+		return d.Records
+	})
+	return reply, outcome, err
+}
+
+// awaitPublished waits, up to limit, until all unfenced brokers have reached offset.
+func (r *reign) awaitPublished(offset int64, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(r.pipeline.Context(), limit)
+	defer cancel()
+	return r.audience.AwaitPublished(ctx, offset, r.machine.Image)
+}
