@@ -80,7 +80,7 @@ func TestNext(t *testing.T) {
 	if b, rest, err := Next(slices.Concat(first, Batch("more"))); err != nil || !bytes.Equal(b, first) || string(rest) != "more" {
 		t.Errorf("batch %x, rest %q, error %v", b, rest, err)
 	}
-	for n := range len(first) {
+	for n := range first {
 		if _, rest, err := Next(first[:n]); !errors.Is(err, ErrShort) || len(rest) != n {
 			t.Errorf("the first %d bytes: %v", n, err)
 		}

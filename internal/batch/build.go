@@ -51,7 +51,8 @@ func (w *builder) add(r Record) {
 	w.count++
 	w.lastOffset, w.maxTimestamp = r.Offset, max(w.maxTimestamp, r.Timestamp)
 
-	body := append(w.scratch[:0], 0) // No attributes.
+	body := w.scratch[:0]
+	body = append(body, 0) // No attributes.
 	body = binary.AppendVarint(body, r.Timestamp-w.baseTimestamp)
 	body = binary.AppendVarint(body, r.Offset-w.baseOffset)
 	body = kbin.AppendVarintBytes(body, r.Key)

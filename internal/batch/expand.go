@@ -124,7 +124,7 @@ func (e *expander) next() ([]byte, error) {
 			return nil, e.pastLimit(e.expanded)
 		case err != nil && !errors.Is(err, io.EOF):
 			return nil, undecodable(e.codec, err)
-		case err != nil || len(chunk) > 0:
+		case len(chunk) > 0 || errors.Is(err, io.EOF):
 			return chunk, nil
 		}
 	}

@@ -157,7 +157,8 @@ func TestEveryClientsFramingIsKept(t *testing.T) {
 func TestExpandingWaitsForItsTurn(t *testing.T) {
 	defer func(ordinary, large chan struct{}) { ordinaryTurns, largeTurn = ordinary, large }(ordinaryTurns, largeTurn)
 	record := zeroRecords(1, 10)
-	ordinary, large := pack(Zstd, 1, record), wrap(Zstd, 1, zstdFrame(24, record))
+	// Not zstd for both: its decoder has a channel, so a pooled one must not be made in a bubble.
+	ordinary, large := pack(Gzip, 1, record), wrap(Zstd, 1, zstdFrame(24, record))
 	validate := func(b Batch) error { _, err := Validate(slices.Clone(b), lenient()); return err }
 	search := func(b Batch) error { _, _, err := b.FirstAtOrAfter(0, 0, 128<<20); return err }
 	for name, c := range map[string]struct {
