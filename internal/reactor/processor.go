@@ -69,7 +69,7 @@ func newProcessor(s *Server) (*processor, error) {
 		p.polled = pollNow(epoll, p.events[:])
 		return p.polled > 0
 	}
-	p.watchdog.init(p.resume)
+	p.initWatchdog(p.resume)
 	return p, nil
 }
 

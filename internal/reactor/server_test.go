@@ -105,6 +105,7 @@ func TestIdleConnectionHoldsNoBufferAndSetsNoTimer(t *testing.T) {
 	if in := &req.Conn().in; in.buffer != nil || in.frame.buffer != nil || in.next != nil {
 		t.Errorf("an idle connection holds %+v", in)
 	}
+	c.ping() // This orders the look above before the processor's next use.
 }
 
 func TestCloseSendsGivenRepliesAndCancelsTheRest(t *testing.T) {
@@ -175,7 +176,7 @@ func TestAcceptRestsWhileDescriptorsAreOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	address := r.Addr("TEST")
-	for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // A bare errno.
+	for err = unix.EINTR; err == unix.EINTR; {
 		err = unix.Connect(socket, &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())})
 	}
 	if _, err := unix.Write(socket, framed("park")); err != nil {

@@ -25,7 +25,7 @@ type watchdog struct {
 	watched uint64 // the ticket when the timer was set; 0 if it is not
 }
 
-func (w *watchdog) init(resume func(*Conn)) {
+func (w *watchdog) initWatchdog(resume func(*Conn)) {
 	w.resume = resume
 	w.timer = time.AfterFunc(time.Hour, w.check)
 	w.timer.Stop()
