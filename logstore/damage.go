@@ -1,0 +1,125 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+const (
+	// damageMarker is an empty file in the folder of a log that is Damaged.
+	damageMarker = "kontiki-damaged"
+	cutSuffix    = ".cut"
+)
+
+// Damaged reports whether recovery has cut bytes that may have been rot and not
+// a torn tail, so that another replica may hold more. It survives restarts.
+func (l *Log) Damaged() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.damaged
+}
+
+// ClearDamage is for when the replica is back in sync, or has been elected. The
+// bytes that were set aside stay. A failure takes the directory offline.
+func (l *Log) ClearDamage() {
+	if !l.Damaged() {
+		return
+	}
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.usable() == nil && l.dir.check(ignoreMissing(l.dir.disk.Remove(l.path(damageMarker)))) == nil {
+		l.damaged, l.fresh = false, true
+		l.queueFlush()
+	}
+}
+
+func (r *recovery) markDamaged() error {
+	r.damaged = true
+	if err := vfs.WriteFile(r.dir.disk, r.path(damageMarker), nil); err != nil {
+		return err
+	}
+	return vfs.Sync(r.dir.disk, r.folder())
+}
+
+// cut ends the log at a bad spot in its i'th segment. A torn tail is dropped;
+// anything that may be worse is kept for the operator.
+func (r *recovery) cut(i int, bad *CorruptionError) error {
+	s, later := r.segments[i], r.segments[i+1:]
+	if err := s.file.Pin(); err != nil {
+		return err
+	}
+	defer s.file.Unpin()
+	rot, err := r.mayBeRot(s, bad.Position, later)
+	if err != nil {
+		return err
+	}
+	if rot {
+		r.dir.logger.Error("setting aside the rest of a damaged log", "error", bad, "end", s.index.Next, "kept", r.path("*"+cutSuffix))
+		if err := r.setAside(s, bad.Position, later); err != nil {
+			return err
+		}
+	} else {
+		r.dir.logger.Info("dropping the torn tail of a log", "file", bad.File, "position", bad.Position, "end", s.index.Next)
+	}
+	for _, dropped := range slices.Backward(later) {
+		dropped.retire()
+		if err := r.removeFiles(dropped.base, segmentSuffixes...); err != nil {
+			return err
+		}
+	}
+	r.segments, s.size, r.altered = r.segments[:i+1], bad.Position, true
+	return errors.Join(s.file.Truncate(s.size), s.file.Sync())
+}
+
+// mayBeRot reports whether the damage is below the recovery point or has valid batches after it.
+func (r *recovery) mayBeRot(s *logSegment, position int64, later []*logSegment) (bool, error) {
+	if s.index.Next < r.saved.RecoveryPoint {
+		return true, nil
+	}
+	found, err := r.view(s).HasBatchFrom(position)
+	for _, s := range later {
+		if found || err != nil {
+			break
+		}
+		if err = s.file.Pin(); err == nil {
+			found, err = r.view(s).HasBatchFrom(0)
+			s.file.Unpin()
+		}
+	}
+	return found, err
+}
+
+func (r *recovery) setAside(s *logSegment, position int64, later []*logSegment) error {
+	if err := r.markDamaged(); err != nil {
+		return err
+	}
+	stamp := time.Now().UnixNano()
+	name := func(s *logSegment, position int64) string {
+		return r.pathAt(s.base, fmt.Sprintf("%s.%d.%d%s", segment.LogSuffix, position, stamp, cutSuffix))
+	}
+	if position < s.size {
+		kept, err := r.dir.disk.OpenFile(name(s, position), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.NewOffsetWriter(kept, 0), io.NewSectionReader(s.file, position, s.size-position))
+		if err := errors.Join(err, kept.Sync(), kept.Close()); err != nil {
+			return err
+		}
+	}
+	for _, s := range slices.Backward(later) {
+		if err := r.dir.disk.Rename(s.file.Path(), name(s, 0)); err != nil {
+			return err
+		}
+	}
+	return vfs.Sync(r.dir.disk, r.folder())
+}

@@ -1,0 +1,286 @@
+package logstore
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// retryInterval is the least wait before work that ran out of descriptors is tried again.
+const retryInterval = 100 * time.Millisecond
+
+// directory is one of log.dirs, which fails as a whole.
+type directory struct {
+	store  *Store
+	path   string
+	disk   *fdcache.Disk
+	logger hclog.Logger
+	handle vfs.File // Open throughout, so that syncfs reports every failure since start-up.
+
+	offline atomic.Pointer[error]
+	changed atomic.Bool // Since the last checkpoint began.
+	wake    chan struct{}
+
+	flushMu sync.Mutex
+
+	checkpointMu sync.Mutex
+	offsetFiles  [len(checkpoint.OffsetFiles)][sha256.Size]byte // Sums of what they hold.
+
+	mu         sync.Mutex
+	logs       map[metadata.PartitionID]*Log
+	departed   map[metadata.PartitionID]struct{} // Removed, but perhaps still in the checkpoint.
+	queued     []*Log                            // For the next periodic flush.
+	urgent     []*Log                            // For a flush now.
+	writebacks []stretch
+	trash      []string
+}
+
+// stretch is bytes of a file that the kernel should start to write.
+type stretch struct {
+	file             *fdcache.File
+	position, length int64
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// failure is why the directory is offline, or nil.
+func (d *directory) failure() error {
+	if err := d.offline.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// check takes the directory offline if a write or sync has failed. There is no
+// retry: the kernel may have dropped the pages, and would then report success.
+func (d *directory) check(err error) error {
+	if err == nil || fdcache.Exhausted(err) {
+		return err
+	}
+	return d.fail(err)
+}
+
+func (d *directory) fail(cause error) error {
+	err := fmt.Errorf("%w: %s: %w", ErrOffline, d.path, cause)
+	if d.offline.CompareAndSwap(nil, &err) && d.store.serving.Load() {
+		d.logger.Error("taking a log directory offline", "directory", d.path, "error", cause)
+		if notify := d.store.options.OnDirFailure; notify != nil {
+			go notify(d.path, err)
+		}
+	}
+	return d.failure()
+}
+
+func (d *directory) noteChange() {
+	if !d.changed.Load() {
+		d.changed.Store(true)
+	}
+}
+
+func (d *directory) list() []*Log {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.logs))
+}
+
+func (d *directory) count() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.logs)
+}
+
+// ask runs f under mu, and wakes the directory's goroutine.
+func (d *directory) ask(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (d *directory) flushSoon(l *Log) {
+	d.ask(func() {
+		if !slices.Contains(d.urgent, l) {
+			d.urgent = append(d.urgent, l)
+		}
+	})
+}
+
+func (d *directory) writeBackSoon(s stretch) {
+	d.ask(func() { d.writebacks = append(d.writebacks, s) })
+}
+
+// run does the directory's background work until it is stopped or goes offline.
+func (d *directory) run(stop <-chan struct{}) {
+	o := &d.store.options
+	checkpoints, flushes, retention := time.NewTicker(o.HighWatermarkInterval), time.NewTicker(o.CheckpointInterval), time.NewTicker(o.RetentionCheckInterval)
+	defer checkpoints.Stop()
+	defer flushes.Stop()
+	defer retention.Stop()
+	for d.failure() == nil {
+		var err error
+		select {
+		case <-stop:
+			return
+		case <-d.wake:
+			err = d.serveRequests()
+		case <-checkpoints.C:
+			err = d.checkpoint()
+		case <-flushes.C:
+			err = cmp.Or(d.flushQueued(), d.checkpoint())
+			if d == d.store.dirs[0] || d.store.dirs[0].failure() != nil {
+				d.store.files.CloseIdle()
+			}
+		case <-retention.C:
+			err = d.enforceRetention(time.Now())
+		}
+		if err != nil && d.failure() == nil {
+			d.logger.Warn("postponing upkeep of a log directory", "directory", d.path, "error", err)
+		}
+	}
+}
+
+func (d *directory) serveRequests() error {
+	d.mu.Lock()
+	writebacks, urgent := d.writebacks, d.urgent
+	d.writebacks, d.urgent = nil, nil
+	d.mu.Unlock()
+	for _, s := range writebacks {
+		if s.file.Pin() != nil {
+			continue // It was only a hint.
+		}
+		err := s.file.StartWriteback(s.position, s.length)
+		s.file.Unpin()
+		if err != nil {
+			return d.check(err)
+		}
+	}
+	return cmp.Or(d.flush(urgent, false), d.emptySomeTrash())
+}
+
+// emptySomeTrash removes one deleted log, so that other work gets its turn.
+func (d *directory) emptySomeTrash() error {
+	d.mu.Lock()
+	trash := d.trash
+	d.mu.Unlock()
+	if len(trash) == 0 {
+		return nil
+	}
+	// Were the rename lost in a crash, the log would come back with parts missing.
+	if err := d.checkpointIf(func() bool { return len(d.departed) > 0 }); err != nil {
+		return err
+	}
+	if err := d.disk.RemoveAll(trash[0]); err != nil {
+		return d.check(err)
+	}
+	d.ask(func() { d.trash = d.trash[1:] })
+	return nil
+}
+
+// checkpointIf checkpoints if a condition holds under mu.
+func (d *directory) checkpointIf(needed func() bool) error {
+	d.mu.Lock()
+	need := needed()
+	d.mu.Unlock()
+	if !need {
+		return nil
+	}
+	return d.checkpoint()
+}
+
+// checkpoint makes durable every change noted so far. Concurrent callers share a write.
+func (d *directory) checkpoint() error {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	if !d.changed.Swap(false) {
+		return d.failure()
+	}
+	err := d.writeCheckpoint(checkpoint.State{CleanEpoch: metadata.NoBrokerEpoch})
+	if err != nil {
+		d.noteChange()
+	}
+	return err
+}
+
+// writeCheckpoint completes a state with the logs, and writes it. It needs checkpointMu.
+func (d *directory) writeCheckpoint(state checkpoint.State) error {
+	d.mu.Lock()
+	logs, departed := slices.Collect(maps.Values(d.logs)), slices.Collect(maps.Keys(d.departed))
+	d.mu.Unlock()
+	slices.SortFunc(logs, compareLogs)
+	state.Logs = make([]checkpoint.Log, len(logs))
+	for i, l := range logs {
+		state.Logs[i] = l.describe()
+	}
+	if err := d.failure(); err != nil {
+		return err
+	}
+	if len(departed) > 0 {
+		if err := d.handle.Sync(); err != nil {
+			return d.check(err)
+		}
+	}
+	if err := vfs.WriteAtomic(d.disk, filepath.Join(d.path, checkpoint.StateFile), state.Encode()); err != nil {
+		return d.check(err)
+	}
+	d.mu.Lock()
+	for _, id := range departed {
+		delete(d.departed, id)
+	}
+	d.mu.Unlock()
+	for i, file := range checkpoint.OffsetFiles {
+		data := file.Encode(state)
+		if sum := sha256.Sum256(data); sum != d.offsetFiles[i] {
+			if err := vfs.WriteAtomic(d.disk, filepath.Join(d.path, file.Name), data); err != nil {
+				return d.check(err)
+			}
+			d.offsetFiles[i] = sum
+		}
+	}
+	return nil
+}
+
+func compareLogs(a, b *Log) int {
+	return cmp.Or(cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Partition.Index, b.id.Partition.Index),
+		bytes.Compare(a.id.Partition.Topic[:], b.id.Partition.Topic[:]))
+}
+
+// describe is the log's entry in a checkpoint.
+func (l *Log) describe() checkpoint.Log {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.checkpointedHW = max(l.checkpointedHW, l.highWatermark.Load())
+	entry := checkpoint.Log{
+		Name: l.id.Name, Topic: l.id.Partition.Topic, Partition: l.id.Partition.Index,
+		Start: l.start.Load(), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
+		Epochs: storedEpochs(l.epochs.written[:l.epochs.before(l.recovery.offset)]),
+	}
+	for _, s := range l.segments[:l.segmentAt(l.recovery.segment)] {
+		entry.Segments = append(entry.Segments, checkpoint.Segment{Base: s.base, Size: s.size})
+	}
+	entry.Segments = append(entry.Segments, checkpoint.Segment{Base: l.recovery.segment, Size: l.recovery.position})
+	return entry
+}

@@ -1,0 +1,29 @@
+package logstore
+
+import (
+	"errors"
+
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrOffsetOutOfRange refuses a read before a log's start or after its end.
+	ErrOffsetOutOfRange = errors.New("offset out of range")
+	// ErrOutOfOrderSequence refuses a batch that does not follow its producer's last.
+	ErrOutOfOrderSequence = producers.ErrOutOfOrderSequence
+	// ErrStaleProducerEpoch refuses a batch from a producer that has been superseded.
+	ErrStaleProducerEpoch = producers.ErrStaleEpoch
+	// ErrBatchLargerThanSegment refuses a batch that exceeds segment.bytes.
+	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
+	// ErrOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
+	ErrOutOfOrderBatch = errors.New("batch does not continue the log")
+	// ErrOffline says that a write or sync has failed in the log's directory.
+	ErrOffline = errors.New("log directory is offline")
+	// ErrClosed says that the log was deleted or set aside, or its store closed.
+	ErrClosed = errors.New("log is closed")
+)
+
+// CorruptionError gives the File, Position and Reason of damage that a read met.
+type CorruptionError = segment.CorruptionError

@@ -1,0 +1,98 @@
+// Package checkpoint encodes the small files that describe logs. It does no I/O.
+//
+// Kafka's checkpoints are text with no checksum, keyed by topic name: one wrong
+// digit would hide records, and a re-created topic would inherit its namesake's
+// offsets. So recovery believes only State, and Kafka's files are derived from it.
+package checkpoint
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// StateFile holds a directory's State.
+const StateFile = "kontiki-checkpoint"
+
+const (
+	stateVersion = 1
+	crcAt        = 2
+	headerBytes  = 6
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// State is what is known to be true of the logs in one directory.
+type State struct {
+	_ struct{} `cbor:",toarray"`
+	// CleanEpoch repeats the clean-shutdown marker, and StoreLogs then counts the
+	// logs of all directories, so that the loss of a whole one is noticed.
+	CleanEpoch metadata.BrokerEpoch
+	StoreLogs  int
+	Logs       []Log
+}
+
+// Log describes one log.
+type Log struct {
+	_             struct{} `cbor:",toarray"`
+	Name          string
+	Topic         metadata.UUID
+	Partition     int32
+	Start         int64
+	HighWatermark int64
+	// RecoveryPoint is the end of what is synced. Segments and Epochs stop there.
+	RecoveryPoint int64
+	Segments      []Segment
+	Epochs        []Epoch
+}
+
+// Segment is a segment and its synced bytes.
+type Segment struct {
+	_          struct{} `cbor:",toarray"`
+	Base, Size int64
+}
+
+// Epoch is a leader epoch and its first offset.
+type Epoch struct {
+	_      struct{} `cbor:",toarray"`
+	Epoch  metadata.LeaderEpoch
+	Offset int64
+}
+
+// Encode returns the contents of StateFile.
+func (s State) Encode() []byte {
+	body, err := cbor.Marshal(s)
+	if err != nil {
+		panic(err) // Every value of these types has an encoding.
+	}
+	out := binary.BigEndian.AppendUint16(make([]byte, 0, headerBytes+len(body)), stateVersion)
+	out = binary.BigEndian.AppendUint32(out, crc32.Checksum(body, castagnoli))
+	return append(out, body...)
+}
+
+// Decode reads what Encode wrote.
+func Decode(data []byte) (State, error) {
+	switch {
+	case len(data) < headerBytes:
+		return State{}, fmt.Errorf("%d bytes are too few for a checkpoint", len(data))
+	case binary.BigEndian.Uint16(data) != stateVersion:
+		return State{}, fmt.Errorf("the version is %d, not %d", binary.BigEndian.Uint16(data), stateVersion)
+	case binary.BigEndian.Uint32(data[crcAt:]) != crc32.Checksum(data[headerBytes:], castagnoli):
+		return State{}, errors.New("the CRC does not match")
+	}
+	decoder, err := cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
+	if err != nil {
+		return State{}, err
+	}
+	var s State
+	if err := decoder.Unmarshal(data[headerBytes:], &s); err != nil {
+		return State{}, err
+	}
+	return s, nil
+}

@@ -1,0 +1,141 @@
+// Package segment reads a log segment and keeps its sparse offset and time
+// indexes, in Kafka's formats. It has no locks and starts no goroutines.
+//
+// An index is only a hint. Every entry is checked against the batch that it
+// points to before it is used, and a mismatch is ErrBadIndex. An index that has
+// merely lost entries makes lookups scan further, never skip.
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+// The endings of a segment's files.
+const (
+	LogSuffix       = ".log"
+	IndexSuffix     = ".index"
+	TimeIndexSuffix = ".timeindex"
+)
+
+// NoTimestamp is the timestamp of a record that has none.
+const NoTimestamp = -1
+
+const nameDigits = 20
+
+// ErrBadIndex says that an index disagrees with its segment.
+var ErrBadIndex = errors.New("the index does not match its segment")
+
+// Name is the name, without its ending, of the files that begin at an offset.
+func Name(offset int64) string { return fmt.Sprintf("%0*d", nameDigits, offset) }
+
+// ParseName splits a file name into the offset and the ending.
+func ParseName(name string) (offset int64, suffix string, ok bool) {
+	if len(name) <= nameDigits {
+		return 0, "", false
+	}
+	n, err := strconv.ParseUint(name[:nameDigits], 10, 63)
+	return int64(n), name[nameDigits:], err == nil
+}
+
+// Fits reports whether an index entry of the segment at base can hold an offset.
+func Fits(base, offset int64) bool { return offset >= base && offset-base <= math.MaxInt32 }
+
+// View is a segment as it was at one moment. Appends do not disturb it.
+type View struct {
+	FS    vfs.FS
+	Stem  string // The path of the segment's files, without their endings.
+	File  io.ReaderAt
+	Base  int64
+	Size  int64
+	Index *Index
+}
+
+// ScanAt returns a scanner whose current batch is the first that ends after
+// offset. If there is none, found is false and its Position is the segment's size.
+// Unless there is an error, the caller must Close the scanner.
+func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
+	entry, _, err := v.Index.offsets.last(v, offsetLayout, func(e entry) bool { return v.Base+e.offset <= offset })
+	if err != nil {
+		return nil, false, err
+	}
+	s = v.Scan(entry.value)
+	found = s.Next()
+	if entry != noOffsetEntry && (!found || s.Header.LastOffset() != v.Base+entry.offset) {
+		if err = s.Err(); err == nil || IsCorruption(err) {
+			err = ErrBadIndex
+		}
+		s.Close()
+		return nil, false, err
+	}
+	for found && s.Header.LastOffset() < offset {
+		found = s.Next()
+	}
+	if s.Err() != nil {
+		s.Close()
+		return nil, false, s.Err()
+	}
+	return s, found, nil
+}
+
+// Locate returns the position and size of the first batch that ends after
+// offset. If there is none they are the segment's size and 0.
+func (v *View) Locate(offset int64) (position, size int64, err error) {
+	s, found, err := v.ScanAt(offset)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer s.Close()
+	if !found {
+		return v.Size, 0, nil
+	}
+	return s.Position, int64(s.Header.Size()), nil
+}
+
+// checkTimeEntry returns the position of the batch that an entry describes.
+func (v *View) checkTimeEntry(e entry) (int64, error) {
+	if e == noTimeEntry {
+		return 0, nil
+	}
+	s, found, err := v.ScanAt(v.Base + e.offset)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	if !found || s.Header.LastOffset() != v.Base+e.offset || s.Header.MaxTimestamp() != e.value {
+		return 0, ErrBadIndex
+	}
+	return s.Position, nil
+}
+
+// scanAfterPeak scans from the last time entry that is wanted, or from the batch
+// holding offset from if that is later. All earlier batches are older than the entry.
+func (v *View) scanAfterPeak(from int64, wanted func(entry) bool) (*Scanner, error) {
+	peak, _, err := v.Index.times.last(v, timeLayout, wanted)
+	if err != nil {
+		return nil, err
+	}
+	position, err := v.checkTimeEntry(peak)
+	if err == nil && from > v.Base+peak.offset {
+		position, _, err = v.Locate(from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return v.Scan(position), nil
+}
+
+// ScanFromTime skips batches that are older than timestamp or end before offset from.
+func (v *View) ScanFromTime(timestamp, from int64) (*Scanner, error) {
+	return v.scanAfterPeak(from, func(e entry) bool { return e.value <= timestamp })
+}
+
+// ScanForNewest skips batches that cannot hold the largest timestamp between two offsets.
+func (v *View) ScanForNewest(from, upTo int64) (*Scanner, error) {
+	return v.scanAfterPeak(from, func(e entry) bool { return v.Base+e.offset < upTo })
+}

@@ -1,0 +1,183 @@
+package logstore
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// load opens the logs of all directories, and decides whether the last shutdown still counts as clean.
+func (s *Store) load() error {
+	states := make([]checkpoint.State, len(s.dirs))
+	var loading errgroup.Group
+	for i, d := range s.dirs {
+		loading.Go(func() (err error) {
+			if states[i], err = d.load(); err != nil {
+				return fmt.Errorf("loading the logs in %s: %w", d.path, err)
+			}
+			return nil
+		})
+	}
+	if err := loading.Wait(); err != nil {
+		return err
+	}
+	logs := s.Logs()
+	for i := 1; i < len(logs); i++ {
+		if a, b := logs[i-1], logs[i]; a.id == b.id {
+			return fmt.Errorf("%s and %s are the same partition: move one of them out of log.dirs", a.folder(), b.folder())
+		}
+	}
+	s.cleanEpoch = states[0].CleanEpoch
+	for _, state := range states {
+		if state.CleanEpoch != s.cleanEpoch || state.StoreLogs != len(logs) {
+			s.cleanEpoch = metadata.NoBrokerEpoch
+		}
+	}
+	return nil
+}
+
+// load returns the directory's last checkpoint, with a CleanEpoch only if
+// everything is as a clean shutdown left it.
+func (d *directory) load() (state checkpoint.State, err error) {
+	if d.handle, err = d.disk.OpenFile(d.path, os.O_RDONLY); err != nil {
+		return state, err
+	}
+	if state, err = d.readCheckpoint(); err != nil {
+		return state, err
+	}
+	clean, err := d.takeMarker(state.CleanEpoch)
+	if err != nil {
+		return state, err
+	}
+	intact, err := d.loadLogs(state.Logs, clean)
+	if err != nil {
+		return state, err
+	}
+	if !clean || !intact {
+		state.CleanEpoch = metadata.NoBrokerEpoch
+	}
+	// Recovery may have lowered offsets, and that must be durable before any append.
+	d.noteChange()
+	return state, d.checkpoint()
+}
+
+func (d *directory) readCheckpoint() (checkpoint.State, error) {
+	for i, file := range checkpoint.OffsetFiles {
+		// One that is unreadable or wrong is written anew.
+		if data, err := vfs.ReadFile(d.disk, filepath.Join(d.path, file.Name)); err == nil {
+			d.offsetFiles[i] = sha256.Sum256(data)
+		}
+	}
+	unknown := checkpoint.State{CleanEpoch: metadata.NoBrokerEpoch}
+	path := filepath.Join(d.path, checkpoint.StateFile)
+	data, err := vfs.ReadFile(d.disk, path)
+	if err != nil {
+		return unknown, ignoreMissing(err)
+	}
+	state, err := checkpoint.Decode(data)
+	if err != nil {
+		d.logger.Warn("rebuilding an unusable checkpoint from the logs", "file", path, "reason", err)
+		return unknown, nil
+	}
+	return state, nil
+}
+
+// takeMarker durably removes the clean-shutdown marker, and reports whether it held an epoch.
+func (d *directory) takeMarker(want metadata.BrokerEpoch) (bool, error) {
+	path := filepath.Join(d.path, checkpoint.CleanShutdownFile)
+	data, err := vfs.ReadFile(d.disk, path)
+	if err != nil {
+		return false, ignoreMissing(err)
+	}
+	if err := errors.Join(d.disk.Remove(path), d.handle.Sync()); err != nil {
+		return false, err
+	}
+	epoch, garbled := checkpoint.DecodeCleanShutdown(data)
+	return garbled == nil && epoch == want, nil
+}
+
+// loadLogs reports whether the logs are exactly those of the checkpoint.
+func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool, err error) {
+	folders, err := d.disk.ReadDir(d.path)
+	if err != nil {
+		return false, err
+	}
+	known := make(map[ID]*checkpoint.Log, len(entries))
+	for i, e := range entries {
+		known[ID{Name: e.Name, Partition: metadata.PartitionID{Index: e.Partition}}] = &entries[i]
+	}
+	var loading errgroup.Group
+	var unchanged atomic.Int64
+	loading.SetLimit(d.store.options.RecoveryThreads)
+	for _, folder := range folders {
+		if !folder.IsDir() && folder.Type() != fs.ModeSymlink {
+			continue
+		}
+		if id, ok := parseFolder(folder.Name()); ok {
+			loading.Go(func() error {
+				same, err := d.loadLog(id, known[id], clean)
+				if same {
+					unchanged.Add(1)
+				}
+				return err
+			})
+		} else if deletedFolder.MatchString(folder.Name()) {
+			d.ask(func() { d.trash = append(d.trash, filepath.Join(d.path, folder.Name())) })
+		}
+	}
+	if err := loading.Wait(); err != nil {
+		return false, err
+	}
+	intact = int(unchanged.Load()) == len(entries) && d.count() == len(entries)
+	if clean && !intact {
+		d.logger.Warn("logs have changed or gone since the clean shutdown, so it counts as a crash",
+			"directory", d.path, "expected", len(entries), "unchanged", unchanged.Load())
+	}
+	return intact, nil
+}
+
+// loadLog opens the log in a folder, if there is one, and reports whether it is as its entry says.
+func (d *directory) loadLog(id ID, entry *checkpoint.Log, clean bool) (unchanged bool, err error) {
+	path := filepath.Join(d.path, id.String(), checkpoint.PartitionMetadataFile)
+	data, err := vfs.ReadFile(d.disk, path)
+	if entry != nil && ignoreMissing(err) != nil || fdcache.Exhausted(err) {
+		return false, err
+	}
+	topic, garbled := checkpoint.DecodePartitionMetadata(data)
+	switch {
+	case garbled != nil && entry == nil:
+		d.logger.Warn("ignoring a folder that has no readable topic ID", "folder", filepath.Dir(path))
+		return false, nil
+	case garbled != nil:
+		d.logger.Warn("restoring a topic ID from the checkpoint", "file", path)
+		topic = entry.Topic
+		if err := vfs.WriteAtomic(d.disk, path, checkpoint.EncodePartitionMetadata(topic)); err != nil {
+			return false, err
+		}
+	case entry != nil && entry.Topic != topic:
+		entry = nil // That was an earlier topic of the same name.
+	}
+	id.Partition.Topic = topic
+	l := newLog(d, id)
+	d.mu.Lock()
+	twin := d.logs[id.Partition]
+	if twin == nil {
+		d.logs[id.Partition] = l
+	}
+	d.mu.Unlock()
+	if twin != nil {
+		return false, fmt.Errorf("%s and %s are the same partition: move one of them out of log.dirs", twin.folder(), l.folder())
+	}
+	return l.recover(entry, clean)
+}

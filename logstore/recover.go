@@ -1,0 +1,329 @@
+package logstore
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// recovery opens one log. Nobody else can see the log yet.
+type recovery struct {
+	*Log
+	// saved is the log's entry in the checkpoint, or empty if it had none.
+	saved checkpoint.Log
+	// indexFiles counts the index files of each segment.
+	indexFiles map[int64]int
+	// altered says that files were cut or removed, and lost that synced records are gone.
+	altered, lost bool
+}
+
+// errUntrusted says that a log's files contradict its checkpoint.
+var errUntrusted = errors.New("the segments do not match the checkpoint")
+
+// recover loads the log, and reports whether it is exactly as the checkpoint says.
+// A clean shutdown is only the case in which nothing lies past the recovery point.
+func (l *Log) recover(saved *checkpoint.Log, clean bool) (unchanged bool, err error) {
+	r := &recovery{Log: l}
+	if saved != nil {
+		r.saved = *saved
+	}
+	if err = r.run(true); errors.Is(err, errUntrusted) || segment.IsCorruption(err) {
+		if saved != nil {
+			l.dir.logger.Warn("checking a whole log", "log", l.folder(), "reason", err)
+		}
+		err = r.run(false)
+	}
+	if err != nil {
+		return false, err
+	}
+	unchanged = saved != nil && !r.lost && !r.altered && l.end.Load() == saved.RecoveryPoint
+	return unchanged, r.finish(clean && unchanged)
+}
+
+// run finds the valid batches, checking all of them unless it trusts the checkpoint.
+func (r *recovery) run(trust bool) error {
+	if err := r.listFiles(); err != nil {
+		return err
+	}
+	r.epochs.written = nil
+	first := r.segments[0]
+	r.recovery = point{offset: first.base, segment: first.base}
+	if trust {
+		if err := r.resume(); err != nil {
+			return err
+		}
+	} else {
+		first.index = segment.NewIndex(first.base)
+	}
+	if err := r.checkFrom(r.recovery); err != nil {
+		return err
+	}
+	r.end.Store(r.active().index.Next)
+	if end := r.end.Load(); end < r.saved.RecoveryPoint && r.saved.Start < r.saved.RecoveryPoint {
+		r.lost = true
+		r.dir.logger.Error("synced records are missing", "log", r.folder(), "end", end, "synced", r.saved.RecoveryPoint)
+		if err := r.markDamaged(); err != nil {
+			return err
+		}
+	}
+	if r.end.Load() < r.saved.Start {
+		if err := r.restartEmpty(); err != nil {
+			return err
+		}
+	}
+	return r.loadProducers()
+}
+
+func (r *recovery) listFiles() error {
+	for _, s := range r.segments {
+		s.retire()
+	}
+	r.segments, r.snapshots, r.indexFiles = nil, nil, map[int64]int{}
+	files, err := r.dir.disk.ReadDir(r.folder())
+	if err != nil {
+		return err
+	}
+	var firstBase int64
+	if len(r.saved.Segments) > 0 {
+		firstBase = r.saved.Segments[0].Base
+	}
+	for _, file := range files {
+		r.damaged = r.damaged || file.Name() == damageMarker
+		offset, suffix, ok := segment.ParseName(file.Name())
+		if !ok || suffix != producers.SnapshotSuffix && !slices.Contains(segmentSuffixes, suffix) {
+			continue
+		}
+		switch {
+		case offset < firstBase: // Retention was removing it.
+			err = r.removeFiles(offset, suffix)
+		case suffix == segment.LogSuffix:
+			err = r.addSegment(offset)
+		case suffix == producers.SnapshotSuffix:
+			r.snapshots = append(r.snapshots, offset)
+		default:
+			r.indexFiles[offset]++
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(r.segments) == 0 {
+		r.segments = []*logSegment{emptySegment(firstBase)}
+	}
+	return nil
+}
+
+func (r *recovery) addSegment(base int64) error {
+	path := r.pathAt(base, segment.LogSuffix)
+	info, err := r.dir.disk.Stat(path)
+	if err == nil {
+		r.segments = append(r.segments, &logSegment{base: base, size: info.Size(), file: r.dir.disk.File(path)})
+	}
+	return err
+}
+
+// resume adopts the checkpoint, if the files bear it out.
+func (r *recovery) resume() error {
+	listed := r.saved.Segments
+	if len(listed) == 0 || len(listed) > len(r.segments) {
+		return errUntrusted
+	}
+	last := len(listed) - 1
+	for i, want := range listed {
+		if s := r.segments[i]; s.base != want.Base || s.size < want.Size || i < last && s.size > want.Size {
+			return errUntrusted
+		}
+	}
+	s := r.segments[last]
+	s.index = segment.NewIndex(s.base)
+	if s.file != nil {
+		if err := s.file.Pin(); err != nil {
+			return err
+		}
+		defer s.file.Unpin()
+		v := r.view(s)
+		v.Size = listed[last].Size
+		if err := v.AdoptIndex(); err != nil {
+			return err
+		}
+		rebuilt, err := v.Resume(r.saved.RecoveryPoint, r.indexInterval())
+		if err != nil {
+			return err
+		}
+		if rebuilt {
+			r.dir.logger.Warn("rebuilt an index that did not match its segment", "segment", s.file.Path())
+		}
+		s.index = v.Index
+	}
+	if s.index.Next != r.saved.RecoveryPoint {
+		return errUntrusted
+	}
+	r.recovery = point{r.saved.RecoveryPoint, s.base, listed[last].Size}
+	for _, e := range r.saved.Epochs {
+		r.epochs.observe(e.Epoch, e.Offset)
+	}
+	return nil
+}
+
+// checkFrom checks and indexes every batch after a point, and cuts the log at the first bad one.
+func (r *recovery) checkFrom(p point) error {
+	first := r.segmentAt(p.segment)
+	for i := first; i < len(r.segments); i++ {
+		s, position := r.segments[i], p.position
+		if i > first {
+			previous := r.segments[i-1]
+			if gap := s.base - previous.index.Next; gap < 0 || gap > 0 && (gap <= leapOffsets || r.wasLonger(previous)) {
+				return r.cut(i-1, &CorruptionError{File: previous.file.Path(), Position: previous.size, Reason: "the next segment does not continue it"})
+			}
+			previous.index.IndexPeak()
+			s.index, position = segment.NewIndex(s.base), 0
+		}
+		err := r.checkSegment(s, position)
+		if bad, ok := errors.AsType[*CorruptionError](err); ok {
+			return r.cut(i, bad)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wasLonger reports whether a segment has lost synced bytes.
+func (r *recovery) wasLonger(s *logSegment) bool { return s.size < r.syncedSize(s) }
+
+func (r *recovery) syncedSize(s *logSegment) int64 {
+	if i := slices.IndexFunc(r.saved.Segments, func(saved checkpoint.Segment) bool { return saved.Base == s.base }); i >= 0 {
+		return r.saved.Segments[i].Size
+	}
+	return 0
+}
+
+func (r *recovery) checkSegment(s *logSegment, position int64) error {
+	if position == s.size {
+		return nil
+	}
+	if err := s.file.Pin(); err != nil {
+		return err
+	}
+	defer s.file.Unpin()
+	scan := r.view(s).Scan(position)
+	defer scan.Close()
+	scan.CheckCRC = true
+	interval, synced := r.indexInterval(), r.syncedSize(s)
+	for scan.Next() {
+		// The CRC covers neither the offset nor the epoch.
+		b, epoch := scan.Header, metadata.LeaderEpoch(scan.Header.LeaderEpoch())
+		if b.BaseOffset() < s.index.Next || epoch < r.epochs.last() || scan.Position < synced && b.NextOffset() > r.saved.RecoveryPoint {
+			return scan.Corrupt("offset %d of leader epoch %d cannot follow offset %d of epoch %d",
+				b.BaseOffset(), epoch, s.index.Next-1, r.epochs.last())
+		}
+		s.index.Add(s.base, b, scan.Position, interval)
+		r.epochs.observe(epoch, b.BaseOffset())
+	}
+	return scan.Err()
+}
+
+// restartEmpty serves a log whose start had been moved past what a crash has left of it.
+func (r *recovery) restartEmpty() error {
+	for _, s := range r.segments {
+		s.retire()
+		if err := r.removeFiles(s.base, segmentSuffixes...); err != nil {
+			return err
+		}
+	}
+	if err := r.removeSnapshots(r.snapshots); err != nil {
+		return err
+	}
+	start := r.saved.Start
+	r.segments, r.snapshots, r.epochs.written = []*logSegment{emptySegment(start)}, nil, nil
+	r.recovery, r.altered = point{offset: start, segment: start}, true
+	r.end.Store(start)
+	return r.createFile(r.segments[0])
+}
+
+func (r *recovery) loadProducers() error {
+	end := r.end.Load()
+	state, err := r.replayProducers(end)
+	if err != nil {
+		return err
+	}
+	r.producers, r.unsnappedBytes = state.table, state.bytes
+	// A snapshot from past the end must be gone for good before the log grows past it.
+	if stale := r.unlistSnapshots(func(offset int64) bool { return offset > end || slices.Contains(state.bad, offset) }); len(stale) > 0 {
+		if err := r.removeSnapshots(stale); err != nil {
+			return err
+		}
+		return vfs.Sync(r.dir.disk, r.folder())
+	}
+	return nil
+}
+
+// finish sets the log's offsets, and restores what files are missing. settled
+// says that everything is known to be synced.
+func (r *recovery) finish(settled bool) error {
+	if r.altered {
+		if err := vfs.Sync(r.dir.disk, r.folder()); err != nil {
+			return err
+		}
+	}
+	first := r.segments[0].base
+	if len(r.saved.Segments) > 0 && first > r.saved.Start {
+		r.dir.logger.Warn("the oldest segments of a log are missing", "log", r.folder(), "start", first, "was", r.saved.Start)
+	}
+	r.start.Store(max(first, r.saved.Start))
+	r.highWatermark.Store(min(max(r.saved.HighWatermark, r.start.Load()), r.end.Load()))
+	r.synced = r.recovery.offset
+	if err := r.settleSegments(); err != nil {
+		return err
+	}
+	// An epoch file that cannot be read is as wrong as any other.
+	epochFile, err := vfs.ReadFile(r.dir.disk, r.path(checkpoint.EpochFile))
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.epochFileStale = (err == nil || len(r.epochs.written) > 0) && !bytes.Equal(epochFile, r.epochFile())
+	// What an earlier process wrote may be in the page cache and nowhere else.
+	r.fresh = !settled && (r.recovery.offset == first || r.end.Load() > r.recovery.offset)
+	r.folderUnsynced = r.folderUnsynced || r.fresh
+	if r.unflushed() {
+		r.queueFlush()
+	}
+	return nil
+}
+
+func (r *recovery) settleSegments() error {
+	for _, s := range r.segments {
+		r.size += s.size
+		indexFiles := r.indexFiles[s.base]
+		delete(r.indexFiles, s.base)
+		if s.file == nil {
+			continue
+		}
+		var err error
+		if s.index != nil {
+			err = r.view(s).WriteIndex()
+			s.index.DropBuffers()
+		} else if indexFiles < 2 && s.size > 0 {
+			_, err = r.largestTimestamp(s) // Loading an index rebuilds what it lacks.
+		}
+		if err != nil {
+			return err
+		}
+		s.file.Evict()
+		if s.base > r.recovery.segment || s.base == r.recovery.segment && s.size > r.recovery.position {
+			s.file.MarkDirty()
+		}
+	}
+	for base := range r.indexFiles {
+		if err := r.removeFiles(base, segment.IndexSuffix, segment.TimeIndexSuffix); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package logstore
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// enforceRetention removes the segments that have had their time, and forgets
+// idle producers. One flush and one checkpoint serve all the logs.
+func (d *directory) enforceRetention(now time.Time) error {
+	var spent []*Log
+	for _, l := range d.list() {
+		before := l.Start()
+		hasSpent, err := l.expire(now)
+		if errors.Is(err, ErrOffline) {
+			return err
+		} else if err != nil && !errors.Is(err, ErrClosed) {
+			d.logger.Warn("cannot apply retention", "log", l.id, "error", err)
+		}
+		if hasSpent {
+			spent = append(spent, l)
+		}
+		if notify := d.store.options.OnStartChange; notify != nil && l.Start() > before {
+			notify(l)
+		}
+	}
+	if len(spent) == 0 {
+		return nil
+	}
+	if err := d.flush(spent, false); err != nil {
+		return err
+	}
+	// The checkpoint forgets the segments before they go, or a crash would leave
+	// what looks like damage.
+	for _, l := range spent {
+		l.upkeepMu.Lock()
+		defer l.upkeepMu.Unlock()
+	}
+	removals := make([]func() error, len(spent))
+	for i, l := range spent {
+		removals[i] = l.unlistSpentSegments()
+	}
+	if err := d.checkpoint(); err != nil {
+		return err // The next Open removes the files.
+	}
+	for _, remove := range removals {
+		if err := remove(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expire moves the start past the segments that retention no longer wants, and
+// reports whether any segment lies wholly before the start.
+func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	l.mu.Lock()
+	l.producers.Expire(now.Add(-l.dir.store.options.ProducerIDExpiration).UnixMilli())
+	err = l.usable()
+	c, configured := l.config.Value(), l.configured
+	l.mu.Unlock()
+	if err != nil || !configured {
+		return false, err
+	}
+
+	var freed int64
+	for i := 0; ; i++ {
+		s, size, end, total := l.committedSegment(i)
+		if s == nil {
+			return i > 0, nil
+		}
+		expired := size == 0 || end <= l.start.Load() || c.RetentionBytes >= 0 && total-freed-size >= c.RetentionBytes
+		if !expired && c.RetentionAge >= 0 {
+			newest, err := l.newestMillis(s)
+			if err != nil {
+				return i > 0, err
+			}
+			expired = now.UnixMilli()-newest > c.RetentionAge.Milliseconds()
+		}
+		if !expired {
+			return i > 0, nil
+		}
+		if passed, err := l.passSegment(s, end, now); !passed {
+			return i > 0, err
+		}
+		freed += size
+	}
+}
+
+// committedSegment returns the i'th segment, with its size, its end and the size
+// of the log, if it lies wholly below the high watermark.
+func (l *Log) committedSegment(i int) (s *logSegment, size, end, total int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s, end = l.segments[i], l.end.Load()
+	if s != l.active() {
+		end = l.segments[i+1].base
+	}
+	if end > l.highWatermark.Load() || s == l.active() && s.size == 0 {
+		return nil, 0, 0, 0
+	}
+	return s, s.size, end, l.size
+}
+
+// newestMillis dates a segment by its records or, if none has a time, by its file.
+func (l *Log) newestMillis(s *logSegment) (int64, error) {
+	largest, err := l.largestTimestamp(s)
+	if err != nil || largest >= 0 {
+		return largest, err
+	}
+	return l.modifiedMillis(s.base)
+}
+
+// passSegment moves the start to the end of a segment, unless that has grown since it was judged.
+func (l *Log) passSegment(s *logSegment, end int64, now time.Time) (passed bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if end > l.highWatermark.Load() || s.index != nil && s.index.Next > end {
+		return false, nil
+	}
+	if s == l.active() {
+		if err := l.roll(end, now); err != nil {
+			return false, err
+		}
+	}
+	l.advanceStart(end)
+	return true, nil
+}
+
+// unlistSpentSegments drops the flushed segments before the start, and returns a
+// function that removes their files. Ranges that are out stay valid.
+func (l *Log) unlistSpentSegments() (remove func() error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return func() error { return nil }
+	}
+	n := l.segmentAt(min(l.start.Load(), l.recovery.segment))
+	spent := slices.Clone(l.segments[:n])
+	l.segments = slices.Clone(l.segments[n:])
+	for _, s := range spent {
+		l.size -= s.size
+		s.retire()
+	}
+	l.epochs.written = slices.Delete(l.epochs.written, 0, max(0, l.epochs.before(l.segments[0].base)-1))
+	snapshots := l.unlistSpentSnapshots()
+	l.dir.noteChange()
+	return func() error {
+		for _, s := range spent {
+			if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
+				return err
+			}
+		}
+		return l.removeSnapshots(snapshots)
+	}
+}

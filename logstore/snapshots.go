@@ -1,0 +1,133 @@
+package logstore
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+const (
+	// snapshotBytes is how much of a log is worth a snapshot to avoid replaying.
+	snapshotBytes = 256 << 10
+	// spareSnapshots is how many are kept besides those at the starts of segments.
+	// With two, a short truncation has a short replay.
+	spareSnapshots = 2
+	// reloadGrace is how long a producer that was read back from disk lives at
+	// least. Only its records' timestamps are known, and those may be old though
+	// it is about to retry.
+	reloadGrace = time.Hour
+)
+
+func (l *Log) writeSnapshot(offset int64, data []byte) error {
+	return l.dir.check(vfs.WriteFile(l.dir.disk, l.pathAt(offset, producers.SnapshotSuffix), data))
+}
+
+// noteSnapshot needs mu.
+func (l *Log) noteSnapshot(offset int64) {
+	if i, known := slices.BinarySearch(l.snapshots, offset); !known {
+		l.snapshots = slices.Insert(l.snapshots, i, offset)
+	}
+}
+
+// unlistSnapshots forgets the snapshots that are unwanted, and returns them. It needs mu.
+func (l *Log) unlistSnapshots(unwanted func(offset int64) bool) (unlisted []int64) {
+	l.snapshots = slices.DeleteFunc(l.snapshots, func(offset int64) bool {
+		if unwanted(offset) {
+			unlisted = append(unlisted, offset)
+			return true
+		}
+		return false
+	})
+	return unlisted
+}
+
+// unlistSpentSnapshots needs mu.
+func (l *Log) unlistSpentSnapshots() []int64 {
+	if len(l.snapshots) == 0 {
+		return nil
+	}
+	recent := l.snapshots[max(0, len(l.snapshots)-spareSnapshots)]
+	return l.unlistSnapshots(func(offset int64) bool {
+		return offset < l.segments[0].base || offset < recent && l.segments[l.segmentAt(offset)].base != offset
+	})
+}
+
+func (l *Log) removeSnapshots(offsets []int64) error {
+	for _, offset := range offsets {
+		if err := l.removeFiles(offset, producers.SnapshotSuffix); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replayed is the state of a log's producers at some offset.
+type replayed struct {
+	table producers.Table
+	bytes int64   // Read to get there from a snapshot.
+	bad   []int64 // The snapshots that proved unusable.
+}
+
+// replayProducers works out the producers as of an offset, from the latest good
+// snapshot and the batches after it. It changes nothing.
+func (l *Log) replayProducers(upTo int64) (replayed, error) {
+	l.mu.Lock()
+	snapshots := slices.Clone(l.snapshots)
+	segments := slices.Clone(l.segments[:l.segmentAt(upTo)+1])
+	l.mu.Unlock()
+
+	now, lifetime := time.Now().UnixMilli(), l.dir.store.options.ProducerIDExpiration
+	earliest := now - max(0, lifetime-reloadGrace).Milliseconds()
+	seen := func(timestamp int64) int64 { return min(max(timestamp, earliest), now) }
+	var r replayed
+	from, err := l.restoreProducers(&r, snapshots, upTo, seen)
+	for i, s := range segments {
+		if err != nil || from >= upTo {
+			break
+		}
+		if s.size == 0 || i+1 < len(segments) && segments[i+1].base <= from {
+			continue
+		}
+		err = l.inspect(s, func(v *segment.View) error {
+			scan, found, err := v.ScanAt(from)
+			if err != nil {
+				return err
+			}
+			defer scan.Close()
+			for ; found && scan.Header.NextOffset() <= upTo; found = scan.Next() {
+				r.table.Record(scan.Header, seen(scan.Header.MaxTimestamp()))
+				r.bytes += int64(scan.Header.Size())
+				if scan.Header.NextOffset() == upTo {
+					break
+				}
+			}
+			return scan.Err()
+		})
+	}
+	return r, err
+}
+
+// restoreProducers loads the latest good snapshot up to an offset, and returns its offset, or 0.
+func (l *Log) restoreProducers(r *replayed, snapshots []int64, upTo int64, seen func(int64) int64) (int64, error) {
+	for _, offset := range slices.Backward(snapshots) {
+		if offset > upTo {
+			continue
+		}
+		path := l.pathAt(offset, producers.SnapshotSuffix)
+		data, err := vfs.ReadFile(l.dir.disk, path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return 0, err
+		}
+		if r.table, err = producers.Restore(data, offset, seen); err == nil {
+			return offset, nil
+		}
+		l.dir.logger.Warn("rebuilding an unusable producer snapshot from the log", "file", path, "reason", err)
+		r.bad = append(r.bad, offset)
+	}
+	return 0, nil
+}

@@ -1,0 +1,163 @@
+package logstore
+
+import (
+	"math"
+	"slices"
+
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const noLimit = math.MaxInt64
+
+// Found is a record that a lookup by time found.
+type Found struct {
+	Offset    Offset
+	Timestamp int64
+	Epoch     metadata.LeaderEpoch
+}
+
+// OffsetForTime finds the first record below upTo whose timestamp is at least the one given.
+func (l *Log) OffsetForTime(timestamp int64, upTo Offset) (Found, bool, error) {
+	return l.lookUp(upTo, func(q timeQuery) (Found, bool, error) { return q.firstAtOrAfter(timestamp) })
+}
+
+// MaxTimestamp finds the first of the records below upTo that have the largest timestamp (KIP-734).
+func (l *Log) MaxTimestamp(upTo Offset) (Found, bool, error) {
+	return l.lookUp(upTo, timeQuery.newest)
+}
+
+// timeQuery is a search among the offsets from start and below upTo.
+type timeQuery struct {
+	log         *Log
+	segments    []*logSegment // None is empty.
+	start, upTo int64
+}
+
+func (l *Log) lookUp(upTo Offset, search func(timeQuery) (Found, bool, error)) (Found, bool, error) {
+	for {
+		history := l.history.Load()
+		l.mu.Lock()
+		q := timeQuery{log: l, start: l.start.Load(), upTo: int64(upTo)}
+		for _, s := range l.segments[l.segmentAt(q.start):] {
+			if s.size > 0 && s.base < q.upTo {
+				q.segments = append(q.segments, s)
+			}
+		}
+		err := l.usable()
+		l.mu.Unlock()
+		if err != nil {
+			return Found{}, false, err
+		}
+		if found, ok, err := search(q); !l.overtaken(history, err) {
+			return found, ok && err == nil, err
+		}
+	}
+}
+
+// largestTimestamp is that of a segment that is not empty.
+func (l *Log) largestTimestamp(s *logSegment) (largest int64, err error) {
+	l.mu.Lock()
+	loaded := s.index != nil
+	if loaded {
+		largest = s.index.MaxTimestamp
+	}
+	l.mu.Unlock()
+	if !loaded {
+		err = l.inspect(s, func(v *segment.View) error {
+			largest = v.Index.MaxTimestamp
+			return nil
+		})
+	}
+	return largest, err
+}
+
+func (q timeQuery) firstAtOrAfter(timestamp int64) (found Found, ok bool, err error) {
+	for _, s := range q.segments {
+		largest, err := q.log.largestTimestamp(s)
+		if err == nil && largest >= timestamp {
+			err = q.log.inspect(s, func(v *segment.View) error {
+				scan, err := v.ScanFromTime(timestamp, q.start)
+				if err != nil {
+					return err
+				}
+				defer scan.Close()
+				for !ok && err == nil && scan.Next() && scan.Header.BaseOffset() < q.upTo {
+					if scan.Header.MaxTimestamp() >= timestamp {
+						found, ok, err = q.inBatch(scan, timestamp)
+					}
+				}
+				if err != nil {
+					return err
+				}
+				return scan.Err()
+			})
+		}
+		if ok || err != nil {
+			return found, ok, err
+		}
+	}
+	return Found{}, false, nil
+}
+
+func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool, error) {
+	b, err := scan.Batch()
+	if err != nil {
+		return Found{}, false, err
+	}
+	r, ok, err := b.FirstAtOrAfter(timestamp, q.start, q.log.dir.store.options.MaxBatchExpandedBytes)
+	if !ok || r.Offset >= q.upTo {
+		return Found{}, false, err
+	}
+	return Found{Offset(r.Offset), r.Timestamp, metadata.LeaderEpoch(b.LeaderEpoch())}, true, err
+}
+
+// newest finds the largest timestamp, and then its first record. It goes from
+// the last segment back, since that one usually rules the others out.
+func (q timeQuery) newest() (Found, bool, error) {
+	best := int64(segment.NoTimestamp)
+	for _, s := range slices.Backward(q.segments) {
+		largest, err := q.log.largestTimestamp(s)
+		if err == nil && largest > best {
+			err = q.log.inspect(s, func(v *segment.View) (err error) {
+				best, err = q.largestIn(v, best)
+				return err
+			})
+		}
+		if err != nil {
+			return Found{}, false, err
+		}
+	}
+	if best == segment.NoTimestamp {
+		return Found{}, false, nil
+	}
+	return q.firstAtOrAfter(best)
+}
+
+func (q timeQuery) largestIn(v *segment.View, best int64) (int64, error) {
+	scan, err := v.ScanForNewest(q.start, q.upTo)
+	if err != nil {
+		return best, err
+	}
+	defer scan.Close()
+	for scan.Next() && scan.Header.BaseOffset() < q.upTo {
+		if scan.Header.BaseOffset() >= q.start && scan.Header.NextOffset() <= q.upTo {
+			best = max(best, scan.Header.MaxTimestamp())
+			continue
+		}
+		// Only some of this batch's records count.
+		b, err := scan.Batch()
+		if err != nil {
+			return best, err
+		}
+		for r, err := range b.Records(q.log.dir.store.options.MaxBatchExpandedBytes) {
+			if err != nil {
+				return best, err
+			}
+			if r.Offset >= q.start && r.Offset < q.upTo {
+				best = max(best, r.Timestamp)
+			}
+		}
+	}
+	return best, scan.Err()
+}

@@ -1,0 +1,210 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+// cut is a truncation, worked out in full before anything changes, so that
+// running out of descriptors cannot leave it half done.
+type cut struct {
+	segment   *logSegment
+	position  int64
+	index     *segment.Index // Its Next is the new end of the log.
+	producers replayed
+}
+
+// Truncate durably removes the batch that holds an offset, and all later ones.
+// If the offset is before the first segment, the log restarts there.
+func (l *Log) Truncate(to Offset) error {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	l.mu.Lock()
+	err := l.usable()
+	l.epochs.begun = noEpoch
+	s := l.segments[l.segmentAt(int64(to))]
+	l.mu.Unlock()
+	switch {
+	case err != nil || to >= l.End():
+		return err
+	case int64(to) < s.base:
+		return l.reset(int64(to))
+	}
+	c, err := l.planCut(s, int64(to))
+	if err != nil {
+		return err
+	}
+	return l.applyCut(c)
+}
+
+func (l *Log) planCut(s *logSegment, to int64) (cut, error) {
+	c := cut{segment: s, index: segment.NewIndex(s.base)}
+	var err error
+	if s.size > 0 {
+		err = l.inspect(s, func(v *segment.View) (err error) {
+			if c.position, _, err = v.Locate(to); err != nil {
+				return err
+			}
+			v.Size = c.position
+			_, err = v.Resume(to, l.indexInterval())
+			c.index = v.Index
+			return err
+		})
+	}
+	if err == nil {
+		c.producers, err = l.replayProducers(c.index.Next)
+	}
+	return c, err
+}
+
+func (l *Log) applyCut(c cut) error {
+	folder, err := l.dir.disk.OpenFile(l.folder(), os.O_RDONLY)
+	if err != nil {
+		return l.dir.check(err)
+	}
+	defer folder.Close()
+	file := c.segment.file
+	if file != nil {
+		if err := file.Pin(); err != nil {
+			return l.dir.check(err)
+		}
+		defer file.Unpin()
+	}
+	if err := l.retract(point{c.index.Next, c.segment.base, c.position}); err != nil {
+		return err
+	}
+
+	dropped, snapshots := l.unlistFrom(c)
+	for _, s := range slices.Backward(dropped) {
+		if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
+			return err
+		}
+	}
+	if err := l.removeSnapshots(snapshots); err != nil {
+		return err
+	}
+	// Unless this is durable first, a crash could splice old batches into new ones.
+	if file != nil {
+		if err := errors.Join(file.Truncate(c.position), file.Sync()); err != nil {
+			return l.dir.check(err)
+		}
+	}
+	if len(dropped)+len(snapshots) > 0 {
+		return l.dir.check(folder.Sync())
+	}
+	return nil
+}
+
+// retract withdraws what the checkpoint promises about anything past p. Recovery
+// would take a shorter log for a damaged one, and trust new batches unchecked.
+func (l *Log) retract(p point) error {
+	l.mu.Lock()
+	l.history.Add(1) // Voids a flush that is under way.
+	l.start.Store(min(l.start.Load(), p.offset))
+	l.highWatermark.Store(min(l.highWatermark.Load(), p.offset))
+	if p.offset < l.recovery.offset || p.segment < l.recovery.segment {
+		l.recovery, l.checkpointedHW = p, noLimit
+	}
+	promised := p.offset < l.checkpointedHW
+	l.queueFlush()
+	l.mu.Unlock()
+	l.dir.noteChange()
+	if !promised {
+		return nil
+	}
+	if err := l.dir.checkpoint(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.checkpointedHW = l.highWatermark.Load()
+	return nil
+}
+
+// unlistFrom applies a cut to memory, and returns the files that it leaves over.
+func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.Add(1)
+	keep, end := l.segmentAt(c.segment.base)+1, c.index.Next
+	dropped = slices.Clone(l.segments[keep:])
+	l.segments = slices.Delete(l.segments, keep, len(l.segments))
+	for _, s := range dropped {
+		l.size -= s.size
+		s.retire()
+	}
+	l.size -= c.segment.size - c.position
+	c.segment.size, c.segment.index = c.position, c.index
+	l.end.Store(end)
+	l.synced = min(l.synced, end)
+	l.tail = nil
+	l.epochs = epochHistory{written: l.epochs.written[:l.epochs.before(end)], begun: noEpoch}
+	l.epochFileStale = true
+	l.producers, l.unsnappedBytes = c.producers.table, c.producers.bytes
+	return dropped, l.unlistSnapshots(func(offset int64) bool {
+		return offset > end || slices.Contains(c.producers.bad, offset)
+	})
+}
+
+// Reset durably empties the log, forgets its epochs and producers, and restarts it at an offset.
+func (l *Log) Reset(start Offset) error {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	return l.reset(int64(start))
+}
+
+func (l *Log) reset(start int64) error {
+	if start < 0 {
+		return fmt.Errorf("%w: %v cannot restart at %d", ErrOffsetOutOfRange, l.id, start)
+	}
+	l.mu.Lock()
+	err := l.usable()
+	old, snapshots := l.segments[0], slices.Clone(l.snapshots)
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := l.applyCut(cut{segment: old, index: segment.NewIndex(old.base), producers: replayed{bad: snapshots}}); err != nil {
+		return err
+	}
+	if err := l.restartAt(start); err != nil {
+		return err
+	}
+	// The checkpoint must not describe the old log once the new one has batches.
+	if _, err := l.Sync(); err != nil {
+		return l.dir.fail(err)
+	}
+	if err := l.dir.checkpoint(); err != nil {
+		return l.dir.fail(err)
+	}
+	return nil
+}
+
+// restartAt replaces the only segment, which is empty.
+func (l *Log) restartAt(start int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old := l.segments[0]; old.base != start {
+		s := emptySegment(start)
+		if err := l.createFile(s); err != nil {
+			return err
+		}
+		l.segments[0] = s
+		old.retire()
+		if err := l.removeFiles(old.base, segmentSuffixes...); err != nil {
+			return err
+		}
+	}
+	l.history.Add(1)
+	l.start.Store(start)
+	l.highWatermark.Store(start)
+	l.end.Store(start)
+	l.recovery, l.synced = point{offset: start, segment: start}, start
+	l.epochs.written = nil
+	l.dir.noteChange()
+	return nil
+}
