@@ -23,6 +23,7 @@ func refusing[R kmsg.Request](maxVersion int16) Route {
 
 // FuzzFrame checks that any frame gets one whole reply with its own correlation
 // ID, or a closed connection, and that other connections go on.
+// Coverage varies with scheduling, so fuzz with -fuzzminimizetime 1x.
 func FuzzFrame(f *testing.F) {
 	r := start(f, config.RoleController, Envelope(func() error { return nil }),
 		refusing[*kmsg.ProduceRequest](13), refusing[*kmsg.FetchRequest](18), refusing[*kmsg.ListOffsetsRequest](11),

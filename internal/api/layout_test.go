@@ -97,6 +97,10 @@ func taggedTopics(n int) kmsg.Request {
 
 func TestEstimatesCoverWhatKmsgAllocates(t *testing.T) {
 	const copies = 200
+	// kmsg makes its arrays in this way, which takes them twice under the race detector.
+	var probe []byte
+	size := 1 << 20
+	times := allocatedBy(func() { probe = append(probe, make([]byte, size)...) }) / size
 	requests := []kmsg.Request{taggedTopics(50)}
 	for key := range layouts {
 		requests = append(requests, fullRequest(key, 0), fullRequest(key, key.Request().MaxVersion()))
@@ -113,7 +117,7 @@ func TestEstimatesCoverWhatKmsgAllocates(t *testing.T) {
 				_ = blank.ReadFrom(body)
 			}
 		}) / copies
-		if err != nil || actual > estimate+64 || actual > len(body)*worstExpansion {
+		if err != nil || actual > times*estimate+64 || actual > times*len(body)*worstExpansion {
 			t.Errorf("%s v%d: %d bytes took %d; the estimate was %d, %v", key.Name(), req.GetVersion(), len(body), actual, estimate, err)
 		}
 	}
