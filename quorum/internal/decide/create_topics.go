@@ -34,7 +34,7 @@ func CreateTopics(
 	topics, counts := distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
 	for _, t := range topics {
-		total += int64(max(0, c.partitionCount(&t)))
+		total += int64(max(1, c.partitionCount(&t))) // An invalid topic costs work too.
 	}
 	excess := checkPartitionTotal(total, "partitions")
 

@@ -16,6 +16,10 @@ const (
 	uncleanElection   = 1
 )
 
+// maxExplainedRefusals is how many of a reply's error codes come with a message,
+// which can be 70 times the size of the partition number that asks for it.
+const maxExplainedRefusals = 10_000
+
 // ElectLeaders holds the elections that an operator asks for. An unclean one
 // waits for no reports, but makes use of those that there are.
 func ElectLeaders(img *metadata.Image, req *kmsg.ElectLeadersRequest, reports Reports) (d Decision[*kmsg.ElectLeadersResponse]) {
@@ -32,7 +36,7 @@ func ElectLeaders(img *metadata.Image, req *kmsg.ElectLeadersRequest, reports Re
 	for _, asked := range req.Topics {
 		result := kmsg.ElectLeadersResponseTopic{Topic: asked.Topic}
 		for _, index := range asked.Partitions {
-			result.Partitions = append(result.Partitions, electionResult(index, e.holdNamed(asked.Topic, index)))
+			result.Partitions = append(result.Partitions, e.result(index, e.holdNamed(asked.Topic, index)))
 		}
 		d.Reply.Topics = append(d.Reply.Topics, result)
 	}
@@ -41,11 +45,12 @@ func ElectLeaders(img *metadata.Image, req *kmsg.ElectLeadersRequest, reports Re
 }
 
 type elections struct {
-	img     *metadata.Image
-	kind    int8
-	reports Reports
-	held    map[metadata.PartitionID]bool
-	records []metadata.Record
+	img       *metadata.Image
+	kind      int8
+	reports   Reports
+	held      map[metadata.PartitionID]bool
+	records   []metadata.Record
+	explained int
 }
 
 // holdAll leaves out the partitions that needed no election, as Kafka does when
@@ -54,7 +59,7 @@ func (e *elections) holdAll(t *metadata.Topic) kmsg.ElectLeadersResponseTopic {
 	result := kmsg.ElectLeadersResponseTopic{Topic: t.Name}
 	for index := range t.PartitionCount() {
 		if err := e.hold(t, index); !errors.Is(err, kerr.ElectionNotNeeded) {
-			result.Partitions = append(result.Partitions, electionResult(index, err))
+			result.Partitions = append(result.Partitions, e.result(index, err))
 		}
 	}
 	return result
@@ -96,6 +101,11 @@ func (e *elections) hold(t *metadata.Topic, index int32) error {
 	return nil
 }
 
-func electionResult(index int32, err error) kmsg.ElectLeadersResponseTopicPartition {
-	return kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err)}
+func (e *elections) result(index int32, err error) kmsg.ElectLeadersResponseTopicPartition {
+	result := kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: wire.Code(err)}
+	if err != nil && e.explained < maxExplainedRefusals {
+		e.explained++
+		result.ErrorMessage = wire.Message(err)
+	}
+	return result
 }

@@ -10,9 +10,18 @@ import (
 // maxRebalanceElections keeps one round of rebalancing from holding up a failover.
 const maxRebalanceElections = 1000
 
+// logCondition is what is known of a broker's logs.
+type logCondition int
+
+const (
+	logsIntact     logCondition = iota
+	logsMayBeShort              // It crashed, or lost one of its directories.
+	logsGone                    // All its directories are new.
+)
+
 // withdraw takes a broker that img shows as inactive out of every ISR and, unless
 // its logs are intact, every ELR; and elects leaders in its place.
-func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, intact bool) []metadata.Record {
+func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, logs logCondition) []metadata.Record {
 	var records []metadata.Record
 	cfg = inForce(img, cfg)
 	remaining := img.Load(id).Replicas
@@ -25,19 +34,24 @@ func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, int
 				continue
 			}
 			remaining--
-			if !slices.Contains(p.ISR, id) && (intact || !slices.Contains(p.ELR, id)) {
+			if !claimsTooMuch(p, id, logs) {
 				continue
 			}
 			c := changeOf(img, t, i)
 			c.setISR(without(p.ISR, id))
-			if !intact {
-				c.distrust(id)
-			}
+			c.distrust(id, logs)
 			c.elect(cfg)
 			records = append(records, c.record())
 		}
 	}
 	return records
+}
+
+// claimsTooMuch reports whether p gives an inactive broker a standing that its logs no longer earn.
+func claimsTooMuch(p *metadata.Partition, id metadata.BrokerID, logs logCondition) bool {
+	return slices.Contains(p.ISR, id) ||
+		logs != logsIntact && slices.Contains(p.ELR, id) ||
+		logs == logsGone && slices.Contains(p.LastKnownELR, id)
 }
 
 // ElectLeaderless gives a leader to each partition that lacks one and can have

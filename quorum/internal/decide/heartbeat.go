@@ -68,7 +68,7 @@ func changeBroker(img *metadata.Image, cfg *config.Config, change metadata.Chang
 	records, next := []metadata.Record{change}, after(img, change)
 	switch {
 	case b.Active():
-		return append(records, withdraw(next, cfg, b.ID, true)...)
+		return append(records, withdraw(next, cfg, b.ID, logsIntact)...)
 	case next.Broker(b.ID).Active():
 		return append(records, ElectLeaderless(next, cfg)...)
 	}

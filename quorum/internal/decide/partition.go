@@ -42,10 +42,13 @@ func (c *change) setISR(isr []metadata.BrokerID) {
 }
 
 // distrust ends the eligibility of a replica that may have lost the end of its log.
-func (c *change) distrust(id metadata.BrokerID) {
-	if slices.Contains(c.ELR, id) {
-		c.ELR = without(c.ELR, id)
-		c.LastKnownELR = append(slices.Clip(c.LastKnownELR), id)
+// One that has lost all of it is not even worth waiting for.
+func (c *change) distrust(id metadata.BrokerID, logs logCondition) {
+	switch {
+	case logs == logsGone:
+		c.ELR, c.LastKnownELR = without(c.ELR, id), without(c.LastKnownELR, id)
+	case logs == logsMayBeShort && slices.Contains(c.ELR, id):
+		c.ELR, c.LastKnownELR = without(c.ELR, id), append(slices.Clip(c.LastKnownELR), id)
 	}
 }
 

@@ -83,7 +83,7 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 		return metadata.NoBroker
 	}
 	eligible := c.LastKnownELR
-	if len(eligible) == 0 {
+	if len(eligible) == 0 { // Their disks were replaced, so any replica may hold the most.
 		eligible = c.Replicas
 	}
 	logs := c.currentLogs(reports)

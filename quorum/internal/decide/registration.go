@@ -12,6 +12,8 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+const maxDirectories = 1024
+
 // RegisterBroker admits an incarnation of a broker, fenced and with a new epoch.
 // inSession says that the incarnation on record has been heard from lately.
 func RegisterBroker(
@@ -31,12 +33,22 @@ func RegisterBroker(
 
 	broker.Epoch, broker.Fenced = img.NextBrokerEpoch(), true
 	d.Reply.BrokerEpoch = int64(broker.Epoch)
-	// Only a clean stop of the epoch on record vouches for every byte that it
-	// acknowledged, and only in directories that are still there (KIP-966).
-	intact := old != nil && int64(old.Epoch) == req.PreviousBrokerEpoch && containsAll(broker.Directories, old.Directories)
+	logs := logsAfterRestart(old, broker.Directories, metadata.BrokerEpoch(req.PreviousBrokerEpoch))
 	record := metadata.RegisterBroker{Broker: broker}
-	d.Records = append([]metadata.Record{record}, withdraw(after(img, record), cfg, broker.ID, intact)...)
+	d.Records = append([]metadata.Record{record}, withdraw(after(img, record), cfg, broker.ID, logs)...)
 	return d
+}
+
+// logsAfterRestart judges what a new incarnation still holds. Only a clean stop of
+// the epoch on record vouches for every byte that it acknowledged (KIP-966).
+func logsAfterRestart(old *metadata.Broker, dirs []metadata.UUID, stopped metadata.BrokerEpoch) logCondition {
+	switch {
+	case old == nil || !slices.ContainsFunc(old.Directories, func(dir metadata.UUID) bool { return slices.Contains(dirs, dir) }):
+		return logsGone
+	case stopped != old.Epoch || !containsAll(dirs, old.Directories):
+		return logsMayBeShort
+	}
+	return logsIntact
 }
 
 func registrationOf(req *kmsg.BrokerRegistrationRequest) metadata.Broker {
@@ -88,6 +100,9 @@ func checkRegistration(img *metadata.Image, clusterID string, b *metadata.Broker
 }
 
 func checkDirectories(img *metadata.Image, b *metadata.Broker) error {
+	if len(b.Directories) > maxDirectories {
+		return wire.Errorf(kerr.InvalidRegistration, "broker %d has %d log directories, and the limit is %d", b.ID, len(b.Directories), maxDirectories)
+	}
 	own := map[metadata.UUID]bool{}
 	for _, dir := range b.Directories {
 		own[dir] = true
