@@ -3,8 +3,6 @@ package quorum
 import (
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -94,7 +92,7 @@ func (r *reign) fence(b *metadata.Broker, reason string) {
 // address that is meant for clients and does not lead to b from here.
 func refuses(ctx context.Context, b *metadata.Broker) bool {
 	for _, e := range b.Endpoints {
-		if !peer.Refused(ctx, net.JoinHostPort(e.Host, strconv.Itoa(e.Port))) {
+		if !peer.Refused(ctx, e.Address()) {
 			return false
 		}
 	}

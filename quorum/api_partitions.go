@@ -20,7 +20,7 @@ func (r *reign) alterPartition(call *api.Call, req *kmsg.AlterPartitionRequest) 
 }
 
 func (r *reign) allocateProducerIDs(call *api.Call, req *kmsg.AllocateProducerIDsRequest) (kmsg.Response, error) {
-	reply, _, err := answer(call.Context(), r, fmt.Sprintf("producer IDs for broker %d", req.BrokerID),
+	reply, _, err := answer(call.Context(), r, fmt.Sprintf("request for producer IDs of broker %d", req.BrokerID),
 		func(img *metadata.Image) decide.Decision[*kmsg.AllocateProducerIDsResponse] {
 			return decide.AllocateProducerIDs(img, req)
 		})

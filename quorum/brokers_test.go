@@ -32,6 +32,7 @@ func TestR16SecondIncarnationWaitsForTheFirst(t *testing.T) {
 	first := c.startBrokers(1)[1]
 	second := c.newBroker(1, metadata.NewUUID())
 	wantEqual[error](t, "the registration", second.register(), kerr.DuplicateBrokerRegistration)
+	c.awaitLog("refused the registration of broker 1")
 	c.kill(101)
 	c.start(101)
 	wantEqual[error](t, "the registration with a new controller", second.register(), kerr.DuplicateBrokerRegistration)
@@ -165,9 +166,9 @@ func TestR10WaitForOtherReplicasIsBounded(t *testing.T) {
 	c.nodes[101].Properties["broker.session.timeout.ms"] = "500"
 	c.start(101)
 	c.await("an election without broker 1", func() bool {
-		for id2, end := range map[int32]int64{2: 7, 3: 5} {
-			brokers[id2].heartbeat(false)
-			check(t, brokers[id2].report(id, end))
+		for replica, end := range map[int32]int64{2: 7, 3: 5} {
+			brokers[replica].heartbeat(false)
+			check(t, brokers[replica].report(id, end))
 		}
 		return c.image().Partition(id).Leader == 2
 	})

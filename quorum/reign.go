@@ -3,12 +3,14 @@ package quorum
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -27,6 +29,8 @@ const (
 	takeoverWait = 250 * time.Millisecond
 	// takeoverRetry paces attempts while raft leads but takes no entries.
 	takeoverRetry = 10 * time.Millisecond
+
+	refusalLogInterval = time.Second
 )
 
 // reign is all that the active controller holds in memory.
@@ -42,7 +46,9 @@ type reign struct {
 	elector   *elector.Elector
 	audience  audience.Audience
 	handovers handovers
-	tasks     sync.WaitGroup
+	// refusals paces the log, since a refused broker keeps asking.
+	refusals rate.Sometimes
+	tasks    sync.WaitGroup
 }
 
 // lead is the active controller whenever raft leads.
@@ -69,11 +75,12 @@ func (c *Controller) rule() {
 		return
 	}
 	r := &reign{cfg: c.cfg, log: c.log, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
+	r.refusals.Interval = refusalLogInterval
 	defer r.tasks.Wait()
 	defer p.Close()
 	if err := r.begin(c.ctx); err != nil {
 		if p.Err() == nil {
-			c.stop(fmt.Errorf("cannot set the cluster up: %w", err))
+			c.stop(fmt.Errorf("cannot take over: %w", err))
 		}
 		return
 	}
@@ -94,8 +101,8 @@ func (c *Controller) rule() {
 }
 
 func (r *reign) begin(ctx context.Context) error {
-	_, err := r.pipeline.Propose(ctx, "set-up of the cluster", func(img *metadata.Image) []metadata.Record {
-		return append(decide.Bootstrap(img, r.cfg, r.clusterID), r.unrecordedVoters(img)...)
+	_, err := r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
+		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID), r.unrecordedVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {
 		return err
@@ -157,11 +164,15 @@ func (c *Controller) active() (*reign, error) {
 // answer commits a decision and returns its reply.
 func answer[R any](ctx context.Context, r *reign, cause string, decision func(*metadata.Image) decide.Decision[R]) (R, pipeline.Outcome, error) {
 	var reply R
+	var refusal error
 	outcome, err := r.pipeline.Answer(ctx, cause, func(img *metadata.Image) []metadata.Record {
 		d := decision(img)
-		reply = d.Reply
+		reply, refusal = d.Reply, d.Refusal
 		return d.Records
 	})
+	if err == nil && refusal != nil {
+		r.refusals.Do(func() { r.log.Warn("refused the "+cause, "reason", refusal) })
+	}
 	return reply, outcome, err
 }
 

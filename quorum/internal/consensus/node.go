@@ -68,11 +68,11 @@ type Node struct {
 	// built closes once Raft is set. Raft's goroutines start before that.
 	built     chan struct{}
 	suspicion chan struct{}
-	// vacantTerm is the last term whose leader this voter has found gone.
-	vacantTerm atomic.Uint64
-	leaving    atomic.Bool
-	cancel     context.CancelFunc
-	watcher    sync.WaitGroup
+	// vacancy is the last time that this voter found its leader gone, or nil.
+	vacancy atomic.Pointer[vacancy]
+	leaving atomic.Bool
+	cancel  context.CancelFunc
+	watcher sync.WaitGroup
 
 	mu        sync.Mutex
 	onRecord  map[int32]metadata.UUID // Replaced, never changed.
@@ -150,7 +150,8 @@ func (n *Node) Receive(conn net.Conn) { n.transport.Receive(conn) }
 func (n *Node) Leader() int32 {
 	_, name := n.Raft.LeaderWithID()
 	leader := transport.NodeID(name)
-	if leader != n.options.NodeID && n.vacantTerm.Load() == n.Raft.CurrentTerm() {
+	// Word from the leader outweighs an earlier finding that it is gone.
+	if v := n.vacancy.Load(); v != nil && v.term == n.Raft.CurrentTerm() && n.Raft.LastContact().Before(v.found) {
 		return NoLeader
 	}
 	return leader

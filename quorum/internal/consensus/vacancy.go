@@ -84,6 +84,18 @@ func compareLogs(a, b transport.Status) int {
 	return cmp.Or(cmp.Compare(a.LastTerm, b.LastTerm), cmp.Compare(a.LastIndex, b.LastIndex))
 }
 
+// vacancy is the finding that a term's leader is gone.
+type vacancy struct {
+	term  uint64
+	found time.Time
+}
+
+func (n *Node) noteVacancy(view transport.Status) {
+	if last := n.vacancy.Swap(&vacancy{term: view.Term, found: time.Now()}); last == nil || last.term != view.Term {
+		n.options.Logger.Info("the active controller is gone", "voter", view.Leader)
+	}
+}
+
 func (n *Node) watchForVacancy(ctx context.Context) {
 	for {
 		n.fillVacancy(ctx)
@@ -110,9 +122,7 @@ func (n *Node) fillVacancy(ctx context.Context) {
 		}
 		s := n.survey(ctx)
 		if before.Leader != NoLeader && s.vacated(before.Leader) {
-			n.vacantTerm.Store(before.Term)
-			n.options.Logger.Info("the active controller is gone", "voter", before.Leader)
-			n.Changed.Notify()
+			n.noteVacancy(before)
 		}
 		switch own := (owner{n}).Status(); {
 		case own.Leader != NoLeader:

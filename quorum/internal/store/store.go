@@ -132,6 +132,10 @@ func (s *Store) Set(key, value []byte) error {
 
 // SetUint64 implements raft.StableStore.
 func (s *Store) SetUint64(key []byte, value uint64) error {
+	// Raft saves its term again at start-up and on stepping down.
+	if saved, err := s.GetUint64(key); err == nil && saved == value {
+		return nil
+	}
 	return s.check("save "+string(key), s.BoltStore.SetUint64(key, value))
 }
 

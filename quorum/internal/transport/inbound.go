@@ -50,5 +50,10 @@ func (t *Transport) Resign(term uint64) {
 var localHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 
 func (t *Transport) inject(command any) {
-	t.deliver(raft.RPC{Command: command, RespChan: make(chan raft.RPCResponse, 1)})
+	handled := make(chan raft.RPCResponse, 1)
+	t.deliver(raft.RPC{Command: command, RespChan: handled})
+	select {
+	case <-handled:
+	case <-t.streams.ctx.Done():
+	}
 }
