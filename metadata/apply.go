@@ -241,6 +241,7 @@ func (b *builder) totalLoads() map[BrokerID]Load {
 	for id, change := range b.loadChanges {
 		loads[id] = Load{loads[id].Replicas + change.Replicas, loads[id].Preferred + change.Preferred}
 	}
+	maps.DeleteFunc(loads, func(_ BrokerID, l Load) bool { return l == Load{} })
 	return loads
 }
 
