@@ -1,0 +1,226 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Most failures are a leader that has yet to learn of its election, so retries
+// start quickly, and slow down to replica.fetch.backoff.ms.
+const firstBackoff = 2 * time.Millisecond
+
+type fetcherID struct {
+	source metadata.BrokerID
+	lane   int
+}
+
+// A fetcher copies partitions from one leader over one connection.
+type fetcher struct {
+	m          *Manager
+	id         fetcherID
+	work       signal
+	maxBackoff time.Duration
+	timeout    time.Duration
+
+	mu          sync.Mutex
+	orders      map[*partition]order
+	polling     int32 // the session whose long poll is under way, or 0
+	source      *metadata.Broker
+	conn        *peer.Conn
+	cancelDial  context.CancelFunc
+	wakerClient *peer.Client
+
+	followed followedSet // the goroutine's own
+}
+
+// An order starts or stops the copying of one partition.
+type order struct {
+	epoch metadata.LeaderEpoch // NoLeaderEpoch to stop
+	retry bool
+}
+
+// fetcherFor needs Manager.mu.
+func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.PartitionID) *fetcher {
+	lanes := int(config.NumReplicaFetchers.Get(m.config))
+	id := fetcherID{source, (int(partition.Topic[0]) + int(partition.Index)) % lanes}
+	f := m.fetchers[id]
+	if f == nil {
+		f = &fetcher{
+			m: m, id: id, work: newSignal(),
+			maxBackoff: config.ReplicaFetchBackoff.Get(m.config),
+			timeout:    config.ReplicaSocketTimeout.Get(m.config),
+			source:     m.image.Load().Broker(source),
+		}
+		f.followed.init(f)
+		m.fetchers[id] = f
+		m.workers.Go(f.run)
+	}
+	return f
+}
+
+func (f *fetcher) follow(p *partition, epoch metadata.LeaderEpoch) { f.give(p, order{epoch: epoch}) }
+func (f *fetcher) unfollow(p *partition)                           { f.give(p, order{epoch: metadata.NoLeaderEpoch}) }
+
+func (f *fetcher) give(p *partition, o order) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, newer := f.orders[p]; newer && o.retry {
+		return
+	}
+	if f.orders == nil {
+		f.orders = map[*partition]order{}
+	}
+	f.orders[p] = o
+	f.work.raise()
+	// Writes to the partition would otherwise wait out the poll that lacks it.
+	if o.epoch != metadata.NoLeaderEpoch && f.polling != 0 && f.m.ctx.Err() == nil {
+		session, client := f.polling, f.wakerClient
+		f.polling = 0
+		f.m.workers.Go(func() { f.wake(client, session) })
+	}
+}
+
+func (f *fetcher) wake(client *peer.Client, session int32) {
+	ctx, cancel := context.WithTimeout(f.m.ctx, config.ReplicaFetchWaitMax.Get(f.m.config))
+	defer cancel()
+	if _, err := peer.Ask(ctx, client, wire.WakeFetch, wire.FetchSession{ID: session}); err != nil {
+		f.m.log.Debug("cannot wake a fetch, which will end by itself", "leader", f.id.source, "error", err)
+	}
+}
+
+// sourceIs drops a connection to an earlier process of the leader, whose machine
+// may never have said goodbye.
+func (f *fetcher) sourceIs(source *metadata.Broker) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	old := f.source
+	f.source = source
+	if source != nil && (old == nil || old.Epoch != source.Epoch) {
+		f.disconnectLocked()
+		f.work.raise()
+	}
+}
+
+func (f *fetcher) disconnect() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.disconnectLocked()
+}
+
+func (f *fetcher) disconnectLocked() {
+	if f.cancelDial != nil {
+		f.cancelDial()
+	}
+	if f.conn != nil {
+		f.conn.Close()
+		f.wakerClient.Close()
+	}
+	f.conn, f.wakerClient, f.cancelDial, f.polling = nil, nil, nil, 0
+}
+
+func (f *fetcher) run() {
+	defer context.AfterFunc(f.m.ctx, f.disconnect)()
+	defer f.disconnect()
+	var backoff time.Duration
+	for f.m.ctx.Err() == nil {
+		f.followed.obey(f.takeOrders())
+		if f.followed.isIdle() {
+			f.m.await(f.work)
+			continue
+		}
+		err := f.fetchOnce()
+		if err == nil {
+			backoff = 0
+			continue
+		}
+		f.disconnect()
+		f.followed.loseSession()
+		if next := f.slower(backoff); next != backoff {
+			if backoff = next; backoff == f.maxBackoff && f.m.ctx.Err() == nil {
+				f.m.log.Warn("cannot fetch from a leader; will keep trying", "leader", f.id.source, "error", err)
+			}
+		}
+		f.m.pause(backoff, f.work)
+	}
+}
+
+func (f *fetcher) slower(backoff time.Duration) time.Duration {
+	return min(max(2*backoff, firstBackoff), f.maxBackoff)
+}
+
+func (f *fetcher) takeOrders() map[*partition]order {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	orders := f.orders
+	f.orders = nil
+	return orders
+}
+
+func (f *fetcher) fetchOnce() error {
+	conn, err := f.connect()
+	if err != nil {
+		return err
+	}
+	req := f.followed.request()
+	f.mu.Lock()
+	if len(f.orders) > 0 || req.SessionEpoch == openSession {
+		// Nothing could end this poll early, so it must not wait.
+		req.MaxWaitMillis = 0
+	} else if f.conn == conn {
+		f.polling = req.SessionID
+	}
+	f.mu.Unlock()
+
+	var resp kmsg.FetchResponse
+	err = conn.DoInto(time.Now().Add(f.timeout), req, &resp)
+	f.mu.Lock()
+	f.polling = 0
+	f.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return f.followed.apply(&resp)
+}
+
+func (f *fetcher) connect() (*peer.Conn, error) {
+	f.mu.Lock()
+	if conn := f.conn; conn != nil {
+		f.mu.Unlock()
+		return conn, nil
+	}
+	ctx, cancel := context.WithTimeout(f.m.ctx, f.timeout)
+	defer cancel()
+	source := f.source
+	f.cancelDial = cancel
+	f.mu.Unlock()
+
+	f.followed.loseSession()
+	if source == nil {
+		return nil, errors.New("it is not registered")
+	}
+	listener := f.m.config.InterBrokerListener
+	endpoint, ok := source.Endpoint(listener)
+	if !ok {
+		return nil, fmt.Errorf("it has no listener %s, which inter.broker.listener.name asks for", listener)
+	}
+	address := endpoint.Address()
+	conn, err := f.m.dialer.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.conn, f.wakerClient = conn, f.m.dialer.Client(address)
+	return conn, ctx.Err()
+}

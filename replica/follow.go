@@ -1,0 +1,87 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// position is what a follower's fetch said of a partition.
+type position struct {
+	epoch  metadata.LeaderEpoch
+	offset logstore.Offset
+}
+
+var errNoProgress = errors.New("the leader's reply left the log as it was")
+
+// replicate applies the leader's reply to a fetch from asked. A reply to an
+// earlier epoch or offset is dropped: the log may have been cut for another leader.
+func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.fetcher == nil || asked != (position{p.epoch, p.log.End()}) {
+		return nil
+	}
+	leaderStart := logstore.Offset(reply.LogStartOffset)
+	switch {
+	case reply.ErrorCode == kerr.OffsetOutOfRange.Code:
+		return p.restartAt(leaderStart)
+	case reply.ErrorCode != 0:
+		return wire.ErrorFor(reply.ErrorCode, nil)
+	case reply.DivergingEpoch.EndOffset >= 0:
+		// Its high watermark says nothing of the records that this log holds.
+		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset))
+	}
+	if len(reply.RecordBatches) > 0 {
+		if err := p.log.AppendReplicated(reply.RecordBatches, p.epoch, now); err != nil {
+			return err
+		}
+	}
+	if reached := min(logstore.Offset(reply.HighWatermark), p.log.End()); reached > p.log.HighWatermark() {
+		p.log.SetHighWatermark(reached)
+		p.notify(w, committed)
+	}
+	if start := min(leaderStart, p.log.HighWatermark()); start > p.log.Start() {
+		p.notify(w, startMoved)
+		return p.log.AdvanceStart(start)
+	}
+	return nil
+}
+
+// cutBack truncates to where epoch ends in both logs. If this log never had that
+// epoch they may part earlier still, which the next fetch finds out (KIP-279).
+func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd logstore.Offset) error {
+	to := leaderEnd
+	if _, ownEnd := p.log.EndOfEpoch(epoch); ownEnd >= 0 {
+		to = min(to, ownEnd)
+	}
+	end := p.log.End()
+	if to >= end {
+		return fmt.Errorf("epoch %d ends at %d: %w", epoch, leaderEnd, errNoProgress)
+	}
+	if highWatermark := p.log.HighWatermark(); to < highWatermark {
+		p.m.log.Warn("dropping committed records that the leader lacks, as after an unclean election",
+			"partition", p, "from", to, "high_watermark", highWatermark)
+	} else {
+		p.m.log.Debug("dropping uncommitted records that the leader lacks", "partition", p, "from", to, "end", end)
+	}
+	return p.log.Truncate(to)
+}
+
+// restartAt follows a leader whose retention has passed this log's end. A log that
+// has records and is out of range in any other way is kept.
+func (p *partition) restartAt(leaderStart logstore.Offset) error {
+	end := p.log.End()
+	if leaderStart < 0 || leaderStart == end || leaderStart < end && p.log.Start() < end {
+		return fmt.Errorf("offset %d is out of the leader's range: %w", end, errNoProgress)
+	}
+	p.m.log.Info("restarting a log at its leader's start", "partition", p, "end", end, "leader_start", leaderStart)
+	return p.log.Reset(leaderStart)
+}

@@ -1,0 +1,237 @@
+package replica
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// concurrentSyncs bounds the threads that one fetcher blocks in fsync.
+const concurrentSyncs = 16
+
+// followedSet is a fetcher's side of its fetch session: which partitions the
+// leader knows of, and which must be named in the next request.
+type followedSet struct {
+	fetcher           *fetcher
+	partitionMaxBytes int32
+	maxWaitMillis     int32
+
+	all       map[metadata.PartitionID]*followed
+	resting   int
+	moved     []*followed
+	forgotten []metadata.PartitionID
+
+	req        kmsg.FetchRequest
+	partitions []kmsg.FetchRequestTopicPartition
+}
+
+type followed struct {
+	partition *partition
+	asked     position
+	moved     bool
+	resting   bool // left out of the session until a retry is ordered
+	backoff   time.Duration
+}
+
+func (s *followedSet) init(f *fetcher) {
+	cfg := f.m.config
+	s.fetcher = f
+	s.partitionMaxBytes = int32(config.ReplicaFetchMaxBytes.Get(cfg))
+	s.maxWaitMillis = int32(config.ReplicaFetchWaitMax.Get(cfg).Milliseconds())
+	s.all = map[metadata.PartitionID]*followed{}
+	s.req = kmsg.NewFetchRequest()
+	s.req.ReplicaState.ID = int32(f.m.self)
+	s.req.MinBytes = int32(config.ReplicaFetchMinBytes.Get(cfg))
+	s.req.MaxBytes = int32(config.ReplicaFetchResponseMaxBytes.Get(cfg))
+	s.req.SessionEpoch = openSession
+}
+
+func (s *followedSet) isIdle() bool { return len(s.all) == s.resting }
+
+// loseSession makes the next request a full one, which closes the old session.
+func (s *followedSet) loseSession() { s.req.SessionEpoch = openSession }
+
+func (s *followedSet) obey(orders map[*partition]order) {
+	for p, o := range orders {
+		id := p.log.ID().Partition
+		entry := s.all[id]
+		known := entry != nil && entry.partition == p
+		switch {
+		case o.retry:
+			if known && entry.resting && entry.asked.epoch == o.epoch {
+				entry.resting = false
+				s.resting--
+				s.move(entry)
+			}
+		case o.epoch == metadata.NoLeaderEpoch:
+			if known {
+				s.drop(id)
+			}
+		default:
+			s.drop(id)
+			s.all[id] = &followed{partition: p, asked: position{epoch: o.epoch}}
+			s.move(s.all[id])
+		}
+	}
+}
+
+func (s *followedSet) drop(id metadata.PartitionID) {
+	entry := s.all[id]
+	if entry == nil {
+		return
+	}
+	if entry.resting {
+		s.resting--
+	}
+	entry.resting = true
+	delete(s.all, id)
+	s.forgotten = append(s.forgotten, id)
+}
+
+func (s *followedSet) move(entry *followed) {
+	if !entry.moved {
+		entry.moved = true
+		s.moved = append(s.moved, entry)
+	}
+}
+
+// rest takes a failing partition out of the session, so that the rest go on.
+func (s *followedSet) rest(entry *followed, err error) {
+	f, p := s.fetcher, entry.partition
+	if next := f.slower(entry.backoff); next != entry.backoff {
+		if entry.backoff = next; next == f.maxBackoff && !isElectionNoise(err) {
+			f.m.log.Warn("cannot copy a partition; will keep trying", "partition", p, "leader", f.id.source, "error", err)
+		}
+	}
+	entry.resting = true
+	s.resting++
+	s.forgotten = append(s.forgotten, p.log.ID().Partition)
+	retry := order{epoch: entry.asked.epoch, retry: true}
+	time.AfterFunc(entry.backoff, func() { f.give(p, retry) })
+}
+
+// isElectionNoise holds for what two brokers say while one has newer metadata.
+func isElectionNoise(err error) bool {
+	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.FencedLeaderEpoch) ||
+		errors.Is(err, kerr.UnknownLeaderEpoch) || errors.Is(err, kerr.UnknownTopicID) ||
+		errors.Is(err, kerr.UnknownTopicOrPartition)
+}
+
+// request is valid until the next call.
+func (s *followedSet) request() *kmsg.FetchRequest {
+	req := &s.req
+	if req.SessionEpoch == openSession {
+		for _, entry := range s.all {
+			s.move(entry)
+		}
+	}
+	s.syncMoved()
+	req.ReplicaState.Epoch, req.MaxWaitMillis = int64(s.fetcher.m.brokerEpoch()), s.maxWaitMillis
+	s.nameMoved()
+
+	req.ForgottenTopics = nil
+	for _, id := range s.forgotten {
+		if entry := s.all[id]; req.SessionEpoch != openSession && (entry == nil || entry.resting) {
+			req.ForgottenTopics = append(req.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: id.Topic, Partitions: []int32{id.Index}})
+		}
+	}
+	s.forgotten = nil
+	return req
+}
+
+// syncMoved syncs the logs whose flush settings ask for it. A fetch offset is the
+// follower's acknowledgement of all that is below it.
+func (s *followedSet) syncMoved() {
+	var due []*followed
+	for _, entry := range s.moved {
+		if !entry.resting && entry.partition.log.SyncDue() {
+			due = append(due, entry)
+		}
+	}
+	if len(due) == 0 {
+		return
+	}
+	failures := make([]error, len(due))
+	var group errgroup.Group
+	group.SetLimit(concurrentSyncs)
+	for i, entry := range due {
+		group.Go(func() error {
+			_, failures[i] = entry.partition.log.Sync()
+			return failures[i]
+		})
+	}
+	if group.Wait() == nil {
+		return
+	}
+	for i, err := range failures {
+		if err != nil {
+			s.rest(due[i], err)
+		}
+	}
+}
+
+func (s *followedSet) nameMoved() {
+	req := &s.req
+	req.Topics, s.partitions = req.Topics[:0], s.partitions[:0]
+	if cap(s.partitions) < len(s.moved) || cap(s.partitions) > 4*len(s.moved)+keptFindings {
+		req.Topics, s.partitions = nil, make([]kmsg.FetchRequestTopicPartition, 0, len(s.moved))
+	}
+	for _, entry := range s.moved {
+		if entry.moved = false; entry.resting {
+			continue
+		}
+		log := entry.partition.log
+		id := log.ID().Partition
+		entry.asked.offset = log.End()
+		asked := kmsg.NewFetchRequestTopicPartition()
+		asked.Partition, asked.PartitionMaxBytes = id.Index, s.partitionMaxBytes
+		asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = int32(entry.asked.epoch), int32(log.LastBatchEpoch())
+		asked.FetchOffset, asked.LogStartOffset = int64(entry.asked.offset), int64(log.Start())
+		s.partitions = append(s.partitions, asked)
+		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].TopicID != id.Topic {
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: id.Topic})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.Partitions = s.partitions[len(s.partitions)-len(topic.Partitions)-1:]
+	}
+	clear(s.moved)
+	s.moved = s.moved[:0]
+}
+
+// apply hands each partition its part of the leader's reply.
+func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
+	if err := wire.ErrorFor(resp.ErrorCode, nil); err != nil {
+		return err
+	}
+	if s.req.SessionID = resp.SessionID; resp.SessionID != 0 {
+		s.req.SessionEpoch = nextSessionEpoch(s.req.SessionEpoch)
+	}
+	w, now := newWakeups(), time.Now()
+	defer w.run()
+	for i := range resp.Topics {
+		topic := &resp.Topics[i]
+		for j := range topic.Partitions {
+			reply := &topic.Partitions[j]
+			entry := s.all[metadata.PartitionID{Topic: topic.TopicID, Index: reply.Partition}]
+			if entry == nil || entry.resting {
+				continue
+			}
+			if err := entry.partition.replicate(w, entry.asked, reply, now); err != nil {
+				s.rest(entry, err)
+				continue
+			}
+			entry.backoff = 0
+			if entry.partition.log.End() != entry.asked.offset {
+				s.move(entry)
+			}
+		}
+	}
+	return nil
+}

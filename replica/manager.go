@@ -1,0 +1,209 @@
+package replica
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Options is what a Manager needs.
+type Options struct {
+	Config *config.Config
+	Store  *logstore.Store
+	// Controller reaches the active controller.
+	Controller peer.Doer
+	// Dialer reaches other brokers.
+	Dialer peer.Dialer
+	Logger hclog.Logger
+}
+
+// Manager holds a broker's partitions. It is a metadata.Publisher, and serves
+// nothing before its first image, which must hold the broker's registration.
+type Manager struct {
+	self             metadata.BrokerID
+	config           *config.Config
+	store            *logstore.Store
+	controller       peer.Doer
+	dialer           peer.Dialer
+	log              hclog.Logger
+	maxLag           time.Duration
+	maxFetchBytes    int
+	maxExpandedBytes int
+
+	image      atomic.Pointer[metadata.Image]
+	partitions sync.Map // metadata.PartitionID to *partition
+	sessions   sessionCache
+	proposer   proposer
+	leaderless signal
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	fetchers map[fetcherID]*fetcher
+	unopened map[metadata.PartitionID]struct{} // assigned here, but creating the log failed
+}
+
+// NewManager starts a Manager without partitions.
+func NewManager(o Options) *Manager {
+	m := &Manager{
+		self:             metadata.BrokerID(o.Config.NodeID),
+		config:           o.Config,
+		store:            o.Store,
+		controller:       o.Controller,
+		dialer:           o.Dialer,
+		log:              o.Logger,
+		maxLag:           config.ReplicaLagTimeMax.Get(o.Config),
+		maxFetchBytes:    int(config.FetchMaxBytes.Get(o.Config)),
+		maxExpandedBytes: int(config.MaxBatchExpandedBytes.Get(o.Config)),
+		leaderless:       newSignal(),
+		fetchers:         map[fetcherID]*fetcher{},
+		unopened:         map[metadata.PartitionID]struct{}{},
+	}
+	m.image.Store(metadata.Empty())
+	m.sessions.slots = int(config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config))
+	m.proposer.queued = newSignal()
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.workers.Go(m.proposeChanges)
+	m.workers.Go(m.reportLeaderlessLogs)
+	m.workers.Go(m.tick)
+	return m
+}
+
+// Close fails whatever waits on a partition and stops all writing to the logs,
+// which stay open. No Publish may follow.
+func (m *Manager) Close() {
+	m.cancel()
+	m.mu.Lock()
+	for p := range m.hosted {
+		m.withdraw(p)
+	}
+	m.mu.Unlock()
+	m.workers.Wait()
+}
+
+// StartMoved tells readers that retention has moved a log's start.
+func (m *Manager) StartMoved(log *logstore.Log) {
+	if p := m.hostedAs(log.ID().Partition); p != nil {
+		p.locked(func(w *wakeups) { p.notify(w, startMoved) })
+	}
+}
+
+// TopicPartition names a partition as a request does: by Topic, or by TopicID if
+// ByID is set.
+type TopicPartition struct {
+	Topic   string
+	TopicID metadata.UUID
+	ByID    bool
+	Index   int32
+}
+
+// In returns the topic in img, or nil.
+func (tp TopicPartition) In(img *metadata.Image) *metadata.Topic {
+	if tp.ByID {
+		return img.TopicByID(tp.TopicID)
+	}
+	return img.Topic(tp.Topic)
+}
+
+// find returns the local replica, or the refusal that Kafka gives without one.
+func (m *Manager) find(tp TopicPartition) (*partition, error) {
+	topic := tp.In(m.image.Load())
+	switch {
+	case topic == nil && tp.ByID:
+		return nil, kerr.UnknownTopicID
+	case topic == nil || tp.Index < 0 || tp.Index >= topic.PartitionCount():
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	if p := m.hostedAs(metadata.PartitionID{Topic: topic.ID, Index: tp.Index}); p != nil {
+		return p, nil
+	}
+	return nil, wire.Errorf(kerr.NotLeaderForPartition, "broker %d has no replica of %s-%d", m.self, topic.Name, tp.Index)
+}
+
+// Leader returns the partition's leader and epoch as far as this broker knows,
+// for a refusal to point the client there (KIP-951).
+func (m *Manager) Leader(tp TopicPartition) (metadata.BrokerID, metadata.LeaderEpoch) {
+	if topic := tp.In(m.image.Load()); topic != nil {
+		if state := topic.Partition(tp.Index); state != nil {
+			return state.Leader, state.LeaderEpoch
+		}
+	}
+	return metadata.NoBroker, metadata.NoLeaderEpoch
+}
+
+func (m *Manager) hostedAs(id metadata.PartitionID) *partition {
+	found, _ := m.partitions.Load(id)
+	p, _ := found.(*partition)
+	return p
+}
+
+// hosted iterates over the local replicas.
+func (m *Manager) hosted(yield func(*partition) bool) {
+	m.partitions.Range(func(_, p any) bool { return yield(p.(*partition)) })
+}
+
+// brokerEpoch is this process's: a superseded broker publishes no more images.
+func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
+	return m.image.Load().Broker(m.self).Epoch
+}
+
+// tick does the little that is periodic, twice in replica.lag.time.max.ms.
+func (m *Manager) tick() {
+	for m.pause(m.maxLag/2, nil) {
+		now := time.Now()
+		for p := range m.hosted {
+			p.locked(func(w *wakeups) {
+				if p.leader != nil {
+					p.carryOut(w, p.leader.Tick(now))
+				}
+			})
+		}
+		m.sessions.expire(now)
+		m.retryUnopened()
+	}
+}
+
+// pause waits for d or early, and returns false once the Manager is closing.
+func (m *Manager) pause(d time.Duration, early signal) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-early:
+	case <-m.ctx.Done():
+	}
+	return m.ctx.Err() == nil
+}
+
+// await is pause without a time limit.
+func (m *Manager) await(s signal) bool {
+	select {
+	case <-s:
+	case <-m.ctx.Done():
+	}
+	return m.ctx.Err() == nil
+}
+
+// A signal tells one goroutine that it has work, however often it is raised.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,86 @@
+package replica
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// The times that ListOffsets gives a meaning of their own.
+const (
+	latestOffset        = -1
+	earliestOffset      = -2
+	largestTimestamp    = -3
+	earliestLocalOffset = -4
+)
+
+// OffsetQuery is one partition of a ListOffsets request.
+type OffsetQuery struct {
+	TopicPartition
+	// Replica is the asker's replica ID: -1 for a consumer.
+	Replica     metadata.BrokerID
+	LeaderEpoch metadata.LeaderEpoch
+	// Timestamp is a time in milliseconds, or one of Kafka's negative values.
+	Timestamp int64
+}
+
+var notFound = logstore.Found{Offset: -1, Timestamp: -1, Epoch: metadata.NoLeaderEpoch}
+
+// ListOffset finds an offset by time or position. Without one, every field is -1.
+func (m *Manager) ListOffset(q OffsetQuery) (logstore.Found, error) {
+	p, err := m.find(q.TopicPartition)
+	if err != nil {
+		return notFound, err
+	}
+	p.mu.Lock()
+	err = p.checkRole(q.LeaderEpoch, q.Replica != debuggingReplica)
+	epoch, visible, settled := p.epoch, p.log.End(), true
+	if err == nil && q.Replica == metadata.NoBroker {
+		visible, settled = p.log.HighWatermark(), p.leader.Settled()
+	}
+	p.mu.Unlock()
+	if err != nil {
+		return notFound, err
+	}
+
+	var found logstore.Found
+	var ok bool
+	switch {
+	case q.Timestamp >= 0:
+		found, ok, err = p.log.OffsetForTime(q.Timestamp, visible)
+	case q.Timestamp == earliestOffset, q.Timestamp == earliestLocalOffset:
+		start := p.log.Start()
+		found, ok = logstore.Found{Offset: start, Timestamp: -1, Epoch: p.log.EpochAt(start)}, true
+	case q.Timestamp == latestOffset:
+		found, ok = logstore.Found{Offset: visible, Timestamp: -1, Epoch: epoch}, settled
+	case q.Timestamp == largestTimestamp && settled:
+		found, ok, err = p.log.MaxTimestamp(visible)
+	}
+	switch {
+	case err != nil:
+		return notFound, translate(err)
+	case ok:
+		return found, nil
+	case !settled:
+		return notFound, wire.Errorf(kerr.OffsetNotAvailable, "%v has a new leader, whose high watermark has yet to catch up", p)
+	}
+	return notFound, nil
+}
+
+// EndOfEpoch returns the latest epoch not after asked, and the offset at which it
+// ends in the leader's log (KIP-101). current is the epoch that the asker thinks it is.
+func (m *Manager) EndOfEpoch(tp TopicPartition, current, asked metadata.LeaderEpoch) (metadata.LeaderEpoch, logstore.Offset, error) {
+	p, err := m.find(tp)
+	if err != nil {
+		return metadata.NoLeaderEpoch, -1, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkRole(current, true); err != nil {
+		return metadata.NoLeaderEpoch, -1, err
+	}
+	epoch, end := p.log.EndOfEpoch(asked)
+	return epoch, end, nil
+}

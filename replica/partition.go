@@ -1,0 +1,143 @@
+package replica
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica/internal/isr"
+)
+
+// A partition is one local replica: a log, a role, and whoever waits on them.
+type partition struct {
+	m        *Manager
+	log      *logstore.Log
+	settings atomic.Pointer[config.Topic]
+
+	mu        sync.Mutex
+	withdrawn bool
+	epoch     metadata.LeaderEpoch
+	leaderID  metadata.BrokerID
+	leader    *leadership // nil unless this broker leads
+	fetcher   *fetcher    // nil unless this broker follows
+	watchers  []*watch
+}
+
+// leadership is all that ends with a leader's epoch.
+type leadership struct {
+	*isr.Leader
+	waiters []*pendingWrite
+	syncing bool
+}
+
+func newPartition(m *Manager, log *logstore.Log) *partition {
+	return &partition{m: m, log: log, epoch: metadata.NoLeaderEpoch, leaderID: metadata.NoBroker}
+}
+
+func (p *partition) String() string {
+	id := p.log.ID()
+	return id.Name + "-" + strconv.Itoa(int(id.Partition.Index))
+}
+
+// locked runs f under the partition's lock, and then whatever f set off.
+func (p *partition) locked(f func(*wakeups)) {
+	w := newWakeups()
+	p.mu.Lock()
+	f(w)
+	p.mu.Unlock()
+	w.run()
+}
+
+func (p *partition) configure(settings *config.Topic) {
+	if old := p.settings.Load(); old == nil || *old != *settings {
+		p.log.SetConfig(*settings)
+		p.settings.Store(settings)
+	}
+}
+
+// takeRole needs both Manager.mu and the partition's lock.
+func (p *partition) takeRole(w *wakeups, now time.Time, a isr.Assignment) {
+	state := a.Partition
+	if slices.Contains(state.ISR, p.m.self) && p.log.Damaged() {
+		p.log.ClearDamage()
+	}
+	if state.LeaderEpoch != p.epoch || state.Leader != p.leaderID {
+		p.epoch, p.leaderID = state.LeaderEpoch, state.Leader
+		p.resign(w)
+		switch state.Leader {
+		case p.m.self:
+			p.lead(w, now)
+		case metadata.NoBroker:
+		default:
+			p.fetcher = p.m.fetcherFor(state.Leader, p.log.ID().Partition)
+			p.fetcher.follow(p, p.epoch)
+		}
+	}
+	if p.leader != nil {
+		p.carryOut(w, p.leader.Update(now, a))
+	}
+}
+
+func (p *partition) lead(w *wakeups, now time.Time) {
+	p.log.BeginEpoch(p.epoch)
+	p.leader = &leadership{Leader: isr.New(isr.Election{
+		Self: p.m.self, Epoch: p.epoch, End: p.log.End(), HighWatermark: p.log.HighWatermark(), MaxLag: p.m.maxLag,
+	})}
+	p.noteAppend(w, now)
+}
+
+// resign ends the present role. Writes fail here, before a truncation could give
+// their offsets to other records.
+func (p *partition) resign(w *wakeups) {
+	if p.leader != nil {
+		for _, write := range p.leader.waiters {
+			w.finish(write, p.notLeader())
+		}
+		p.leader = nil
+	}
+	if p.fetcher != nil {
+		p.fetcher.unfollow(p)
+		p.fetcher = nil
+	}
+	p.notify(w, roleChanged)
+}
+
+// carryOut does what the leader's state machine asks.
+func (p *partition) carryOut(w *wakeups, effects isr.Effects) {
+	if effects.Propose != nil {
+		p.m.proposer.enqueue(p, effects.Propose)
+	}
+	if effects.Advanced {
+		p.log.SetHighWatermark(p.leader.HighWatermark())
+		p.notify(w, committed)
+	}
+	p.releaseWaiters(w)
+}
+
+// checkRole refuses a request that is not for this replica as it is now. The
+// request's epoch is NoLeaderEpoch if the client does not track one.
+func (p *partition) checkRole(epoch metadata.LeaderEpoch, mustLead bool) error {
+	switch {
+	case p.withdrawn:
+		return p.notLeader()
+	case epoch != metadata.NoLeaderEpoch && epoch < p.epoch:
+		return kerr.FencedLeaderEpoch
+	case epoch > p.epoch:
+		return kerr.UnknownLeaderEpoch
+	case mustLead && p.leader == nil:
+		return p.notLeader()
+	}
+	return nil
+}
+
+func (p *partition) notLeader() error {
+	return wire.Errorf(kerr.NotLeaderForPartition, "broker %d does not lead %v", p.m.self, p)
+}

@@ -1,0 +1,219 @@
+package replica
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Write is one batch for one partition and, once it is settled, what became of it.
+type Write struct {
+	TopicPartition
+	// Records is the client's batch. It is changed in place, and is not needed
+	// after ProduceOptions.Appended has been called.
+	Records []byte
+
+	// Err is the refusal. After a timeout or a change of leader, the batch may
+	// have been stored all the same.
+	Err error
+	// Offset is that of the first record.
+	Offset   logstore.Offset
+	LogStart logstore.Offset
+	// AppendTime is -1 unless the topic stamps records with the broker's time.
+	AppendTime int64
+}
+
+// ProduceOptions apply to all writes of one request.
+type ProduceOptions struct {
+	// Replicated waits for every in-sync replica (acks=all), not the leader alone.
+	Replicated bool
+	Timeout    time.Duration
+	AllowZstd  bool
+	// Appended is called once every batch is in its log or refused, before Done.
+	Appended func()
+	// Done is called once, from any goroutine, when every Write is settled.
+	Done func()
+}
+
+// produce is a request that waits for replicas or for the disk.
+type produce struct {
+	ProduceOptions
+	writes  []pendingWrite
+	pending atomic.Int32
+	timer   *time.Timer
+}
+
+type pendingWrite struct {
+	request   *produce
+	result    *Write
+	partition *partition
+	next      logstore.Offset // the offset after the batch
+}
+
+// Produce appends each batch to the partition that this broker leads. It does not
+// wait for replication.
+func (m *Manager) Produce(writes []Write, o ProduceOptions) {
+	request := &produce{ProduceOptions: o, writes: make([]pendingWrite, len(writes))}
+	// The extra one keeps the request from completing before it is set up.
+	request.pending.Store(int32(len(writes)) + 1)
+	w, now := newWakeups(), time.Now()
+	for i := range writes {
+		write := &request.writes[i]
+		write.request, write.result = request, &writes[i]
+		if err := m.write(w, write, now); err != nil {
+			w.finish(write, translate(err))
+		}
+	}
+	o.Appended()
+	if request.pending.Load() > 1 {
+		request.timer = time.AfterFunc(o.Timeout, request.expire)
+	}
+	w.release(request)
+	w.run()
+}
+
+func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
+	p, err := m.find(write.result.TopicPartition)
+	if err != nil {
+		return err
+	}
+	if name := p.log.ID().Name; metadata.IsInternalTopic(name) {
+		return wire.Errorf(kerr.InvalidTopicException, "%s is an internal topic, which clients cannot write to", name)
+	}
+	settings := p.settings.Load()
+	valid, invalid := batch.Validate(write.result.Records, batch.Rules{
+		MaxBytes:           settings.MaxMessageBytes,
+		MaxExpandedBytes:   m.maxExpandedBytes,
+		Now:                now,
+		LogAppendTime:      settings.LogAppendTime,
+		TimestampBeforeMax: settings.TimestampBeforeMax,
+		TimestampAfterMax:  settings.TimestampAfterMax,
+		AllowZstd:          write.request.AllowZstd,
+	})
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.acceptsWrites(write.request.Replicated); err != nil {
+		return err
+	}
+	if invalid != nil {
+		return invalid
+	}
+	if valid.IsTransactional() {
+		return wire.Errorf(kerr.InvalidTxnState, "no transaction is open for producer %d", valid.ProducerID())
+	}
+	appended, err := p.log.Append(valid, p.epoch, now)
+	if err != nil {
+		return err
+	}
+	write.partition, write.next = p, appended.Next
+	write.result.Offset, write.result.LogStart, write.result.AppendTime = appended.First, p.log.Start(), -1
+	if settings.LogAppendTime {
+		write.result.AppendTime = appended.Timestamp
+	}
+	// A duplicate waits too: the original may be on this broker alone.
+	p.leader.waiters = append(p.leader.waiters, write)
+	p.notify(w, grew)
+	p.noteAppend(w, now)
+	return nil
+}
+
+func (p *partition) acceptsWrites(replicated bool) error {
+	if err := p.checkRole(metadata.NoLeaderEpoch, true); err != nil {
+		return err
+	}
+	if replicated && p.leader.UnderMinISR() {
+		return p.tooFewReplicas(kerr.NotEnoughReplicas)
+	}
+	return nil
+}
+
+func (p *partition) tooFewReplicas(kind *kerr.Error) error {
+	size, minimum := p.leader.InSync()
+	return wire.Errorf(kind, "%v has %d in-sync replicas, and min.insync.replicas is %d", p, size, minimum)
+}
+
+// noteAppend tells the leader's state of the log's end, and starts a sync if the
+// topic's flush settings ask for one.
+func (p *partition) noteAppend(w *wakeups, now time.Time) {
+	leader := p.leader
+	p.carryOut(w, leader.Appended(now, p.log.End(), p.log.SyncDue()))
+	if leader.AwaitsSync() && !leader.syncing {
+		leader.syncing = true
+		p.m.workers.Go(func() { p.syncFor(leader) })
+	}
+}
+
+// syncFor syncs until no append waits. All that arrive during one sync share the next.
+func (p *partition) syncFor(leader *leadership) {
+	for again := true; again; {
+		synced, err := p.log.Sync()
+		p.locked(func(w *wakeups) {
+			if again = false; p.leader != leader {
+				return
+			}
+			if err != nil {
+				for _, write := range leader.waiters {
+					w.finish(write, translate(err))
+				}
+				leader.waiters = nil
+			} else {
+				p.carryOut(w, leader.Synced(time.Now(), synced))
+				again = leader.AwaitsSync()
+			}
+			leader.syncing = again
+		})
+	}
+}
+
+// releaseWaiters settles the writes whose fate is known. The high watermark
+// stands still below the minimum ISR, so passing a batch proves enough copies.
+func (p *partition) releaseWaiters(w *wakeups) {
+	leader := p.leader
+	leader.waiters = slices.DeleteFunc(leader.waiters, func(write *pendingWrite) bool {
+		replicated := write.request.Replicated
+		switch {
+		case write.next <= leader.HighWatermark(), !replicated && write.next <= leader.Stored():
+			w.finish(write, nil)
+		case replicated && leader.UnderMinISR():
+			w.finish(write, p.tooFewReplicas(kerr.NotEnoughReplicasAfterAppend))
+		default:
+			return false
+		}
+		return true
+	})
+}
+
+func (r *produce) expire() {
+	for i := range r.writes {
+		write := &r.writes[i]
+		p := write.partition
+		if p == nil {
+			continue
+		}
+		p.locked(func(w *wakeups) {
+			if p.leader == nil {
+				return
+			}
+			if at := slices.Index(p.leader.waiters, write); at >= 0 {
+				p.leader.waiters = slices.Delete(p.leader.waiters, at, at+1)
+				w.finish(write, wire.Errorf(kerr.RequestTimedOut,
+					"%v: the batch is in the leader's log, but was not confirmed within %v", p, r.Timeout))
+			}
+		})
+	}
+}
+
+func (r *produce) complete() {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	r.Done()
+}

@@ -1,0 +1,186 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica/internal/isr"
+)
+
+// Publish brings the local replicas in line with img. It is the one way in which
+// a partition learns of its role.
+func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.image.Store(img)
+	pass := m.newPass(img)
+	for _, f := range m.fetchers {
+		f.sourceIs(img.Broker(f.id.source))
+	}
+	if d.Reset {
+		pass.everything()
+	} else {
+		pass.changes(d)
+	}
+	m.leaderless.raise()
+}
+
+func (m *Manager) retryUnopened() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.unopened) == 0 || m.ctx.Err() != nil {
+		return
+	}
+	pass := m.newPass(m.image.Load())
+	for id := range m.unopened {
+		pass.partition(id)
+	}
+}
+
+// A pass applies one image, with Manager.mu held.
+type pass struct {
+	*Manager
+	img      *metadata.Image
+	now      time.Time
+	defaults *config.Config
+	settings map[metadata.UUID]*config.Topic
+	found    map[metadata.PartitionID]*logstore.Log // on disk, and not yet hosted
+}
+
+func (m *Manager) newPass(img *metadata.Image) *pass {
+	return &pass{
+		Manager:  m,
+		img:      img,
+		now:      time.Now(),
+		defaults: m.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(m.self)),
+		settings: map[metadata.UUID]*config.Topic{},
+	}
+}
+
+func (s *pass) everything() {
+	s.found = map[metadata.PartitionID]*logstore.Log{}
+	for _, log := range s.store.Logs() {
+		id := log.ID().Partition
+		if s.assigned(s.img.Partition(id)) {
+			s.found[id] = log
+			continue
+		}
+		if p := s.hostedAs(id); p != nil {
+			s.withdraw(p)
+		}
+		s.discard(log, s.img.WasDeleted(id.Topic))
+	}
+	for topic := range s.img.Topics() {
+		s.topic(topic)
+	}
+}
+
+func (s *pass) changes(d metadata.Delta) {
+	// Deletions come first: a new topic may want the same folder name.
+	for _, topic := range d.DeletedTopics {
+		s.topic(topic)
+	}
+	for _, id := range d.Partitions {
+		s.partition(id)
+	}
+	for _, id := range d.TopicConfigs {
+		if topic := s.img.TopicByID(id); topic != nil {
+			s.topic(topic)
+		}
+	}
+	if d.NodeConfigs || len(d.Brokers) > 0 {
+		for p := range s.hosted {
+			s.partition(p.log.ID().Partition)
+		}
+	}
+}
+
+func (s *pass) topic(topic *metadata.Topic) {
+	for index := range topic.PartitionCount() {
+		s.partition(metadata.PartitionID{Topic: topic.ID, Index: index})
+	}
+}
+
+func (s *pass) assigned(state *metadata.Partition) bool {
+	return state != nil && slices.Contains(state.Replicas, s.self)
+}
+
+func (s *pass) partition(id metadata.PartitionID) {
+	state, p := s.img.Partition(id), s.hostedAs(id)
+	if !s.assigned(state) {
+		delete(s.unopened, id)
+		if p != nil {
+			s.withdraw(p)
+			s.discard(p.log, true)
+		}
+		return
+	}
+	topic := s.img.TopicByID(id.Topic)
+	settings := s.settingsOf(topic)
+	isNew := p == nil
+	if isNew {
+		if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, settings); p == nil {
+			return
+		}
+	}
+	p.configure(settings)
+	p.locked(func(w *wakeups) {
+		p.takeRole(w, s.now, isr.Assignment{Partition: state, MinISR: s.img.MinISR(topic, state), Broker: s.img.Broker})
+	})
+	if isNew {
+		s.partitions.Store(id, p)
+	}
+}
+
+func (s *pass) settingsOf(topic *metadata.Topic) *config.Topic {
+	settings, ok := s.settings[topic.ID]
+	if !ok {
+		settings = new(s.defaults.Topic(topic.Config))
+		s.settings[topic.ID] = settings
+	}
+	return settings
+}
+
+func (s *pass) open(id logstore.ID, settings *config.Topic) *partition {
+	log := s.found[id.Partition]
+	if log == nil {
+		var err error
+		if log, err = s.store.Create(id, *settings); err != nil {
+			s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)
+			s.unopened[id.Partition] = struct{}{}
+			return nil
+		}
+	}
+	delete(s.unopened, id.Partition)
+	return newPartition(s.Manager, log)
+}
+
+// discard deletes a log only on a removal that this broker knows of. Any other
+// unknown log may be the last copy of something that the metadata has lost.
+func (s *pass) discard(log *logstore.Log, knownRemoval bool) {
+	id := log.ID()
+	logger := s.log.With("topic", id.Name, "partition", id.Partition.Index, "topic_id", id.Partition.Topic)
+	if knownRemoval {
+		if err := s.store.Delete(log); err != nil {
+			logger.Error("cannot delete a log", "error", err)
+		}
+		return
+	}
+	if path, err := s.store.SetAside(log); err != nil {
+		logger.Error("cannot set aside a log that is not assigned to this broker", "error", err)
+	} else {
+		logger.Warn("set aside a log that is not assigned to this broker; delete it if it is not needed", "path", path)
+	}
+}
+
+// withdraw takes a partition out of service, with Manager.mu held.
+func (m *Manager) withdraw(p *partition) {
+	m.partitions.Delete(p.log.ID().Partition)
+	p.locked(func(w *wakeups) {
+		p.withdrawn = true
+		p.resign(w)
+	})
+}

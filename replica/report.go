@@ -1,0 +1,63 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// Reports are repeated because a new controller has none of them.
+const reportInterval = 250 * time.Millisecond
+
+// reportLeaderlessLogs tells the controller how far this broker's logs reach,
+// for each partition that no replica is known to hold in full.
+func (m *Manager) reportLeaderlessLogs() {
+	for m.await(m.leaderless) {
+		for reports := m.leaderlessLogs(); len(reports) > 0; reports = m.leaderlessLogs() {
+			if err := m.report(reports); err != nil {
+				m.log.Debug("cannot report leaderless logs; will try again", "error", err)
+			}
+			if !m.pause(reportInterval, m.leaderless) {
+				return
+			}
+		}
+	}
+}
+
+func (m *Manager) report(reports []wire.LogReport) error {
+	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
+	defer cancel()
+	for chunk := range slices.Chunk(reports, partitionsPerRequest) {
+		body := wire.LogReports{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Logs: chunk}
+		if _, err := peer.Ask(ctx, m.controller, wire.ReportLogs, body); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leaderlessLogs holds Manager.mu, so that no role changes while a log is measured.
+func (m *Manager) leaderlessLogs() []wire.LogReport {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	img := m.image.Load()
+	var reports []wire.LogReport
+	for id := range img.Leaderless() {
+		state, p := img.Partition(id), m.hostedAs(id)
+		if p == nil || len(state.ISR) > 0 || len(state.ELR) > 0 {
+			continue
+		}
+		report := wire.LogReport{
+			TopicID: id.Topic, Partition: id.Index, LeaderEpoch: int32(state.LeaderEpoch),
+			EndOffset: int64(p.log.End()), Damaged: p.log.Damaged(),
+		}
+		for _, start := range p.log.Epochs() {
+			report.Epochs = append(report.Epochs, wire.EpochStart{Epoch: int32(start.Epoch), Offset: int64(start.Offset)})
+		}
+		reports = append(reports, report)
+	}
+	return reports
+}

@@ -1,0 +1,174 @@
+package replica
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica/internal/isr"
+)
+
+// A watch is one partition of a fetch session. The partition marks it when
+// something happens, so that a fetch looks only at what has changed.
+type watch struct {
+	session *session
+	name    TopicPartition
+	marked  bool // guarded by session.mu
+
+	// The rest is guarded by session.serving.
+	partition *partition // nil while this broker has no such replica
+	forgotten bool
+	queued    bool // in session.candidates
+
+	offset      logstore.Offset
+	maxBytes    int
+	leaderEpoch metadata.LeaderEpoch
+	lastEpoch   metadata.LeaderEpoch // of the last batch that the reader holds
+
+	toldHighWatermark, toldStart logstore.Offset
+}
+
+// A change is what a partition tells its watchers of.
+type change int
+
+const (
+	grew change = iota
+	committed
+	startMoved
+	roleChanged
+)
+
+// notify marks the watchers that c concerns. Only records and a change of role
+// end a long poll; other news travels with the next reply.
+func (p *partition) notify(w *wakeups, c change) {
+	for _, watch := range p.watchers {
+		follower := watch.session.isFollower()
+		if c == grew && !follower {
+			continue
+		}
+		urgent := c == grew || c == roleChanged || c == committed && !follower
+		watch.session.mark(w, watch, urgent)
+	}
+}
+
+func (a *watch) attach(m *Manager) error {
+	p, err := m.find(a.name)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.partition, p.watchers = p, append(p.watchers, a)
+	return nil
+}
+
+func (a *watch) detach() {
+	p := a.partition
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := slices.Index(p.watchers, a)
+	a.partition, p.watchers = nil, slices.Delete(p.watchers, at, at+1)
+}
+
+// A view is what one look at a partition found.
+type view struct {
+	err           error
+	highWatermark logstore.Offset
+	start         logstore.Offset
+	readable      logstore.Offset // the reader may have what is below this
+	records       vfs.Range
+
+	// Set if the reader's log has left the leader's.
+	diverged  bool
+	lastEpoch metadata.LeaderEpoch
+	epochEnd  logstore.Offset
+}
+
+// look finds the bounds of a read. With arrived, which holds once for each
+// request, a follower's offset also counts as its acknowledgement.
+func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
+	if a.partition == nil {
+		if err := a.attach(a.session.m); err != nil {
+			return view{err: err, start: -1}
+		}
+	}
+	p := a.partition
+	p.mu.Lock()
+	withdrawn := p.withdrawn
+	v := p.bounds(a, f)
+	if arrived && a.session.isFollower() && v.err == nil && !v.diverged {
+		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
+			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Session: a.session,
+		}))
+	}
+	v.highWatermark = p.log.HighWatermark()
+	p.mu.Unlock()
+	if withdrawn {
+		// The name may stand for a new topic by now, or for none.
+		a.detach()
+		return a.look(w, f, arrived)
+	}
+	return v
+}
+
+func (p *partition) bounds(a *watch, f *fetch) view {
+	v := view{start: -1}
+	follower := a.session.isFollower()
+	if v.err = p.checkRole(a.leaderEpoch, f.leaderOnly); v.err != nil {
+		return v
+	}
+	if follower {
+		if err := p.leader.Admits(a.session.replica, f.brokerEpoch); err != nil {
+			v.err = wire.Errorf(kerr.NotLeaderForPartition, "broker %d cannot follow %v: %v", a.session.replica, p, err)
+			return v
+		}
+	}
+	v.start, v.readable = p.log.Start(), p.log.HighWatermark()
+	if follower {
+		v.readable = p.log.End()
+	}
+	if a.lastEpoch != metadata.NoLeaderEpoch && a.offset >= v.start && p.leader != nil {
+		v.lastEpoch, v.epochEnd = p.log.EndOfEpoch(a.lastEpoch)
+		if v.lastEpoch == metadata.NoLeaderEpoch {
+			v.err = kerr.OffsetOutOfRange
+			return v
+		}
+		if v.diverged = v.lastEpoch < a.lastEpoch || v.epochEnd < a.offset; v.diverged {
+			return v
+		}
+	}
+	if a.offset < v.start || a.offset > p.log.End() {
+		v.err = kerr.OffsetOutOfRange
+		if p.leader == nil {
+			// Only the leader's word should make a consumer give up its position.
+			v.err = p.notLeader()
+		}
+	}
+	return v
+}
+
+// unread reports whether the partition has records that the reader may have.
+func (a *watch) unread(v *view) bool { return v.err == nil && !v.diverged && a.offset < v.readable }
+
+// read adds up to budget bytes of records to v, holding no lock.
+func (a *watch) read(v *view, budget int, atLeastOne bool) {
+	budget = min(budget, a.maxBytes)
+	if a.unread(v) && (budget > 0 || atLeastOne) {
+		var err error
+		v.records, err = a.partition.log.Read(a.offset, v.readable, max(budget, 0), atLeastOne)
+		v.err = translate(err)
+	}
+}
+
+// isNews reports whether an incremental reply must mention the partition.
+func (a *watch) isNews(v *view) bool {
+	return v.err != nil || v.diverged || v.records.Length > 0 ||
+		v.highWatermark != a.toldHighWatermark || v.start != a.toldStart
+}

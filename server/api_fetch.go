@@ -1,0 +1,41 @@
+package server
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+func (b *Broker) fetch(call *api.Call, req *kmsg.FetchRequest) {
+	b.replicas.Fetch(req, fetchCall{call, b})
+	call.Proceed()
+}
+
+// fetchCall adds the addresses of the leaders that a reply names.
+type fetchCall struct {
+	*api.Call
+	broker *Broker
+}
+
+func (c fetchCall) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
+	var leaders leaderHints
+	for i := range resp.Topics {
+		for j := range resp.Topics[i].Partitions {
+			leaders.add(metadata.BrokerID(resp.Topics[i].Partitions[j].CurrentLeader.LeaderID))
+		}
+	}
+	leaders.each(c.broker.image.Load(), c.Listener, func(leader *metadata.Broker, at metadata.Endpoint) {
+		resp.Brokers = append(resp.Brokers, kmsg.FetchResponseBroker{
+			NodeID: int32(leader.ID), Host: at.Host, Port: int32(at.Port), Rack: nullIfEmpty(leader.Rack),
+		})
+	})
+	c.Call.ReplyFetch(resp, records)
+}
+
+func (b *Broker) wakeFetch(_ *api.Call, session wire.FetchSession) (struct{}, error) {
+	b.replicas.WakeFetch(session.ID)
+	return struct{}{}, nil
+}

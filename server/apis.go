@@ -1,0 +1,33 @@
+package server
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// routes is every API that a broker serves, with its lowest and highest version.
+func (b *Broker) routes() []api.Route {
+	return []api.Route{
+		api.Parked(3, 13, b.produce).AdvertisedFrom(0),
+		api.Parked(4, 18, b.fetch),
+		api.Blocking(1, 11, b.listOffsets),
+		api.Quick(2, 4, b.offsetForLeaderEpoch),
+		api.Blocking(0, 5, b.initProducerID),
+
+		api.Blocking(0, 13, b.metadata),
+		api.Quick(0, 0, b.describeTopicPartitions),
+		api.Quick(0, 2, b.describeCluster),
+		api.Blocking(1, 4, b.describeConfigs),
+
+		api.Forwarded[*kmsg.CreateTopicsRequest](2, 7, b.controller),
+		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),
+		api.Forwarded[*kmsg.CreatePartitionsRequest](0, 3, b.controller),
+		api.Forwarded[*kmsg.ElectLeadersRequest](0, 2, b.controller),
+		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller),
+
+		api.OwnRoute(wire.WakeFetch, b.wakeFetch),
+		api.OwnRoute(wire.VoterStatus, b.voterStatus),
+	}
+}

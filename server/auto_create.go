@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const (
+	// Waiting briefly saves the client a retry. It must be brief, since the
+	// connection's other replies wait too, and the quorum may be down.
+	creationWait    = 500 * time.Millisecond
+	creationTimeout = 10 * time.Second
+	// Beyond maxCreations at once, a name waits for the client's next request.
+	maxCreations = 1000
+)
+
+// topicCreations are the topics being created on first use.
+type topicCreations struct {
+	requests sync.WaitGroup
+	failures rate.Sometimes
+
+	mu      sync.Mutex
+	pending map[string]bool
+}
+
+// claim returns those of names that nobody is creating yet.
+func (c *topicCreations) claim(names []string) (claimed []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range names {
+		if !c.pending[name] && len(c.pending) < maxCreations {
+			c.pending[name] = true
+			claimed = append(claimed, name)
+		}
+	}
+	return claimed
+}
+
+func (c *topicCreations) release(names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range names {
+		delete(c.pending, name)
+	}
+}
+
+// createMissing asks the controller for those of names that could be topics but are not.
+func (b *Broker) createMissing(call *api.Call, names []string) {
+	img := b.image.Load()
+	var missing []string
+	for _, name := range names {
+		if img.Topic(name) == nil && metadata.CheckTopicName(name) == nil && !metadata.IsInternalTopic(name) {
+			missing = append(missing, name)
+		}
+	}
+	if missing = b.creating.claim(missing); len(missing) == 0 {
+		return
+	}
+	done := make(chan struct{})
+	b.creating.requests.Go(func() {
+		defer close(done)
+		defer b.creating.release(missing)
+		if err := b.createTopics(call, missing); err != nil && b.ctx.Err() == nil {
+			b.creating.failures.Do(func() { b.log.Warn("cannot create a topic on first use", "error", err) })
+		}
+	})
+	select {
+	case <-done:
+	case <-time.After(creationWait):
+	}
+}
+
+func (b *Broker) createTopics(call *api.Call, names []string) error {
+	// As in Kafka, the controller's defaults apply unless this broker's file has its own.
+	template := kmsg.CreateTopicsRequestTopic{NumPartitions: -1, ReplicationFactor: -1}
+	if config.NumPartitions.IsSet(b.config) {
+		template.NumPartitions = int32(config.NumPartitions.Get(b.config))
+	}
+	if config.DefaultReplicationFactor.IsSet(b.config) {
+		template.ReplicationFactor = int16(config.DefaultReplicationFactor.Get(b.config))
+	}
+	req := &kmsg.CreateTopicsRequest{TimeoutMillis: int32(creationTimeout.Milliseconds())}
+	for _, template.Topic = range names {
+		req.Topics = append(req.Topics, template)
+	}
+	ctx, cancel := context.WithTimeout(b.ctx, creationTimeout)
+	defer cancel()
+	resp, err := api.Forward(ctx, b.controller, call, req)
+	if err != nil {
+		return err
+	}
+	for _, topic := range resp.(*kmsg.CreateTopicsResponse).Topics {
+		if topic.ErrorCode != 0 && topic.ErrorCode != kerr.TopicAlreadyExists.Code {
+			return fmt.Errorf("%s: %w", topic.Topic, wire.ErrorFor(topic.ErrorCode, topic.ErrorMessage))
+		}
+	}
+	return nil
+}

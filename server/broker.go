@@ -1,0 +1,192 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/observer"
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica"
+)
+
+// Options is what a broker needs.
+type Options struct {
+	Config *config.Config
+	Logger hclog.Logger
+}
+
+// Broker is a running broker.
+type Broker struct {
+	id     metadata.BrokerID
+	config *config.Config
+	log    hclog.Logger
+	dialer peer.Dialer
+
+	dirs        *datadir.Set
+	network     *api.Server
+	store       *logstore.Store
+	controller  *peer.Quorum
+	replicas    *replica.Manager
+	member      *membership
+	producerIDs chan int64
+	creating    topicCreations
+
+	// image is what clients are told. The replicas have already acted on it.
+	image atomic.Pointer[metadata.Image]
+
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
+	ready   chan struct{}
+	done    chan struct{}
+	err     error
+}
+
+var errShutdown = errors.New("the broker is shutting down")
+
+// Start recovers the broker's logs and binds its ports. It joins the cluster in
+// the background, whenever the quorum can be reached.
+func Start(o Options) (*Broker, error) {
+	b := &Broker{
+		id:     metadata.BrokerID(o.Config.NodeID),
+		config: o.Config,
+		log:    o.Logger,
+		dialer: peer.Dialer{ClientID: fmt.Sprintf("broker-%d", o.Config.NodeID), MaxReplyBytes: math.MaxInt32},
+
+		producerIDs: make(chan int64, spareProducerIDs),
+		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
+		ready:       make(chan struct{}),
+		done:        make(chan struct{}),
+	}
+	b.image.Store(metadata.Empty())
+	b.ctx, b.stop = context.WithCancelCause(context.Background())
+	if err := b.open(); err != nil {
+		b.stop(err)
+		return nil, err
+	}
+	b.controller = b.quorum()
+	b.replicas = replica.NewManager(replica.Options{
+		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log,
+	})
+	b.member = newMembership(b)
+	b.run(b.observe)
+	b.run(b.member.run)
+	go b.closeWhenStopped()
+	return b, nil
+}
+
+// open takes the locks and the ports before the logs, so that a start that is
+// going to fail changes no byte.
+func (b *Broker) open() (err error) {
+	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
+		return err
+	}
+	b.network, err = api.Listen(b.config, b.log, api.Options{ClusterID: b.dirs.ClusterID, Features: b.features})
+	if err != nil {
+		return errors.Join(err, b.dirs.Close())
+	}
+	b.store, err = logstore.Open(logstore.Options{
+		FS:                     vfs.OS,
+		Dirs:                   b.config.LogDirs,
+		Logger:                 b.log,
+		RecoveryThreads:        config.NumRecoveryThreadsPerDataDir.Get(b.config),
+		ProducerIDExpiration:   config.ProducerIDExpiration.Get(b.config),
+		CheckpointInterval:     config.LogFlushOffsetCheckpointInterval.Get(b.config),
+		MaxBatchExpandedBytes:  config.MaxBatchExpandedBytes.Get(b.config),
+		HighWatermarkInterval:  config.ReplicaHighWatermarkCheckpointInterval.Get(b.config),
+		RetentionCheckInterval: config.LogRetentionCheckInterval.Get(b.config),
+		OnStartChange:          func(log *logstore.Log) { b.replicas.StartMoved(log) },
+		OnDirFailure: func(dir string, err error) {
+			b.stop(fmt.Errorf("log directory %s has failed: %w; repair or replace its disk, and start the broker again", dir, err))
+		},
+	})
+	if err != nil {
+		b.network.Close()
+		return errors.Join(err, b.dirs.Close())
+	}
+	return nil
+}
+
+// quorum returns a client of the controllers, with connections of its own.
+func (b *Broker) quorum() *peer.Quorum {
+	addresses := make([]string, len(b.config.Voters))
+	for i, voter := range b.config.Voters {
+		addresses[i] = voter.Address
+	}
+	return b.dialer.Quorum(addresses)
+}
+
+// run starts a task whose failure stops the broker.
+func (b *Broker) run(task func(context.Context) error) {
+	b.workers.Go(func() {
+		if err := task(b.ctx); err != nil {
+			b.stop(err)
+		}
+	})
+}
+
+func (b *Broker) observe(ctx context.Context) error {
+	quorum := b.quorum()
+	defer quorum.Close()
+	return observer.Run(ctx, observer.Options{
+		Quorum:      quorum,
+		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
+		ClusterID:   b.dirs.ClusterID,
+		BrokerID:    b.id,
+		DirectoryID: b.dirs.Dirs[0].ID,
+		Logger:      b.log,
+	})
+}
+
+// Ready is closed once the broker is unfenced and serves clients.
+func (b *Broker) Ready() <-chan struct{} { return b.ready }
+
+// Done is closed once the broker has stopped, by Shutdown or on a fatal error.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Err is the fatal error, if any. It is valid once Done is closed.
+func (b *Broker) Err() error { return b.err }
+
+// Shutdown hands leadership over, for as long as ctx lasts, and then stops the
+// broker cleanly whether that succeeded or not.
+func (b *Broker) Shutdown(ctx context.Context) error {
+	if config.ControlledShutdownEnable.Get(b.config) {
+		select {
+		case <-b.member.leave():
+		case <-b.ctx.Done():
+		case <-ctx.Done():
+			b.log.Warn("stopping without a handover of leadership: the quorum did not confirm one in time")
+		}
+	}
+	b.stop(errShutdown)
+	<-b.done
+	return b.err
+}
+
+func (b *Broker) closeWhenStopped() {
+	defer close(b.done)
+	<-b.ctx.Done()
+	b.workers.Wait()
+	b.replicas.Close()
+	b.network.Close()
+	b.creating.requests.Wait()
+	b.controller.Close()
+	b.err = errors.Join(b.store.Close(b.member.lastEpoch()), b.dirs.Close())
+	if cause := context.Cause(b.ctx); !errors.Is(cause, errShutdown) {
+		b.err = cause
+	}
+}

@@ -1,0 +1,77 @@
+package server
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Without an authorizer, every caller may do all that applies to a resource.
+const (
+	sharedOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	topicOperations   = sharedOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
+	clusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
+)
+
+// clusterView is one image as the clients of one listener see it.
+type clusterView struct {
+	img      *metadata.Image
+	listener string
+	self     metadata.BrokerID
+}
+
+func (b *Broker) viewFor(call *api.Call) clusterView {
+	return clusterView{img: b.image.Load(), listener: call.Listener, self: b.id}
+}
+
+func (v clusterView) endpoint(id metadata.BrokerID) (metadata.Endpoint, bool) {
+	return liveEndpoint(v.img.Broker(id), v.listener)
+}
+
+func (v clusterView) isLive(id metadata.BrokerID) bool {
+	_, ok := v.endpoint(id)
+	return ok
+}
+
+// controller is the broker to which clients send admin requests. Any forwards
+// them, and the one that has just answered is the likeliest to answer again.
+func (v clusterView) controller() metadata.BrokerID {
+	if v.img.Broker(v.self).Active() {
+		return v.self
+	}
+	found := metadata.NoBroker
+	for broker := range v.img.Brokers() {
+		if v.isLive(broker.ID) && (found == metadata.NoBroker || broker.Active()) {
+			found = broker.ID
+		}
+	}
+	return found
+}
+
+func (v clusterView) leader(state *metadata.Partition) metadata.BrokerID {
+	if v.isLive(state.Leader) {
+		return state.Leader
+	}
+	return metadata.NoBroker
+}
+
+func (v clusterView) offline(replicas []metadata.BrokerID) []int32 {
+	var offline []int32
+	for _, id := range replicas {
+		if !v.isLive(id) {
+			offline = append(offline, int32(id))
+		}
+	}
+	return offline
+}
+
+// wireIDs is never nil, which some fields would encode as null.
+func wireIDs(ids []metadata.BrokerID) []int32 {
+	out := make([]int32, len(ids))
+	for i, id := range ids {
+		out[i] = int32(id)
+	}
+	return out
+}

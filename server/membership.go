@@ -1,0 +1,221 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const (
+	// heartbeatHold is how long a controller keeps a heartbeat during a handover.
+	heartbeatHold = 300 * time.Millisecond
+	// After quorumPatience without an answer, the broker says so and tries again.
+	quorumPatience = 5 * time.Second
+	// duplicatePatience is how long to wait for the session of another process with
+	// this node.id to end: well past the default session timeout.
+	duplicatePatience = 30 * time.Second
+	// eagerInterval paces requests while the broker is joining or leaving.
+	eagerInterval = 20 * time.Millisecond
+)
+
+// membership registers the broker and keeps its session alive. It has its own
+// connection, so that heartbeats never queue behind anything.
+type membership struct {
+	*Broker
+	quorum      *peer.Quorum
+	incarnation metadata.UUID
+	epoch       atomic.Int64 // NoBrokerEpoch until registered
+	leaving     atomic.Bool
+	prompt      chan struct{} // asks for the next heartbeat now
+	left        chan struct{}
+	unreachable bool
+}
+
+func newMembership(b *Broker) *membership {
+	m := &membership{
+		Broker: b, quorum: b.quorum(), incarnation: metadata.NewUUID(),
+		prompt: make(chan struct{}, 1), left: make(chan struct{}),
+	}
+	m.quorum.Hold = heartbeatHold
+	m.epoch.Store(int64(metadata.NoBrokerEpoch))
+	return m
+}
+
+// isIn reports whether img holds the registration of this very process.
+func (m *membership) isIn(img *metadata.Image) bool {
+	registered := img.Broker(m.id)
+	return registered != nil && registered.Incarnation == m.incarnation
+}
+
+// Publish tells the controller at once when a fenced broker has caught up.
+func (m *membership) Publish(img *metadata.Image, _ metadata.Delta) {
+	if img.Broker(m.id).Fenced {
+		m.hurry()
+	}
+}
+
+func (m *membership) hurry() {
+	select {
+	case m.prompt <- struct{}{}:
+	default:
+	}
+}
+
+// leave asks for a controlled shutdown. The channel is closed when the broker may stop.
+func (m *membership) leave() <-chan struct{} {
+	if m.epoch.Load() == int64(metadata.NoBrokerEpoch) {
+		nothingToHandOver := make(chan struct{})
+		close(nothingToHandOver)
+		return nothingToHandOver
+	}
+	m.leaving.Store(true)
+	m.hurry()
+	return m.left
+}
+
+// lastEpoch is what the mark of a clean shutdown holds. A process that never
+// registered passes on the mark that it found.
+func (m *membership) lastEpoch() metadata.BrokerEpoch {
+	if epoch := metadata.BrokerEpoch(m.epoch.Load()); epoch != metadata.NoBrokerEpoch {
+		return epoch
+	}
+	return m.store.CleanShutdownEpoch()
+}
+
+func (m *membership) superseded() error {
+	return fmt.Errorf("another process has registered as broker %d, or this one was unregistered; give each broker its own node.id", m.id)
+}
+
+func (m *membership) run(ctx context.Context) error {
+	defer m.quorum.Close()
+	if err := m.register(ctx); err != nil {
+		return err
+	}
+	for interval := eagerInterval; m.pause(ctx, interval); {
+		resp, err := m.heartbeat(ctx)
+		switch {
+		case errors.Is(err, kerr.StaleBrokerEpoch), errors.Is(err, kerr.BrokerIDNotRegistered):
+			return m.superseded()
+		case err == nil && resp.ShouldShutdown:
+			close(m.left)
+			return nil
+		case err != nil, m.leaving.Load():
+			interval = eagerInterval
+		default:
+			interval = config.BrokerHeartbeatInterval.Get(m.config)
+		}
+	}
+	return nil
+}
+
+func (m *membership) pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-m.prompt:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (m *membership) register(ctx context.Context) error {
+	req := m.registration()
+	var duplicateSince time.Time
+	for {
+		answer, err := m.ask(ctx, req)
+		if err == nil {
+			resp := answer.(*kmsg.BrokerRegistrationResponse)
+			if err = wire.ErrorFor(resp.ErrorCode, nil); err == nil {
+				m.epoch.Store(resp.BrokerEpoch)
+				return nil
+			}
+		}
+		switch {
+		case errors.Is(err, kerr.DuplicateBrokerRegistration):
+			if duplicateSince.IsZero() {
+				duplicateSince = time.Now()
+				m.log.Warn("a broker with this node.id and other directories is registered; waiting for its session to end")
+			} else if time.Since(duplicateSince) > duplicatePatience {
+				return fmt.Errorf("another broker is running with node.id %d; stop it, or give this one its own node.id", m.id)
+			}
+		case errors.Is(err, kerr.InconsistentClusterID):
+			return fmt.Errorf("log.dirs were formatted for cluster %s, but the controllers serve another; "+
+				"check controller.quorum.voters, or format empty directories with their cluster ID", m.dirs.ClusterID)
+		case errors.Is(err, kerr.UnsupportedVersion):
+			return errors.New("the cluster has raised a feature level past what this release supports; upgrade this broker")
+		case errors.Is(err, kerr.InvalidRegistration), errors.Is(err, kerr.InvalidRequest):
+			return fmt.Errorf("the controller refused this broker's registration (%w); its log has the reason", err)
+		}
+		if !m.pause(ctx, 5*eagerInterval) {
+			return nil
+		}
+	}
+}
+
+func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
+	req := kmsg.NewPtrBrokerRegistrationRequest()
+	req.BrokerID, req.ClusterID, req.IncarnationID = int32(m.id), m.dirs.ClusterID, m.incarnation
+	req.Rack, req.PreviousBrokerEpoch = nullIfEmpty(m.config.Rack), int64(m.store.CleanShutdownEpoch())
+	for _, listener := range m.config.Listeners {
+		port := uint16(listener.AdvertisedPort)
+		if port == 0 {
+			port = m.network.Addr(listener.Name).Port()
+		}
+		req.Listeners = append(req.Listeners, kmsg.BrokerRegistrationRequestListener{
+			Name: listener.Name, Host: listener.AdvertisedHost, Port: port,
+		})
+	}
+	for name, levels := range metadata.SupportedFeatures() {
+		req.Features = append(req.Features, kmsg.BrokerRegistrationRequestFeature{
+			Name: name, MinSupportedVersion: levels.Min, MaxSupportedVersion: levels.Max,
+		})
+	}
+	for _, dir := range m.dirs.Dirs {
+		req.LogDirs = append(req.LogDirs, dir.ID)
+	}
+	return req
+}
+
+func (m *membership) heartbeat(ctx context.Context) (*kmsg.BrokerHeartbeatResponse, error) {
+	req := kmsg.NewPtrBrokerHeartbeatRequest()
+	req.BrokerID, req.BrokerEpoch = int32(m.id), m.epoch.Load()
+	req.CurrentMetadataOffset, req.WantShutdown = m.image.Load().Offset(), m.leaving.Load()
+	answer, err := m.ask(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	resp := answer.(*kmsg.BrokerHeartbeatResponse)
+	return resp, wire.ErrorFor(resp.ErrorCode, nil)
+}
+
+// ask sends req to the active controller, and logs when the quorum goes and returns.
+func (m *membership) ask(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	patience, cancel := context.WithTimeout(ctx, quorumPatience)
+	defer cancel()
+	resp, err := m.quorum.Do(patience, req)
+	switch {
+	case ctx.Err() != nil:
+	case err != nil && !m.unreachable:
+		m.log.Warn("cannot reach an active controller; will keep trying", "error", err)
+	case err == nil && m.unreachable:
+		m.log.Info("reached an active controller")
+	}
+	m.unreachable = err != nil
+	return resp, err
+}
+
+func nullIfEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

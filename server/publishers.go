@@ -1,0 +1,81 @@
+package server
+
+import (
+	"context"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// publishers lists what acts on an image, in order. The replicas take their roles
+// before clients or the controller hear that this broker has seen it.
+func (b *Broker) publishers() []metadata.Publisher {
+	publishers := []metadata.Publisher{
+		b.replicas,
+		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),
+		b.member,
+		publisherFunc(b.serveOnceUnfenced),
+	}
+	for i, p := range publishers {
+		publishers[i] = publisherFunc(func(img *metadata.Image, d metadata.Delta) {
+			// A later process may have taken this one's ID. Its roles are not ours.
+			if b.member.isIn(img) {
+				p.Publish(img, d)
+			} else {
+				b.stop(b.member.superseded())
+			}
+		})
+	}
+	return publishers
+}
+
+type publisherFunc func(*metadata.Image, metadata.Delta)
+
+func (f publisherFunc) Publish(img *metadata.Image, d metadata.Delta) { f(img, d) }
+
+func (b *Broker) serveOnceUnfenced(img *metadata.Image, _ metadata.Delta) {
+	if b.isReady() || img.Broker(b.id).Fenced {
+		return
+	}
+	b.warnOfMinISR(img)
+	b.run(b.supplyProducerIDs)
+	b.network.Serve(b.routes()...)
+	close(b.ready)
+	b.run(func(ctx context.Context) error {
+		b.checkAdvertised(ctx, img.Broker(b.id).Endpoints)
+		return nil
+	})
+}
+
+func (b *Broker) isReady() bool {
+	select {
+	case <-b.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// settings are this broker's file under the defaults and overrides in img.
+func (b *Broker) settings(img *metadata.Image) *config.Config {
+	return b.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(b.id))
+}
+
+func (b *Broker) warnOfMinISR(img *metadata.Image) {
+	setting := config.MinInsyncReplicas
+	own, cluster := setting.Get(b.config), setting.Get(b.settings(img))
+	if setting.IsSet(b.config) && own != cluster {
+		b.log.Warn("min.insync.replicas in this broker's file has no effect: the cluster's default applies, "+
+			"which the first controller took from its own file", "file", own, "cluster", cluster)
+	}
+}
+
+func (b *Broker) features() api.Features {
+	img := b.image.Load()
+	features := api.Features{Supported: map[string][2]int16{}, Finalized: img.Features(), Epoch: img.FeaturesEpoch()}
+	for name, levels := range metadata.SupportedFeatures() {
+		features.Supported[name] = [2]int16{levels.Min, levels.Max}
+	}
+	return features
+}
