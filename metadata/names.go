@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -11,20 +10,22 @@ import (
 // maxTopicNameBytes leaves room for the partition's number in a folder's name.
 const maxTopicNameBytes = 249
 
-// CheckTopicName says why name cannot be a topic's, or nil if it can.
+// CheckTopicName says why name cannot be a topic's, or nil if it can. Its words
+// are Kafka's, which scripts match on.
 func CheckTopicName(name string) error {
 	illegal := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
 	}
+	invalid := func(format string, args ...any) error { return fmt.Errorf("Topic name is invalid: "+format, args...) }
 	switch {
 	case name == "":
-		return errors.New("a topic name cannot be empty")
+		return invalid("the empty string is not allowed")
 	case name == "." || name == "..":
-		return fmt.Errorf("a topic name cannot be %q", name)
+		return invalid("'%s' is not allowed", name)
 	case len(name) > maxTopicNameBytes:
-		return fmt.Errorf("the topic name is %d characters long; the limit is %d", len(name), maxTopicNameBytes)
+		return invalid("the length of '%.300s' is longer than the max allowed length %d", name, maxTopicNameBytes)
 	case strings.ContainsFunc(name, illegal):
-		return fmt.Errorf("topic name %q has characters other than ASCII letters, digits, '.', '_' and '-'", name)
+		return invalid("'%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
 	}
 	return nil
 }

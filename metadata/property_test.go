@@ -66,9 +66,10 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 		return topicWith(uuid(fresh), name, rapid.SampledFrom([]int32{1, 2, chunkSize}).Draw(t, "partitions"))
 	case roll < 8 && len(topics) > 0:
 		topic := rapid.SampledFrom(topics).Draw(t, "topic")
-		if roll == 6 {
+		switch roll {
+		case 6:
 			return []Record{DeleteTopic{topic.ID}}
-		} else if roll == 7 {
+		case 7:
 			return []Record{SetTopicConfig{topic.ID, name, value}}
 		}
 		i := rapid.Int32Range(0, topic.count).Draw(t, "index")

@@ -10,7 +10,7 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// AlterPartition, at version 2 or 3, changes ISRs as their leader proposes.
+// AlterPartition changes ISRs as their leader proposes, at version 2 or 3.
 //
 // Epochs are checked before members, so that INELIGIBLE_REPLICA also tells the
 // leader that no earlier try of the proposal has taken effect. An accepted

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,14 +14,10 @@ import (
 const (
 	// maxPartitionsPerRequest is Kafka's bound on what one request may create.
 	maxPartitionsPerRequest = 10_000
-	maxTopicNameLength      = 249
 	metadataTopic           = "__cluster_metadata"
 )
 
-var (
-	legalTopicName    = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
-	errDuplicateTopic = wire.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
-)
+var errDuplicateTopic = wire.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
 
 // CreateTopics creates each topic that is valid, and refuses the rest one by one.
 // Its messages are Kafka's, which scripts match on.
@@ -106,18 +101,10 @@ func (c *creation) create(t *kmsg.CreateTopicsRequestTopic, id metadata.UUID, re
 func underscored(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 func (c *creation) checkName(name string) error {
-	invalid := func(format string, args ...any) error {
-		return wire.Errorf(kerr.InvalidTopicException, "Topic name is invalid: "+format, args...)
+	if err := metadata.CheckTopicName(name); err != nil {
+		return wire.Errorf(kerr.InvalidTopicException, "%v", err)
 	}
 	switch {
-	case name == "":
-		return invalid("the empty string is not allowed")
-	case name == "." || name == "..":
-		return invalid("'%s' is not allowed", name)
-	case len(name) > maxTopicNameLength:
-		return invalid("the length of '%.1000s' is longer than the max allowed length %d", name, maxTopicNameLength)
-	case !legalTopicName.MatchString(name):
-		return invalid("'%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
 	case name == metadataTopic:
 		return wire.Errorf(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", metadataTopic)
 	case c.img.Topic(name) != nil:

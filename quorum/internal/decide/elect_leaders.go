@@ -71,7 +71,7 @@ func (e *elections) holdNamed(topic string, index int32) error {
 	case e.kind != preferredElection && e.kind != uncleanElection:
 		return wire.Errorf(kerr.InvalidRequest, "Unknown election type %d", e.kind)
 	case t == nil:
-		return wire.Errorf(kerr.UnknownTopicOrPartition, "No such topic as %.*s", maxTopicNameLength, topic)
+		return wire.Errorf(kerr.UnknownTopicOrPartition, "No such topic as %.300s", topic)
 	case t.Partition(index) == nil:
 		return wire.Errorf(kerr.UnknownTopicOrPartition, "No such partition as %s-%d", topic, index)
 	}
