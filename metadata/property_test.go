@@ -63,7 +63,7 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 	value := rapid.Ptr(rapid.String(), true).Draw(t, "value")
 	switch roll := rapid.IntRange(0, 13).Draw(t, "kind"); {
 	case roll < 3 && img.CollidingTopic(name) == nil:
-		return topicWith(uuid(fresh), name, rapid.SampledFrom([]int32{1, 2, chunkSize}).Draw(t, "partitions"))
+		return topicWith(uuid(fresh), name, rapid.SampledFrom([]int32{1, 1, 2, 3, chunkSize}).Draw(t, "partitions"))
 	case roll < 8 && len(topics) > 0:
 		topic := rapid.SampledFrom(topics).Draw(t, "topic")
 		switch roll {

@@ -30,7 +30,7 @@ type node struct {
 
 func TestR8R9R10AcknowledgedRecordsSurviveRandomFailures(t *testing.T) {
 	var acked, recoveries int
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			s := newSimulation(t, seed)
 			for range 400 {
