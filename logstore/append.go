@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -110,12 +111,6 @@ func replicable(data []byte, epoch, maxEpoch metadata.LeaderEpoch) ([]byte, erro
 }
 
 func (l *Log) appendReplicatedRun(data []byte, now time.Time) (rest []byte, err error) {
-	if batch.Batch(data).BaseOffset()-l.end.Load() > leapOffsets {
-		// Recovery could not tell a lost tail from the gap.
-		if _, err := l.Sync(); err != nil {
-			return nil, err
-		}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.usable(); err != nil {
@@ -234,6 +229,12 @@ func (l *Log) roll(base int64, now time.Time) error {
 	if old.file == nil {
 		if err := l.createFile(old); err != nil {
 			return err
+		}
+	}
+	if base-l.synced > leapOffsets {
+		// Recovery would take the loss of so many offsets for a leap.
+		if err := errors.Join(syncFiles(l.unsyncedFiles()), vfs.Sync(l.dir.disk, l.folder())); err != nil {
+			return l.dir.check(err)
 		}
 	}
 	old.index.IndexPeak()

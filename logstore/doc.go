@@ -18,8 +18,8 @@
 //
 // In order: Store.mu, directory.flushMu, Log.upkeepMu, directory.checkpointMu,
 // Log.syncMu, Log.indexMu, Log.mu, directory.mu. An append takes only the last
-// two. Log.mu is never held while a segment is read, nor while one is synced
-// except to make room for a descriptor.
+// two. Log.mu is never held while a segment is read, and while one is synced
+// only to make room for a descriptor or to leap a billion offsets.
 //
 // # Goroutines
 //

@@ -14,6 +14,7 @@ import (
 // tester is what testing.T and rapid.T share.
 type tester interface {
 	Helper()
+	Cleanup(func())
 	Fatalf(format string, args ...any)
 }
 

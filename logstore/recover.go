@@ -33,6 +33,9 @@ func (l *Log) recover(saved *checkpoint.Log, clean bool) (unchanged bool, err er
 	if saved != nil {
 		r.saved = *saved
 	}
+	for len(r.saved.Segments) > 1 && r.saved.Segments[1].Base <= r.saved.Start {
+		r.saved.Segments = r.saved.Segments[1:] // Retention may have begun to remove it.
+	}
 	if err = r.run(true); errors.Is(err, errUntrusted) || segment.IsCorruption(err) {
 		if saved != nil {
 			l.dir.logger.Warn("checking a whole log", "log", l.folder(), "reason", err)
@@ -71,6 +74,10 @@ func (r *recovery) run(trust bool) error {
 		if err := r.markDamaged(); err != nil {
 			return err
 		}
+	}
+	if len(r.saved.Segments) > 0 && first.base > r.saved.Start {
+		r.lost = true
+		r.dir.logger.Warn("the oldest segments of a log are missing", "log", r.folder(), "start", first.base, "was", r.saved.Start)
 	}
 	if r.end.Load() < r.saved.Start {
 		if err := r.restartEmpty(); err != nil {
@@ -273,9 +280,6 @@ func (r *recovery) finish(settled bool) error {
 		}
 	}
 	first := r.segments[0].base
-	if len(r.saved.Segments) > 0 && first > r.saved.Start {
-		r.dir.logger.Warn("the oldest segments of a log are missing", "log", r.folder(), "start", first, "was", r.saved.Start)
-	}
 	r.start.Store(max(first, r.saved.Start))
 	r.highWatermark.Store(min(max(r.saved.HighWatermark, r.start.Load()), r.end.Load()))
 	r.synced = r.recovery.offset

@@ -31,21 +31,17 @@ func (d *directory) enforceRetention(now time.Time) error {
 	if err := d.flush(spent, false); err != nil {
 		return err
 	}
-	// The checkpoint forgets the segments before they go, or a crash would leave
-	// what looks like damage.
-	for _, l := range spent {
-		l.upkeepMu.Lock()
-		defer l.upkeepMu.Unlock()
-	}
-	removals := make([]func() error, len(spent))
+	// The new starts are durable before any file goes, or a crash would leave what
+	// looks like damage.
+	removals := make([]removal, len(spent))
 	for i, l := range spent {
-		removals[i] = l.unlistSpentSegments()
+		removals[i] = l.planRemoval()
 	}
 	if err := d.checkpoint(); err != nil {
-		return err // The next Open removes the files.
+		return err
 	}
-	for _, remove := range removals {
-		if err := remove(); err != nil {
+	for _, r := range removals {
+		if err := r.apply(); err != nil {
 			return err
 		}
 	}
@@ -130,16 +126,30 @@ func (l *Log) passSegment(s *logSegment, end int64, now time.Time) (passed bool,
 	return true, nil
 }
 
-// unlistSpentSegments drops the flushed segments before the start, and returns a
-// function that removes their files. Ranges that are out stay valid.
-func (l *Log) unlistSpentSegments() (remove func() error) {
+// removal is the segments of a log that lie wholly before an offset.
+type removal struct {
+	log     *Log
+	history uint32
+	before  int64
+}
+
+func (l *Log) planRemoval() removal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed {
-		return func() error { return nil }
+	return removal{l, l.history.Load(), min(l.start.Load(), l.recovery.segment)}
+}
+
+// apply unlists the segments and removes their files. Ranges that are out stay valid.
+func (r removal) apply() error {
+	l := r.log
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	if l.history.Load() != r.history {
+		return nil
 	}
-	n := l.segmentAt(min(l.start.Load(), l.recovery.segment))
-	spent := slices.Clone(l.segments[:n])
+	l.mu.Lock()
+	n := l.segmentAt(r.before)
+	spent := l.segments[:n]
 	l.segments = slices.Clone(l.segments[n:])
 	for _, s := range spent {
 		l.size -= s.size
@@ -147,13 +157,12 @@ func (l *Log) unlistSpentSegments() (remove func() error) {
 	}
 	l.epochs.written = slices.Delete(l.epochs.written, 0, max(0, l.epochs.before(l.segments[0].base)-1))
 	snapshots := l.unlistSpentSnapshots()
+	l.mu.Unlock()
 	l.dir.noteChange()
-	return func() error {
-		for _, s := range spent {
-			if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
-				return err
-			}
+	for _, s := range spent {
+		if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
+			return err
 		}
-		return l.removeSnapshots(snapshots)
 	}
+	return l.removeSnapshots(snapshots)
 }

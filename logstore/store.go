@@ -90,6 +90,18 @@ type Store struct {
 // Open loads the logs in the directories, and recovers them if the last run did
 // not end cleanly. It leaves alone whatever else it finds there.
 func Open(o Options) (*Store, error) {
+	s, err := open(o)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range s.dirs {
+		s.background.Go(func() { d.run(s.stop) })
+	}
+	return s, nil
+}
+
+// open is Open without the background work.
+func open(o Options) (*Store, error) {
 	if len(o.Dirs) == 0 {
 		return nil, errors.New("no log directory: set log.dirs")
 	}
@@ -110,9 +122,6 @@ func Open(o Options) (*Store, error) {
 		return nil, err
 	}
 	s.serving.Store(true)
-	for _, d := range s.dirs {
-		s.background.Go(func() { d.run(s.stop) })
-	}
 	return s, nil
 }
 

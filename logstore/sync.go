@@ -42,13 +42,7 @@ func (l *Log) Sync() (Offset, error) {
 
 // syncAndUnlock is called with mu held, and releases it before it waits for the disk.
 func (l *Log) syncAndUnlock() error {
-	history, end := l.history.Load(), l.end.Load()
-	var files []*fdcache.File
-	for _, s := range l.segments[l.segmentAt(l.synced-1):] {
-		if s.file != nil {
-			files = append(files, s.file)
-		}
-	}
+	history, end, files := l.history.Load(), l.end.Load(), l.unsyncedFiles()
 	var paths []string
 	if l.fresh {
 		paths = []string{l.path(checkpoint.PartitionMetadataFile), l.folder(), l.dir.path}
@@ -79,6 +73,16 @@ func (l *Log) syncAndUnlock() error {
 		l.synced = max(l.synced, end)
 	}
 	return nil
+}
+
+// unsyncedFiles needs mu.
+func (l *Log) unsyncedFiles() (files []*fdcache.File) {
+	for _, s := range l.segments[l.segmentAt(l.synced-1):] {
+		if s.file != nil {
+			files = append(files, s.file)
+		}
+	}
+	return files
 }
 
 func syncFiles(files []*fdcache.File) error {

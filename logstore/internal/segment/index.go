@@ -151,7 +151,7 @@ func (v *View) rewind(upTo int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	x.Next, x.FirstTimestamp = v.Base, NoTimestamp
+	x.Next, x.FirstTimestamp, x.Partial = v.Base, NoTimestamp, false
 	x.indexedPosition, x.peakOffset = int32(lastOffset.value), int32(peak.offset)
 	x.indexedTimestamp, x.MaxTimestamp = peak.value, peak.value
 	position := min(lastOffset.value, peakPosition)

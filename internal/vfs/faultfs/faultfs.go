@@ -1,0 +1,292 @@
+// Package faultfs is a disk that fails and forgets, for tests.
+//
+// Its files are real, so sendfile works on them. Beside them it keeps a record,
+// in memory, of what has been synced, from which CrashCopy makes what a power
+// cut might have left. It is safe for concurrent use, and starts no goroutine.
+package faultfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+// Op is a kind of call that can be made to fail.
+type Op string
+
+// The calls. Sync stands for SyncFS too, and Remove for RemoveAll.
+const (
+	Open      Op = "open"
+	Read      Op = "read"
+	Write     Op = "write"
+	Truncate  Op = "truncate"
+	Sync      Op = "sync"
+	Writeback Op = "writeback"
+	Mkdir     Op = "mkdir"
+	Rename    Op = "rename"
+	Remove    Op = "remove"
+	List      Op = "list"
+	Stat      Op = "stat"
+)
+
+// FS is a vfs.FS for the paths under one directory.
+type FS struct {
+	dir string
+
+	mu     sync.Mutex
+	root   *node
+	faults []fault
+	hook   func(Op, string) error
+	open   int
+}
+
+type fault struct {
+	op  Op
+	err error
+}
+
+// New takes over a directory. What it already holds counts as synced.
+func New(dir string) (*FS, error) {
+	root, err := adopt(dir)
+	return &FS{dir: dir, root: root}, err
+}
+
+// Dir is the directory that the FS covers.
+func (f *FS) Dir() string { return f.dir }
+
+// FailNext makes the next call of a kind fail. A Write that fails with
+// io.ErrShortWrite stores half of its bytes. A file whose Sync fails loses its
+// unsynced bytes at a crash even if a later Sync succeeds, as it does on Linux.
+func (f *FS) FailNext(op Op, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.faults = append(f.faults, fault{op, err})
+}
+
+// Intercept calls hook, with no lock held, before every call. If it returns an
+// error, the call fails as with FailNext. A nil hook ends that.
+func (f *FS) Intercept(hook func(op Op, path string) error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.hook = hook
+}
+
+// OpenFiles counts the files and directories that are open.
+func (f *FS) OpenFiles() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.open
+}
+
+func (f *FS) inject(op Op, path string) (err error) {
+	f.mu.Lock()
+	hook := f.hook
+	if i := slices.IndexFunc(f.faults, func(x fault) bool { return x.op == op }); i >= 0 {
+		err = f.faults[i].err
+		f.faults = slices.Delete(f.faults, i, i+1)
+	}
+	f.mu.Unlock()
+	if err == nil && hook != nil {
+		err = hook(op, path)
+	}
+	if err != nil {
+		return &fs.PathError{Op: string(op), Path: path, Err: err}
+	}
+	return nil
+}
+
+// do runs a call under the lock, unless it is to fail.
+func (f *FS) do(op Op, path string, call func() error) error {
+	if err := f.inject(op, path); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return call()
+}
+
+// lookUp finds the record of a path that exists.
+func (f *FS) lookUp(path string) *node {
+	relative, err := filepath.Rel(f.dir, path)
+	n := f.root
+	for name := range strings.SplitSeq(relative, "/") {
+		if name != "." && n != nil {
+			n = n.entries[name]
+		}
+	}
+	if err != nil || n == nil {
+		panic(fmt.Sprintf("faultfs: %s was not made through the FS of %s", path, f.dir))
+	}
+	return n
+}
+
+// link gives a name to a node, or takes it away if n is nil.
+func (f *FS) link(path string, n *node) {
+	f.lookUp(filepath.Dir(path)).change(change{filepath.Base(path): n})
+}
+
+// OpenFile implements vfs.FS.
+func (f *FS) OpenFile(path string, flag int) (opened vfs.File, err error) {
+	err = f.do(Open, path, func() error {
+		_, missing := os.Lstat(path)
+		actual, err := vfs.OS.OpenFile(path, flag)
+		if err != nil {
+			return err
+		}
+		if missing != nil {
+			f.link(path, &node{})
+		}
+		n := f.lookUp(path)
+		if flag&os.O_TRUNC != 0 {
+			n.resize(0)
+		}
+		f.open++
+		opened = &file{File: actual, fs: f, node: n, path: path}
+		return nil
+	})
+	return opened, err
+}
+
+// ReadDir implements vfs.FS.
+func (f *FS) ReadDir(path string) ([]fs.DirEntry, error) {
+	if err := f.inject(List, path); err != nil {
+		return nil, err
+	}
+	return os.ReadDir(path)
+}
+
+// Stat implements vfs.FS.
+func (f *FS) Stat(path string) (fs.FileInfo, error) {
+	if err := f.inject(Stat, path); err != nil {
+		return nil, err
+	}
+	return os.Stat(path)
+}
+
+// Mkdir implements vfs.FS.
+func (f *FS) Mkdir(path string) error {
+	return f.do(Mkdir, path, func() error {
+		err := vfs.OS.Mkdir(path)
+		if err == nil {
+			f.link(path, newDirectory())
+		}
+		return err
+	})
+}
+
+// Rename implements vfs.FS. It is atomic in a crash only within one directory.
+func (f *FS) Rename(from, to string) error {
+	return f.do(Rename, from, func() error {
+		if err := os.Rename(from, to); err != nil {
+			return err
+		}
+		n := f.lookUp(from)
+		if filepath.Dir(from) == filepath.Dir(to) {
+			f.lookUp(filepath.Dir(to)).change(change{filepath.Base(from): nil, filepath.Base(to): n})
+		} else {
+			f.link(from, nil)
+			f.link(to, n)
+		}
+		return nil
+	})
+}
+
+// Remove implements vfs.FS.
+func (f *FS) Remove(path string) error {
+	return f.do(Remove, path, func() error {
+		err := os.Remove(path)
+		if err == nil {
+			f.link(path, nil)
+		}
+		return err
+	})
+}
+
+// RemoveAll implements vfs.FS.
+func (f *FS) RemoveAll(path string) error {
+	return f.do(Remove, path, func() error {
+		if _, err := os.Lstat(path); err == nil {
+			f.lookUp(path).empty()
+			f.link(path, nil)
+		}
+		return os.RemoveAll(path)
+	})
+}
+
+type file struct {
+	vfs.File
+	fs   *FS
+	node *node
+	path string
+}
+
+func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+	if err := f.fs.inject(Read, f.path); err != nil {
+		return 0, err
+	}
+	return f.File.ReadAt(p, offset)
+}
+
+func (f *file) WriteAt(p []byte, offset int64) (int, error) {
+	injected := f.fs.inject(Write, f.path)
+	if errors.Is(injected, io.ErrShortWrite) {
+		p = p[:len(p)/2]
+	} else if injected != nil {
+		return 0, injected
+	}
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	n, err := f.File.WriteAt(p, offset)
+	f.node.write(p[:n], int(offset))
+	return n, errors.Join(err, injected)
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.fs.do(Truncate, f.path, func() error {
+		err := f.File.Truncate(size)
+		if err == nil {
+			f.node.resize(int(size))
+		}
+		return err
+	})
+}
+
+// Sync only updates the record: a real fsync would slow tests and prove nothing.
+func (f *file) Sync() error {
+	err := f.fs.inject(Sync, f.path)
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	if err != nil {
+		f.node.data = slices.Clone(f.node.syncedData)
+		return err
+	}
+	f.node.sync()
+	return nil
+}
+
+func (f *file) SyncFS() error {
+	return f.fs.do(Sync, f.path, func() error {
+		f.fs.root.syncTree()
+		return nil
+	})
+}
+
+func (f *file) StartWriteback(int64, int64) error { return f.fs.inject(Writeback, f.path) }
+
+func (f *file) Close() error {
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	err := f.File.Close()
+	if err == nil {
+		f.fs.open--
+	}
+	return err
+}

@@ -1,0 +1,35 @@
+package logstore
+
+import (
+	"bytes"
+	"math"
+	"strings"
+	"testing"
+)
+
+// FuzzOverwrittenFile writes over part of any file of a stopped log. The store
+// must open, and if the segments were spared it must serve every record.
+func FuzzOverwrittenFile(f *testing.F) {
+	for file := range uint8(16) {
+		f.Add(file, uint16(file)*3, bytes.Repeat([]byte{0x7f, 0xff, 0, file}, 3))
+	}
+	f.Fuzz(func(t *testing.T, file uint8, position uint16, garbage []byte) {
+		r := newRig(t, smallSegments())
+		fill(t, r.log, 15, 0)
+		spared := true
+		r.restart(func() {
+			paths := append(r.files("*/0*"), r.files("*checkpoint")...)
+			path := paths[int(file)%len(paths)]
+			spared = !strings.HasSuffix(path, ".log")
+			r.edit(path, func(data []byte) []byte {
+				copy(data[int(position)%(len(data)+1):], garbage)
+				return data
+			})
+		})
+		if spared {
+			checkFilled(t, r.log, 0, 15)
+		}
+		end := r.log.End()
+		equal(t, "offset of a new record", appendBatch(t, r.log, plain(1), math.MaxInt32).First, end)
+	})
+}

@@ -1,0 +1,56 @@
+package producers
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+)
+
+func asWritten(timestamp int64) int64 { return timestamp }
+
+func TestASnapshotLosesNothingAndNoticesAnyFlippedByte(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var table Table
+		var last batch.Batch
+		batches := rapid.Int64Range(1, 30).Draw(t, "batches")
+		for offset := range batches {
+			last = batch.Build(batch.BuildOptions{
+				Idempotent: true, ProducerID: rapid.Int64Range(0, 3).Draw(t, "producer"),
+				ProducerEpoch: int16(offset / 20), BaseSequence: int32(offset),
+			}, batch.Record{Timestamp: offset})
+			last.Assign(offset, 0)
+			table.Record(last, offset)
+		}
+		data := table.Snapshot()
+		restored, err := Restore(data, batches, asWritten)
+		if err != nil || !bytes.Equal(restored.Snapshot(), data) {
+			t.Fatalf("the restored table differs: %v", err)
+		}
+		if original, duplicate, _ := restored.Check(last); !duplicate || original.LastOffset != batches-1 {
+			t.Fatalf("the last batch was forgotten: %+v", original)
+		}
+		if _, err := Restore(data, batches-1, asWritten); err == nil {
+			t.Fatal("took a snapshot from a later offset")
+		}
+		data[rapid.IntRange(0, len(data)-1).Draw(t, "byte")] ^= rapid.ByteMin(1).Draw(t, "flip")
+		if _, err := Restore(data, batches, asWritten); err == nil {
+			t.Fatal("took a garbled snapshot")
+		}
+	})
+}
+
+func FuzzRestore(f *testing.F) {
+	f.Add(append([]byte{0, 0, 0, 1}, make([]byte, entryBytes)...))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		data := binary.BigEndian.AppendUint32([]byte{0, snapshotVersion}, crc32.Checksum(body, castagnoli))
+		if table, err := Restore(append(data, body...), math.MaxInt64, asWritten); err == nil && table.Len() > len(body)/entryBytes {
+			t.Fatalf("%d producers came from %d bytes", table.Len(), len(body))
+		}
+	})
+}
