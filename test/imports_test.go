@@ -23,6 +23,7 @@ var importOrder = []string{
 	"internal/ctl",
 	"kontikitest",
 	"internal/devcluster",
+	"internal/daemon",
 	"server",
 	"quorum",
 	"internal/observer",
