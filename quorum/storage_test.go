@@ -145,7 +145,7 @@ func TestVoterOfAnotherClusterIsRefused(t *testing.T) {
 	c.start(101, 102, 103)
 	c.awaitLog("refusing a peer: node 101 belongs to cluster")
 	c.active(101)
-	wantEqual(t, "the stranger's leader", c.running[101].node.Leader(), consensus.NoLeader)
+	wantError(t, c.fatalError(101), `most voters belong to "`+clusterID)
 }
 
 func TestStartRefusesDamagedOrForeignState(t *testing.T) {

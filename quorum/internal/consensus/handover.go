@@ -38,8 +38,9 @@ func (n *Node) Leave(ctx context.Context) {
 }
 
 // Resign ends this voter's leadership, if any, and so fails all that waits for a
-// majority.
+// majority. It is for a voter that is about to stop.
 func (n *Node) Resign() {
+	n.leaving.Store(true)
 	if term := n.Raft.CurrentTerm(); n.Raft.State() == raft.Leader {
 		n.transport.Resign(term)
 	}

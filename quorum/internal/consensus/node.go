@@ -70,6 +70,7 @@ type Node struct {
 	suspicion chan struct{}
 	// vacancy is the last time that this voter found its leader gone, or nil.
 	vacancy atomic.Pointer[vacancy]
+	leading atomic.Bool
 	leaving atomic.Bool
 	cancel  context.CancelFunc
 	watcher sync.WaitGroup
@@ -131,13 +132,39 @@ func (n *Node) startRaft() error {
 		return fmt.Errorf("cannot load the metadata log in %s: %w", n.options.Path, err)
 	}
 	n.Raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		if _, ok := o.Data.(raft.LeaderObservation); ok {
+		switch data := o.Data.(type) {
+		case raft.LeaderObservation:
 			n.Changed.Notify()
+		case raft.RaftState:
+			n.noteRole(data == raft.Leader)
 		}
 		return false
 	}))
 	close(n.built)
 	return nil
+}
+
+// noteRole runs on raft's own goroutine when its state changes.
+func (n *Node) noteRole(leading bool) {
+	if n.leading.Swap(leading) == leading {
+		return
+	}
+	// A leader beats five to ten times in its own heartbeat timeout, which is most of
+	// an idle cluster's CPU. Doubling the leader's alone halves that, and followers
+	// notice silence as soon as before.
+	timing := n.Raft.ReloadableConfig()
+	timing.HeartbeatTimeout = n.options.Silence
+	if leading {
+		timing.HeartbeatTimeout *= 2
+	}
+	timing.ElectionTimeout = max(n.options.Election, timing.HeartbeatTimeout)
+	if err := n.Raft.ReloadConfig(timing); err != nil {
+		n.options.Fail(err)
+	}
+	// A leader that stalled past its lease may still have its followers.
+	if !leading {
+		n.suspect()
+	}
 }
 
 // Voters lists the node IDs of the quorum in order.

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -87,11 +88,10 @@ func (o owner) Replied(id int32, term, matched uint64) {
 
 func (o owner) Disconnected(id int32) {
 	if _, leader := o.raft().LeaderWithID(); transport.NodeID(leader) == id {
-		select {
-		case o.n.suspicion <- struct{}{}:
-		default:
-		}
+		o.n.suspect()
 	}
 }
 
-func (o owner) Disowned(err error) { o.n.options.Fail(err) }
+func (o owner) Disowned(err error) {
+	o.n.options.Fail(fmt.Errorf("%s: %w", o.n.options.Path, err))
+}

@@ -59,11 +59,11 @@ func (s survey) vacated(leader int32) bool {
 }
 
 // placeInLine says how many voters should stand before id. It is false if id
-// should not stand at all: somebody still has a leader, or id cannot win.
+// should not stand at all: somebody follows another leader, or id cannot win.
 func (s survey) placeInLine(id int32, own transport.Status, voters int) (int, bool) {
 	ahead, supporters := 0, 1
 	for otherID, other := range s.statuses {
-		if other.Leader != NoLeader {
+		if other.Leader != NoLeader && other.Leader != id {
 			return 0, false
 		}
 		if other.Leaving {
@@ -73,7 +73,8 @@ func (s survey) placeInLine(id int32, own transport.Status, voters int) (int, bo
 		if order <= 0 {
 			supporters++
 		}
-		if !other.Beaten && (order > 0 || order == 0 && (other.Candidate || otherID < id)) {
+		mayStand := !other.Beaten && other.Leader == NoLeader
+		if mayStand && (order > 0 || order == 0 && (other.Candidate || otherID < id)) {
 			ahead++
 		}
 	}
@@ -93,6 +94,14 @@ type vacancy struct {
 func (n *Node) noteVacancy(view transport.Status) {
 	if last := n.vacancy.Swap(&vacancy{term: view.Term, found: time.Now()}); last == nil || last.term != view.Term {
 		n.options.Logger.Info("the active controller is gone", "voter", view.Leader)
+	}
+}
+
+// suspect starts a search for a vacancy.
+func (n *Node) suspect() {
+	select {
+	case n.suspicion <- struct{}{}:
+	default:
 	}
 }
 

@@ -13,7 +13,9 @@ type peerState struct {
 	// called fires when the voter connects to us, as it does at start-up.
 	called      event.Signal
 	unreachable atomic.Bool
-	refusals    rate.Sometimes
+	// cluster is the ID that last answered at the voter's address.
+	cluster  atomic.Value
+	refusals rate.Sometimes
 }
 
 func newPeerState() *peerState {

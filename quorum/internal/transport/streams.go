@@ -150,7 +150,23 @@ func (s *streams) introduce(conn net.Conn, id int32, survey bool) (*greeting, er
 	if peer.ClusterID == own.ClusterID && peer.NodeID != id {
 		return nil, refusalf("node %d answers at the address of voter %d: check controller.quorum.voters", peer.NodeID, id)
 	}
+	s.noteCluster(id, peer.ClusterID)
 	return peer, s.judge(own, peer)
+}
+
+// noteCluster stops a voter that can never be part of a majority.
+func (s *streams) noteCluster(id int32, cluster string) {
+	s.peers[id].cluster.Store(cluster)
+	members := 0
+	for _, peer := range s.peers {
+		if peer.cluster.Load() == cluster {
+			members++
+		}
+	}
+	if cluster != s.ClusterID && members > len(s.Voters)/2 {
+		s.Owner.Disowned(fmt.Errorf("it is formatted for cluster %q and most voters belong to %.64q: "+
+			"correct controller.quorum.voters, or format an empty directory with their cluster ID", s.ClusterID, cluster))
+	}
 }
 
 func (s *streams) greeting(survey bool) *greeting {

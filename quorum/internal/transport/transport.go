@@ -42,7 +42,8 @@ type Owner interface {
 	Replied(id int32, term, matched uint64)
 	// Disconnected reports the end of a connection that a peer had opened.
 	Disconnected(id int32)
-	// Disowned reports that a peer has another directory on record for this voter.
+	// Disowned reports that this voter's directory is not the quorum's: a peer has
+	// another on record for it, or a majority belongs to another cluster.
 	Disowned(err error)
 }
 
