@@ -24,6 +24,7 @@ func (f *follower) restore(ctx context.Context) error {
 	}
 	f.Loader.Publish()
 	f.next = max(f.next, f.Loader.Image().Offset())
+	f.Logger.Info("loaded a snapshot of the metadata", "offset", f.next)
 	return nil
 }
 
