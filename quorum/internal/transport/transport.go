@@ -20,6 +20,9 @@ const (
 
 	firstRetryDelay = time.Millisecond
 	maxRetryDelay   = 500 * time.Millisecond
+	// A voter that is away for less is only restarting, or starting or stopping with
+	// the rest. This is below rpcTimeout, so that a lone candidate reports it too.
+	absencePatience = 4 * time.Second
 )
 
 // Owner is the voter that a Transport works for. No method may block.
@@ -173,6 +176,7 @@ func (t *Transport) thisRound() func(term uint64) bool {
 // repeated messages.
 func (t *Transport) persist(id raft.ServerID, term uint64, wanted func(term uint64) bool, send func() error) error {
 	peer := t.streams.peers[NodeID(id)]
+	began := time.Now()
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		returned := peer.called.Next()
 		err := send()
@@ -182,7 +186,7 @@ func (t *Transport) persist(id raft.ServerID, term uint64, wanted func(term uint
 			}
 			return nil
 		}
-		if delay == maxRetryDelay && peer.unreachable.CompareAndSwap(false, true) {
+		if time.Since(began) >= absencePatience && peer.unreachable.CompareAndSwap(false, true) {
 			t.streams.Logger.Warn("cannot reach voter", "voter", id, "address", t.streams.Voters[NodeID(id)], "error", err)
 		}
 		select {
