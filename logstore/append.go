@@ -231,11 +231,8 @@ func (l *Log) roll(base int64, now time.Time) error {
 			return err
 		}
 	}
-	if base-l.synced > leapOffsets {
-		// Recovery would take the loss of so many offsets for a leap.
-		if err := errors.Join(syncFiles(l.unsyncedFiles()), vfs.Sync(l.dir.disk, l.folder())); err != nil {
-			return l.dir.check(err)
-		}
+	if err := l.makeLossVisible(base); err != nil {
+		return l.dir.check(err)
 	}
 	old.index.IndexPeak()
 	if err := l.view(old).WriteIndex(); err != nil {
@@ -256,5 +253,16 @@ func (l *Log) roll(base int64, now time.Time) error {
 	l.tail, l.activeSinceMillis = nil, now.UnixMilli()
 	l.queueFlush()
 	l.dir.flushSoon(l)
+	return nil
+}
+
+// makeLossVisible syncs, before a roll, what recovery could not tell was missing.
+func (l *Log) makeLossVisible(base int64) error {
+	switch {
+	case base-l.synced > leapOffsets: // So long a hole would pass for a leap.
+		return errors.Join(syncFiles(l.unsyncedFiles()), vfs.Sync(l.dir.disk, l.folder()))
+	case len(l.segments) == 1 && l.recovery.position == 0: // A lost first segment would pass for retention.
+		return vfs.Sync(l.dir.disk, l.folder())
+	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (r *recovery) cut(i int, bad *CorruptionError) error {
 	}
 	for _, dropped := range slices.Backward(later) {
 		dropped.retire()
-		if err := r.removeFiles(dropped.base, segmentSuffixes...); err != nil {
+		if err := errors.Join(r.removeFiles(dropped.base, segmentSuffixes...), vfs.Sync(r.dir.disk, r.folder())); err != nil {
 			return err
 		}
 	}
@@ -116,8 +116,9 @@ func (r *recovery) setAside(s *logSegment, position int64, later []*logSegment) 
 			return err
 		}
 	}
+	// One by one from the end, so that a crash meanwhile leaves no hole.
 	for _, s := range slices.Backward(later) {
-		if err := r.dir.disk.Rename(s.file.Path(), name(s, 0)); err != nil {
+		if err := errors.Join(r.dir.disk.Rename(s.file.Path(), name(s, 0)), vfs.Sync(r.dir.disk, r.folder())); err != nil {
 			return err
 		}
 	}

@@ -18,8 +18,9 @@
 //
 // In order: Store.mu, directory.flushMu, Log.upkeepMu, directory.checkpointMu,
 // Log.syncMu, Log.indexMu, Log.mu, directory.mu. An append takes only the last
-// two. Log.mu is never held while a segment is read, and while one is synced
-// only to make room for a descriptor or to leap a billion offsets.
+// two. Log.mu is never held while a segment is read. It is held across a sync
+// only to make room for a descriptor, at a roll before the log's first flush, and
+// to leap a billion offsets.
 //
 // # Goroutines
 //

@@ -24,6 +24,8 @@ type model struct {
 	synced  int           // So many of them must survive a crash.
 	epoch   metadata.LeaderEpoch
 	clock   int64
+
+	furthestStart Offset
 }
 
 func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
@@ -171,6 +173,7 @@ func (m *model) crashDuring(t *rapid.T, operation func() error) (crashed bool) {
 	}
 	ok(t, err)
 	if left != nil {
+		m.furthestStart = max(m.furthestStart, m.log.Start())
 		m.abandon()
 		m.open(left)
 	}
@@ -198,6 +201,9 @@ func (m *model) stop(t *rapid.T) {
 
 // checkSurvivors expects a prefix that includes all that was synced, and adopts it.
 func (m *model) checkSurvivors(t *rapid.T) {
+	if m.log.Start() > m.furthestStart {
+		t.Fatalf("a crash moved the start to %d, past %d", m.log.Start(), m.furthestStart)
+	}
 	kept := len(m.batches) - len(m.liveFrom(m.log.End()))
 	if kept < m.synced {
 		t.Fatalf("%d batches survived, of %d that were synced", kept, m.synced)
@@ -212,6 +218,7 @@ func (m *model) checkSurvivors(t *rapid.T) {
 
 func (m *model) check(t *rapid.T) {
 	l, live := m.log, m.live()
+	m.furthestStart = max(m.furthestStart, l.Start())
 	if l.Start() > l.HighWatermark() || l.HighWatermark() > l.End() {
 		t.Fatalf("start %d, high watermark %d, end %d", l.Start(), l.HighWatermark(), l.End())
 	}

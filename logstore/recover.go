@@ -254,7 +254,32 @@ func (r *recovery) restartEmpty() error {
 	return r.createFile(r.segments[0])
 }
 
+// restoreRollSnapshots gives every segment but the first a snapshot at its start,
+// which is all that will be left of the earlier producers after retention.
+func (r *recovery) restoreRollSnapshots() error {
+	for _, s := range r.segments[1:] {
+		_, listed := slices.BinarySearch(r.snapshots, s.base)
+		if listed && s.base <= r.recovery.segment {
+			continue
+		}
+		state, err := r.replayProducers(s.base)
+		if err != nil {
+			return err
+		}
+		if !listed || slices.Contains(state.bad, s.base) {
+			if err := vfs.WriteAtomic(r.dir.disk, r.pathAt(s.base, producers.SnapshotSuffix), state.table.Snapshot()); err != nil {
+				return err
+			}
+			r.noteSnapshot(s.base)
+		}
+	}
+	return nil
+}
+
 func (r *recovery) loadProducers() error {
+	if err := r.restoreRollSnapshots(); err != nil {
+		return err
+	}
 	end := r.end.Load()
 	state, err := r.replayProducers(end)
 	if err != nil {

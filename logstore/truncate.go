@@ -80,7 +80,12 @@ func (l *Log) applyCut(c cut) error {
 
 	dropped, snapshots := l.unlistFrom(c)
 	for _, s := range slices.Backward(dropped) {
-		if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
+		err := l.removeFiles(s.base, segmentSuffixes...)
+		if err == nil && s.base-c.index.Next > leapOffsets {
+			// If a crash brought back this segment alone, it would pass for a leap.
+			err = l.dir.check(folder.Sync())
+		}
+		if err != nil {
 			return err
 		}
 	}
