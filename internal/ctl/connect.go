@@ -115,6 +115,8 @@ type admin struct {
 	raw *kgo.Client
 }
 
+func newAdmin(client *kgo.Client) admin { return admin{kadm.NewClient(client), client} }
+
 // withAdmin connects and runs f, which has the timeout to finish in.
 func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admin) error) error {
 	client, err := c.client(ctx)
@@ -122,7 +124,7 @@ func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admi
 		return err
 	}
 	defer client.Close()
-	a := admin{Client: kadm.NewClient(client), raw: client}
+	a := newAdmin(client)
 	// The broker gives up first, since it can tell why.
 	a.SetTimeoutMillis(int32(min(c.timeout-c.patience(), time.Hour).Milliseconds()))
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)

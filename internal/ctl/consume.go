@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -269,7 +268,7 @@ func (r *reader) beforeEnd(record *kgo.Record) bool {
 func (r *reader) checkTopic(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.conn.timeout)
 	defer cancel()
-	now, err := admin{Client: kadm.NewClient(r.client), raw: r.client}.describeTopic(ctx, r.topic.Name)
+	now, err := newAdmin(r.client).describeTopic(ctx, r.topic.Name)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition), err == nil && now.ID != r.topic.ID:
 		return fmt.Errorf("topic %q was deleted", r.topic.Name)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -93,6 +92,9 @@ func (f *produceFlags) run(cmd *cobra.Command, topic string) error {
 		cmd.PrintErrln("Type one record a line; end with Ctrl-D.")
 	}
 	written, err := produceLines(cmd.Context(), client, cmd.InOrStdin(), format)
+	if late, ok := errors.AsType[*lateLine](err); ok {
+		err = fmt.Errorf("%w: %s", err, f.whyLate(cmd.Context(), newAdmin(client), topic, late.partition))
+	}
 	switch {
 	case f.asJSON:
 		return errors.Join(err, writeJSON(cmd.OutOrStdout(), map[string]any{"topic": topic, "records": written}))
@@ -168,16 +170,29 @@ func (f *produceFlags) prepareTopic(ctx context.Context, cmd *cobra.Command, a a
 	if err := topic.checkPartition(f.partition); err != nil {
 		return 0, err
 	}
-	resources, err := a.DescribeTopicConfigs(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	text, err := setting(resources, "max.message.bytes")
-	if err != nil {
-		return 0, topicError(name, err)
-	}
-	limit, err := strconv.Atoi(text)
+	limit, err := a.topicNumber(ctx, name, "max.message.bytes")
 	return min(max(limit, leastBatchBytes), mostBatchBytes), err
+}
+
+// whyLate looks for the cause of a timeout, since the client retries in silence.
+func (f *produceFlags) whyLate(ctx context.Context, a admin, name string, partition int32) string {
+	ctx, cancel := context.WithTimeout(ctx, f.conn.patience())
+	defer cancel()
+	topic, err := a.describeTopic(ctx, name)
+	if err != nil {
+		return fmt.Sprintf("cannot learn why (%s); check that the brokers are running", plainCause(err))
+	}
+	if topic.checkPartition(partition) == nil {
+		p := topic.Partitions[partition]
+		if p.Leader == nil {
+			return fmt.Sprintf("partition %d has no leader; start its brokers (%s)", partition, idList(p.Replicas))
+		}
+		if least, err := a.topicNumber(ctx, name, "min.insync.replicas"); err == nil && len(p.ISR) < min(least, len(p.Replicas)) {
+			return fmt.Sprintf("partition %d has %s and min.insync.replicas is %d; start its brokers (%s)",
+				partition, count(len(p.ISR), "in-sync replica"), least, idList(p.Replicas))
+		}
+	}
+	return fmt.Sprintf("see `kctl topic describe %s`, or raise --timeout", name)
 }
 
 // createOnFirstUse does what a producer's Metadata request would, but by

@@ -54,14 +54,23 @@ func (f lineFormat) tooLong(line int) error {
 	return fmt.Errorf("line %d does not fit a batch of %d bytes; shorten it, or raise the topic's max.message.bytes", line, f.maxBytes)
 }
 
+// lateLine is a line whose delivery timed out.
+type lateLine struct {
+	line      int
+	partition int32
+}
+
+func (l *lateLine) Error() string {
+	return fmt.Sprintf("line %d was not acknowledged in time, and may or may not be written", l.line)
+}
+
 // refusal words the failure to write a line.
-func (f lineFormat) refusal(line int, err error) error {
+func (f lineFormat) refusal(line int, partition int32, err error) error {
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge):
 		return f.tooLong(line)
 	case errors.Is(err, kgo.ErrRecordTimeout):
-		return fmt.Errorf("line %d was not acknowledged in time, though it may have been written (%w); see `kctl topic describe %s`",
-			line, err, f.template.Topic)
+		return &lateLine{line, partition}
 	}
 	return fmt.Errorf("line %d: %w", line, err)
 }
@@ -89,14 +98,14 @@ func produceLines(ctx context.Context, client *kgo.Client, in io.Reader, format 
 			}
 			sent++
 			promises.Add(1)
-			client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+			client.Produce(context.Background(), record, func(record *kgo.Record, err error) {
 				defer promises.Done()
 				if err == nil {
 					written++
 					return
 				}
 				if failure == nil || line < failed {
-					failed, failure = line, format.refusal(line, err)
+					failed, failure = line, format.refusal(line, record.Partition, err)
 				}
 				stopReading()
 			})

@@ -15,7 +15,10 @@ import (
 	"github.com/kontiki-log/kontiki/internal/devcluster"
 )
 
-func TestWithoutACluster(t *testing.T) { runScripts(t, "testdata/offline", nil) }
+func TestWithoutACluster(t *testing.T) {
+	t.Parallel()
+	runScripts(t, "testdata/offline", nil)
+}
 
 // runScripts gives the scripts vars, and two addresses of the test's own:
 // $REFUSING, where nothing listens, and $SILENT, which accepts and never answers.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -124,6 +125,19 @@ func (a admin) loadConfigs(ctx context.Context, topics []*topicState) error {
 		}
 	}
 	return nil
+}
+
+// topicNumber returns a numeric setting as it applies to a topic.
+func (a admin) topicNumber(ctx context.Context, topic, name string) (int, error) {
+	resources, err := a.DescribeTopicConfigs(ctx, topic)
+	if err != nil {
+		return 0, err
+	}
+	text, err := setting(resources, name)
+	if err != nil {
+		return 0, topicError(topic, err)
+	}
+	return strconv.Atoi(text)
 }
 
 // setting finds name in the reply about one resource.
