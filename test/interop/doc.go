@@ -1,0 +1,7 @@
+// Package interop checks that kcat, franz-go and Apache Kafka's own tools work,
+// unmodified, against a cluster that `kctl dev` starts.
+//
+// The tests have the build tag interop, and `make interop` runs them. They need
+// kcat, Java and, to fetch Kafka once, Maven. Each test has its own cluster,
+// which costs less than one start of a Java tool.
+package interop
