@@ -100,6 +100,7 @@ func (a *acceptor) run() {
 	for a.raw.Read(accept) == nil {
 		switch {
 		case failure == nil:
+			resetOnClose(fd, true)
 			p := s.processors[s.dealt.Add(1)%uint32(len(s.processors))]
 			p.post(newConn(p, fd, a.name, addrPort(peer)), 0)
 		case errors.Is(failure, unix.EINTR), errors.Is(failure, unix.ECONNABORTED):

@@ -37,6 +37,7 @@ type Conn struct {
 	first, last *Request // started, and their replies not yet sent
 	inFlight    int      // how many those are
 	completed   int      // how many of them are complete
+	replies     int      // how many requests are done with, up to youngReplies
 	heldBytes   int
 	executing   bool // a request has started and has not proceeded
 	writing     bool // a completer or the drainer is sending
@@ -253,7 +254,7 @@ func (c *Conn) close() {
 
 // dispose frees the socket and the unsent replies of a closed connection.
 func (c *Conn) dispose() {
-	_ = unix.Close(c.fd)
+	c.closeSocket()
 	var unsent []*Reply
 	c.mu.Lock()
 	for c.first != nil {

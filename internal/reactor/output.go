@@ -82,6 +82,7 @@ func (c *Conn) retire(err error) {
 	}
 	c.deaf = c.deaf || c.doomed || err != nil
 	reply := c.delistLocked()
+	c.ageLocked()
 	c.changedLocked()
 	c.mu.Unlock()
 	reply.release()
