@@ -43,7 +43,7 @@ that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := f.run(cmd, args[0])
 			if cmd.Context().Err() != nil && !f.toEnd {
-				return nil //nolint:nilerr // Ctrl-C is how following a topic ends.
+				return nil // Ctrl-C is how following a topic ends.
 			}
 			return err
 		},

@@ -3,6 +3,7 @@ package ctl
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -80,11 +81,11 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	unlock, err := lockDevDir(f.layout.Dir)
+	lock, err := lockDevDir(f.layout.Dir)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.Close()
 	if err := f.layout.Format(clusterID); err != nil {
 		return err
 	}
@@ -207,7 +208,7 @@ func findPrograms(names ...string) (map[string]string, error) {
 }
 
 // lockDevDir locks the directory itself, so that a refusal writes nothing.
-func lockDevDir(path string) (unlock func() error, err error) {
+func lockDevDir(path string) (io.Closer, error) {
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return nil, fmt.Errorf("%w; choose another --dir", err)
 	}
@@ -222,5 +223,5 @@ func lockDevDir(path string) (unlock func() error, err error) {
 		}
 		return nil, fmt.Errorf("locking %s: %w", path, err)
 	}
-	return dir.Close, nil
+	return dir, nil
 }

@@ -66,10 +66,11 @@ func (l *lateLine) Error() string {
 
 // refusal words the failure to write a line.
 func (f lineFormat) refusal(line int, partition int32, err error) error {
+	code, answered := errors.AsType[*kerr.Error](err)
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge):
 		return f.tooLong(line)
-	case errors.Is(err, kgo.ErrRecordTimeout):
+	case !answered || code.Retriable: // The client retries these until the time is up.
 		return &lateLine{line, partition}
 	}
 	return fmt.Errorf("line %d: %w", line, err)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kontiki-log/kontiki/internal/daemon"
 )
 
 // Main runs kctl with the arguments that follow the program's name and returns
@@ -27,6 +29,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
 		devCommand(), storageCommand(), topicCommand(), produceCommand(), consumeCommand(), quorumCommand())
+	root.Version = daemon.Version()
+	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(usageError)

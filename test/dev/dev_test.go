@@ -106,6 +106,23 @@ func TestARecordSurvivesAKilledBrokerAndARestart(t *testing.T) {
 	}
 }
 
+func TestProduceRidesOutTheDeathOfItsLeader(t *testing.T) {
+	t.Parallel()
+	layout := kctldev.NewLayout(t)
+	run := kctldev.Start(t, layout)
+	kctl := func(line string) string {
+		return fmt.Sprintf("%s %s --timeout 60s -b %s", rig.Binary(t, "kctl"), line, strings.Join(layout.Bootstrap(), ","))
+	}
+	shell(t, kctl("topic create numbers"))
+	leader := regexp.MustCompile(`"leader":(\d)`).FindStringSubmatch(shell(t, kctl("topic describe numbers --json")))[1]
+	// The first half overfills the pipe, so kctl is under way when the leader dies.
+	input := fmt.Sprintf("(seq 1 100000; kill -9 %d; seq 100001 200000)", run.Pid("broker "+leader))
+	wantMatch(t, shell(t, input+" | "+kctl("produce numbers")), "^Wrote 200000 records")
+	if shell(t, kctl("consume numbers --to-end")) != shell(t, "seq 1 200000") {
+		t.Error("the topic does not hold each line once and in order")
+	}
+}
+
 // snapshot gives each file's time and bytes.
 func snapshot(t *testing.T, dir string) map[string]string {
 	t.Helper()
