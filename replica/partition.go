@@ -34,8 +34,9 @@ type partition struct {
 // leadership is all that ends with a leader's epoch.
 type leadership struct {
 	*isr.Leader
-	waiters []*pendingWrite
-	syncing bool
+	waiters  []*pendingWrite
+	syncing  bool
+	onCommit func() // of a Tenure
 }
 
 func newPartition(m *Manager, log *logstore.Log) *partition {
@@ -118,6 +119,9 @@ func (p *partition) carryOut(w *wakeups, effects isr.Effects) {
 	if effects.Advanced {
 		p.log.SetHighWatermark(p.leader.HighWatermark())
 		p.notify(w, committed)
+		if p.leader.onCommit != nil {
+			w.calls = append(w.calls, p.leader.onCommit)
+		}
 	}
 	p.releaseWaiters(w)
 }

@@ -7,6 +7,7 @@ import "sync"
 // its partitions is answered once, with all of them.
 type wakeups struct {
 	produces []*produce
+	calls    []func()
 	sessions []*session
 }
 
@@ -31,11 +32,15 @@ func (w *wakeups) run() {
 	for _, request := range w.produces {
 		request.complete()
 	}
+	for _, call := range w.calls {
+		call()
+	}
 	for _, s := range w.sessions {
 		s.resume()
 	}
 	clear(w.produces)
 	clear(w.sessions)
-	w.produces, w.sessions = w.produces[:0], w.sessions[:0]
+	clear(w.calls)
+	w.produces, w.calls, w.sessions = w.produces[:0], w.calls[:0], w.sessions[:0]
 	wakeupsPool.Put(w)
 }

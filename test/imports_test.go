@@ -27,6 +27,8 @@ var importOrder = []string{
 	"server",
 	"quorum",
 	"internal/observer",
+	"internal/group",
+	"internal/coordinator",
 	"replica",
 	"logstore",
 	"internal/datadir",

@@ -1,0 +1,68 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Machine is the state of one partition. It has no I/O, clock or lock of its own.
+type Machine interface {
+	// Replay applies a stored record, which is valid only during the call. An
+	// error keeps the partition out of service.
+	Replay(Record) error
+	// Start is the first step, once all that was replayed has committed.
+	Start(*Step)
+	// Publish is a step in which Step.Image and Step.Config have changed.
+	Publish(*Step, metadata.Delta)
+	// Deadline is when Tick is next due, or the zero time. It is asked after every step.
+	Deadline() time.Time
+	// Tick is a step for timers. It may come early.
+	Tick(*Step)
+	// Abandon is the last call. The machine fails the requests that it has parked with err.
+	Abandon(err error)
+}
+
+// Record is one key's new value. A nil Value deletes the key.
+type Record struct {
+	Offset     int64
+	Key, Value []byte
+}
+
+// Step is one event's turn with a machine: what it may know, and what it causes.
+type Step struct {
+	Now    time.Time
+	Image  *metadata.Image
+	Config *config.Config
+	// Stalled is COORDINATOR_NOT_AVAILABLE while too few replicas are in sync for
+	// anything to commit. A request that can be refused untouched should be.
+	Stalled error
+	// End is the offset that the next record written will get.
+	End int64
+
+	Records []Record
+	Replies []Reply
+}
+
+// Reply is an answer that must wait until all offsets below After have committed.
+// Send is called once: with nil, or with NOT_COORDINATOR or COORDINATOR_NOT_AVAILABLE
+// if that cannot be confirmed. It runs after the step, on any goroutine, so it must
+// not touch the machine.
+type Reply struct {
+	After int64
+	Send  func(error)
+}
+
+// AfterStep is the After of a reply that waits for every record of its step and of
+// all earlier ones.
+const AfterStep = -1
+
+// Write stores a change that the machine has made to its memory. The step keeps the slices.
+func (s *Step) Write(key, value []byte) {
+	s.Records = append(s.Records, Record{Offset: s.End, Key: key, Value: value})
+	s.End++
+}
+
+// Reply queues an answer that may have seen any of the machine's state.
+func (s *Step) Reply(send func(error)) { s.Replies = append(s.Replies, Reply{AfterStep, send}) }

@@ -1,0 +1,87 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Tenure is this broker's leadership of one partition for one leader epoch, as a
+// state machine that is replicated through the partition needs it. Once the epoch
+// has ended, its methods answer NOT_LEADER_OR_FOLLOWER.
+type Tenure struct {
+	partition *partition
+	leader    *leadership
+}
+
+// Tenure returns the present leadership of a partition, if this broker has it.
+// committed is called, with no lock held, when the high watermark has moved.
+func (m *Manager) Tenure(id metadata.PartitionID, committed func()) (Tenure, bool) {
+	p := m.hostedAs(id)
+	if p == nil {
+		return Tenure{}, false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leader == nil {
+		return Tenure{}, false
+	}
+	p.leader.onCommit = committed
+	return Tenure{p, p.leader}, true
+}
+
+// Progress is how far a led partition has got.
+type Progress struct {
+	Start, Committed, End logstore.Offset
+	// Stalled is NOT_ENOUGH_REPLICAS while nothing can commit.
+	Stalled error
+}
+
+// Progress reads the partition's offsets.
+func (t Tenure) Progress() (Progress, error) {
+	p := t.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leader != t.leader {
+		return Progress{}, p.notLeader()
+	}
+	return Progress{Start: p.log.Start(), Committed: t.leader.HighWatermark(), End: p.log.End(), Stalled: p.acceptsWrites(true)}, nil
+}
+
+// Append writes a batch of the broker's own making, and returns the offset after
+// it. It does so below the minimum ISR too, where the batch waits to commit.
+func (t Tenure) Append(b batch.Batch, now time.Time) (next logstore.Offset, err error) {
+	p := t.partition
+	p.locked(func(w *wakeups) {
+		if p.leader != t.leader {
+			err = p.notLeader()
+			return
+		}
+		var appended logstore.Appended
+		if appended, err = p.log.Append(b, p.epoch, now); err == nil {
+			next = appended.Next
+			p.notify(w, grew)
+			p.noteAppend(w, now)
+		}
+	})
+	return next, translate(err)
+}
+
+// Read appends to dst the batches from an offset on, committed or not: at least
+// one, and the last may be cut short at maxBytes.
+func (t Tenure) Read(dst []byte, from logstore.Offset, maxBytes int) ([]byte, error) {
+	log := t.partition.log
+	file, err := log.Read(from, log.End(), maxBytes, true)
+	defer file.Release()
+	if err == nil && file.Length > 0 {
+		dst = append(dst, make([]byte, file.Length)...)
+		_, err = file.Source.ReadAt(dst[len(dst)-file.Length:], file.Offset)
+	}
+	// Only a follower truncates, so if the epoch still holds, so do the bytes.
+	if _, ended := t.Progress(); ended != nil {
+		return nil, ended
+	}
+	return dst, translate(err)
+}
