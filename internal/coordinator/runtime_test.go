@@ -1,0 +1,283 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica"
+)
+
+// memoryLog is a partition whose high watermark the test moves.
+type memoryLog struct {
+	mu        sync.Mutex
+	batches   []batch.Batch
+	progress  replica.Progress
+	appendErr error
+	committed func()
+}
+
+func (l *memoryLog) Progress() (replica.Progress, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.progress, nil
+}
+
+func (l *memoryLog) Append(b batch.Batch, _ time.Time) (logstore.Offset, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.appendErr != nil {
+		return 0, l.appendErr
+	}
+	b.Assign(int64(l.progress.End), 0)
+	l.batches, l.progress.End = append(l.batches, b), logstore.Offset(b.NextOffset())
+	return l.progress.End, nil
+}
+
+// Read gives one batch and half of the next, as a read that meets its limit does.
+func (l *memoryLog) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, b := range l.batches {
+		if b.NextOffset() > int64(from) {
+			if dst = append(dst, b...); i+1 < len(l.batches) {
+				dst = append(dst, l.batches[i+1][:len(l.batches[i+1])/2]...)
+			}
+			break
+		}
+	}
+	return dst, nil
+}
+
+func (l *memoryLog) commit() {
+	l.mu.Lock()
+	l.progress.Committed = l.progress.End
+	l.mu.Unlock()
+	l.committed()
+	synctest.Wait()
+}
+
+// table is a machine of keys and values.
+type table struct {
+	values    map[string]string
+	due       time.Time
+	ticked    []time.Time
+	abandoned error
+}
+
+func (m *table) Replay(r Record) error {
+	m.values[string(r.Key)] = string(r.Value)
+	return nil
+}
+
+func (m *table) Start(*Step)                   {}
+func (m *table) Publish(*Step, metadata.Delta) {}
+func (m *table) Deadline() time.Time           { return m.due }
+func (m *table) Abandon(err error)             { m.abandoned = err }
+
+func (m *table) Tick(s *Step) {
+	if !m.due.IsZero() && !s.Now.Before(m.due) {
+		m.ticked, m.due = append(m.ticked, s.Now), time.Time{}
+	}
+}
+
+type rig struct {
+	*Runtime[*table]
+	t     *testing.T
+	log   *memoryLog
+	img   *metadata.Image
+	topic metadata.UUID
+	epoch metadata.LeaderEpoch
+}
+
+func withRig(t *testing.T, f func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		cfg, err := config.Parse(map[string]string{
+			"process.roles": "broker", "node.id": "1", "listeners": "PLAINTEXT://127.0.0.1:1",
+			"controller.listener.names": "CONTROLLER", "controller.quorum.voters": "101@127.0.0.1:2",
+		}, config.RoleBroker)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := &rig{t: t, log: &memoryLog{}, img: metadata.Empty(), topic: metadata.NewUUID()}
+		r.Runtime = New(Options[*table]{
+			Topic: "state", Config: cfg, CommitTimeout: 5 * time.Second, Logger: hclog.NewNullLogger(),
+			New: func() *table { return &table{values: map[string]string{}} },
+			Lead: func(_ metadata.PartitionID, committed func()) (Log, bool) {
+				r.log.committed = committed
+				return r.log, true
+			},
+		})
+		defer r.Close()
+		r.elect(1, metadata.CreateTopic{ID: r.topic, Name: "state"})
+		f(t, r)
+	})
+}
+
+func (r *rig) elect(leader metadata.BrokerID, first ...metadata.Record) {
+	r.epoch++
+	both := []metadata.BrokerID{1, 2}
+	img, delta, err := r.img.Apply(append(first, metadata.SetPartition{Topic: r.topic, State: metadata.Partition{
+		Replicas: both, ISR: both, Leader: leader, LeaderEpoch: r.epoch, Epoch: int32(r.epoch),
+	}}))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.img = img
+	r.Publish(img, delta)
+	synctest.Wait()
+}
+
+// ask runs a step that sets the values given, if any, and answers with them all.
+func (r *rig) ask(set map[string]string) func() string {
+	var mu sync.Mutex
+	answer := "waiting"
+	settle := func(text string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if answer = text; err != nil {
+			answer = kerr.TypedErrorForCode(wire.Code(err)).Message
+		}
+	}
+	if err := r.Do("key", func(m *table, s *Step) {
+		maps.Copy(m.values, set)
+		for key, value := range set {
+			s.Write([]byte(key), []byte(value))
+		}
+		seen := fmt.Sprint(m.values)
+		s.Reply(func(err error) { settle(seen, err) })
+	}); err != nil {
+		settle("", err)
+	}
+	return func() string {
+		synctest.Wait()
+		mu.Lock()
+		defer mu.Unlock()
+		return answer
+	}
+}
+
+func (r *rig) expect(what string, answer func() string, want string) {
+	r.t.Helper()
+	if got := answer(); got != want {
+		r.t.Fatalf("%s: got %s, want %s", what, got, want)
+	}
+}
+
+func TestR38RepliesWaitForWhatTheySaw(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.expect("a read of committed state", r.ask(nil), "map[]")
+		write, read := r.ask(map[string]string{"a": "1", "b": "2"}), r.ask(nil)
+		r.expect("write", write, "waiting")
+		r.expect("a read that saw the write", read, "waiting")
+		r.log.commit()
+		r.expect("write", write, "map[a:1 b:2]")
+		r.expect("read", read, "map[a:1 b:2]")
+		if len(r.log.batches) != 1 {
+			t.Errorf("one step wrote %d batches", len(r.log.batches))
+		}
+	})
+}
+
+func TestR39LoadReachesTheEndAndResignationFailsWaiters(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.ask(map[string]string{"a": "1"})
+		r.log.commit()
+		write := r.ask(map[string]string{"a": "2"})
+		var first *table
+		_ = r.Do("key", func(m *table, s *Step) { first, m.due = m, s.Now.Add(time.Second) })
+
+		r.elect(2)
+		r.expect("a write under way", write, "NOT_COORDINATOR")
+		r.expect("a new request", r.ask(nil), "NOT_COORDINATOR")
+		r.elect(1)
+		time.Sleep(time.Hour)
+		r.expect("while the high watermark is short of the end", r.ask(nil), "COORDINATOR_LOAD_IN_PROGRESS")
+		r.log.commit()
+		r.expect("once it has caught up", r.ask(nil), "map[a:2]")
+		if !errors.Is(first.abandoned, kerr.NotCoordinator) || len(first.ticked) > 0 {
+			t.Errorf("the old machine was abandoned with %v, and ticked at %v", first.abandoned, first.ticked)
+		}
+	})
+}
+
+func TestR40OnlyAFailedAppendRollsBack(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		slow := r.ask(map[string]string{"a": "1"})
+		time.Sleep(3 * time.Second)
+		slower := r.ask(map[string]string{"b": "2"})
+		time.Sleep(2 * time.Second)
+		r.expect("after the timeout", slow, "COORDINATOR_NOT_AVAILABLE")
+		r.expect("before its own timeout", slower, "waiting")
+		time.Sleep(3 * time.Second)
+		r.expect("after its own timeout", slower, "COORDINATOR_NOT_AVAILABLE")
+		r.log.commit()
+		r.expect("after the late commit", r.ask(nil), "map[a:1 b:2]")
+
+		r.log.appendErr = kerr.KafkaStorageError
+		r.expect("a write that the log refuses", r.ask(map[string]string{"a": "lost"}), "NOT_COORDINATOR")
+		time.Sleep(reloadPause)
+		synctest.Wait()
+		r.expect("afterwards", r.ask(nil), "map[a:1 b:2]")
+	})
+}
+
+func TestStalledPartitionAnswersAtOnce(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.log.progress.Stalled = kerr.NotEnoughReplicas
+		r.expect("a read of committed state", r.ask(nil), "map[]")
+		r.expect("a write", r.ask(map[string]string{"a": "1"}), "COORDINATOR_NOT_AVAILABLE")
+	})
+}
+
+func TestDamagedLogIsNotServed(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.ask(map[string]string{"a": "1"})
+		r.log.commit()
+		stored := r.log.batches[0]
+		stored[len(stored)-2] ^= 1
+		r.elect(1)
+		r.expect("with a flipped bit", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
+		stored[len(stored)-2] ^= 1
+		time.Sleep(failedLoadPause)
+		synctest.Wait()
+		r.expect("once it is repaired", r.ask(nil), "map[a:1]")
+	})
+}
+
+func TestTickComesAtTheDeadline(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		start := time.Now()
+		for _, after := range []time.Duration{time.Minute, time.Second, 2 * time.Second} {
+			_ = r.Do("key", func(m *table, s *Step) { m.due = s.Now.Add(after) })
+		}
+		time.Sleep(time.Hour)
+		_ = r.Do("key", func(m *table, _ *Step) {
+			if len(m.ticked) != 1 || m.ticked[0].Sub(start) != 2*time.Second {
+				t.Errorf("started at %v and ticked at %v, want once, after 2 s", start, m.ticked)
+			}
+		})
+	})
+}
+
+// The hashes are Java's: 0, 99162322, -862545276, the least int, and a surrogate pair's 1772899.
+func TestPartitionForIsKafkas(t *testing.T) {
+	for key, want := range map[string]int32{"": 0, "hello": 22, "Hello World": 26, "polygenelubricants": 0, "😀": 49} {
+		if got := PartitionFor(key, 50); got != want {
+			t.Errorf("PartitionFor(%q) = %d, want %d", key, got, want)
+		}
+	}
+}
