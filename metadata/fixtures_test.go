@@ -75,6 +75,7 @@ func everyKind() Entry {
 		CreateTopic{ID: uuid(6), Name: "gone"},
 		DeleteTopic{uuid(6)},
 		ReserveProducerIDs{1000},
+		SetGroupConfig{"billing", "consumer.session.timeout.ms", new("50000")},
 	}}
 }
 

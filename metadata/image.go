@@ -27,6 +27,7 @@ type Image struct {
 	lastBrokerEpoch BrokerEpoch
 	nextProducerID  int64
 	nodeConfigs     map[BrokerID]map[string]string // NoBroker has the cluster defaults.
+	groupConfigs    *iradix.Tree[map[string]string]
 	byID            *iradix.Tree[*Topic]
 	deleted         []UUID // Oldest first.
 
@@ -39,7 +40,10 @@ type Image struct {
 
 // Empty is the image before the first entry.
 func Empty() *Image {
-	img := &Image{byID: iradix.New[*Topic](), byName: iradix.New[*Topic](), dotted: iradix.New[string]()}
+	img := &Image{
+		groupConfigs: iradix.New[map[string]string](),
+		byID:         iradix.New[*Topic](), byName: iradix.New[*Topic](), dotted: iradix.New[string](),
+	}
 	for m := range markKinds {
 		img.marked[m] = iradix.New[struct{}]()
 	}
@@ -97,10 +101,25 @@ func (img *Image) ClusterConfig() map[string]string { return img.nodeConfigs[NoB
 // BrokerConfig holds the settings made for one broker.
 func (img *Image) BrokerConfig(id BrokerID) map[string]string { return img.nodeConfigs[id] }
 
+// GroupConfig holds the settings made for one group. It does not allocate.
+func (img *Image) GroupConfig(id string) map[string]string {
+	settings, _ := img.groupConfigs.Get(lookupKey(id))
+	return settings
+}
+
+// ConfiguredGroups yields the IDs of the groups that have settings of their own, in order.
+func (img *Image) ConfiguredGroups() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		img.groupConfigs.Root().Walk(func(id []byte, _ map[string]string) bool { return !yield(string(id)) })
+	}
+}
+
+// lookupKey is for a tree's Get, which only reads its key. A conversion would copy a long name to the heap.
+func lookupKey(name string) []byte { return unsafe.Slice(unsafe.StringData(name), len(name)) }
+
 // Topic returns the topic of that name, or nil. It does not allocate.
 func (img *Image) Topic(name string) *Topic {
-	// Get only reads its key, and a conversion would copy a long name to the heap.
-	t, _ := img.byName.Get(unsafe.Slice(unsafe.StringData(name), len(name)))
+	t, _ := img.byName.Get(lookupKey(name))
 	return t
 }
 

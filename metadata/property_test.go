@@ -25,7 +25,7 @@ func treeAsMap[T any]() cmp.Option {
 // diffImages compares every field, so that one which a snapshot forgets is noticed.
 func diffImages(a, b *Image) string {
 	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}), cmpopts.EquateEmpty(),
-		treeAsMap[*Topic](), treeAsMap[string](), treeAsMap[struct{}](),
+		treeAsMap[*Topic](), treeAsMap[string](), treeAsMap[map[string]string](), treeAsMap[struct{}](),
 		cmp.Comparer(func(p, q *Partition) bool { return bytes.Equal(encode(p), encode(q)) }))
 }
 
@@ -79,7 +79,7 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 	case roll < 11:
 		return []Record{RegisterBroker{Broker{ID: id, Epoch: img.NextBrokerEpoch(), Incarnation: uuid(fresh), Rack: name}}}
 	case roll < 12:
-		return []Record{SetNodeConfig{id - 1, name, value}}
+		return []Record{SetNodeConfig{id - 1, name, value}, SetGroupConfig{name, name[:1], value}}
 	}
 	return []Record{SetFeature{name, int16(id)}, SetVoter{id, uuid(fresh)}, ReserveProducerIDs{img.NextProducerID() + 10}}
 }

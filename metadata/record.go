@@ -28,6 +28,7 @@ const (
 	kindDeleteTopic
 	kindSetPartition
 	kindReserveProducerIDs
+	kindSetGroupConfig
 )
 
 // kinds gives each kind's decoder, and the level of kontiki.metadata.version
@@ -47,6 +48,7 @@ var kinds = map[kind]struct {
 	kindDeleteTopic:        {1, decodeAs[DeleteTopic]},
 	kindSetPartition:       {1, decodeAs[SetPartition]},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
+	kindSetGroupConfig:     {1, decodeAs[SetGroupConfig]},
 }
 
 // SetClusterID names the cluster, once.
@@ -150,6 +152,25 @@ func (r SetNodeConfig) applyTo(b *builder) error {
 	settings := withSetting(b.nodeConfigs[r.Broker], r.Name, r.Value)
 	b.nodeConfigs = withEntry(b.nodeConfigs, r.Broker, settings, len(settings) > 0)
 	b.delta.NodeConfigs = true
+	return nil
+}
+
+// SetGroupConfig changes a setting of a group, which need not exist. A nil Value removes it.
+type SetGroupConfig struct {
+	Group string  `cbor:"1,keyasint"`
+	Name  string  `cbor:"2,keyasint"`
+	Value *string `cbor:"3,keyasint"`
+}
+
+func (SetGroupConfig) kind() kind { return kindSetGroupConfig }
+
+func (r SetGroupConfig) applyTo(b *builder) error {
+	if settings := withSetting(b.GroupConfig(r.Group), r.Name, r.Value); len(settings) > 0 {
+		b.groupConfigs, _, _ = b.groupConfigs.Insert([]byte(r.Group), settings)
+	} else {
+		b.groupConfigs, _, _ = b.groupConfigs.Delete([]byte(r.Group))
+	}
+	b.delta.GroupConfigs = append(b.delta.GroupConfigs, r.Group)
 	return nil
 }
 

@@ -74,6 +74,12 @@ func (img *Image) clusterRecords() []Record {
 			records = append(records, SetNodeConfig{id, name, new(img.nodeConfigs[id][name])})
 		}
 	}
+	for id := range img.ConfiguredGroups() {
+		settings := img.GroupConfig(id)
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			records = append(records, SetGroupConfig{id, name, new(settings[name])})
+		}
+	}
 	return records
 }
 
