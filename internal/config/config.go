@@ -58,7 +58,7 @@ func Parse(given map[string]string, role Role) (*Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if text != "" {
+		if text != "" || d.mayBeEmpty {
 			c.static[name] = text
 		}
 	}

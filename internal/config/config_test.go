@@ -86,9 +86,8 @@ func TestRefusals(t *testing.T) {
 		"log.segment.bytes=1G":                 "use a whole number from 1048576 to 2147483647",
 		"log.retention.ms=9223372036854775808": "from -1 to 2^63-1",
 		"delete.topic.enable=yes":              "use true or false",
-		"log.cleanup.policy=compact,delete":    "use delete, the only choice",
-		"log.cleanup.policy=":                  "use delete, the only choice",
-		"compression.type=gzip":                "use producer, the only choice",
+		"log.cleanup.policy=compact,shred":     "use compact or delete",
+		"compression.type=brotli":              "use producer, uncompressed, gzip",
 		"num.partitions=3 # three":             "a # comment after a value",
 		"num.partitions=3#three":               "a # comment after a value",
 		"log.dirs=/data\t# the big disk":       "a # comment after a value",
@@ -163,15 +162,15 @@ func TestFileOfTheOtherRole(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for lines, want := range map[string]string{
-		"offsets.topic.replication.factor=1\nbackground.threads=2": "Kontiki does not have: background.threads, offsets.topic.replication.factor",
-		"remote.log.storage.system.enable=False":                   "Kontiki does not have: remote.log.storage.system.enable",
-		"listener.name.out.ssl.key.password=hunter2":               `Kontiki does not have: "listener.name.out.ssl.key.password"`,
-		"zookeeper.connect=zk:2181":                                "Kafka 4 no longer has: zookeeper.connect",
-		"confluent.license=hunter2":                                `unknown settings: "confluent.license"`,
-		"backgroud.threads=2":                                      `"backgroud.threads" (did you mean background.threads?)`,
-		"log.retention.days=2":                                     "(did you mean log.retention.",
-		"log.dirs=unset":                                           "data goes to /tmp/kafka-logs",
-		"broker.heartbeat.interval.ms=2000":                        "healthy brokers may be fenced",
+		"offsets.load.buffer.size=1\nbackground.threads=2": "Kontiki does not have: background.threads, offsets.load.buffer.size",
+		"remote.log.storage.system.enable=False":           "Kontiki does not have: remote.log.storage.system.enable",
+		"listener.name.out.ssl.key.password=hunter2":       `Kontiki does not have: "listener.name.out.ssl.key.password"`,
+		"zookeeper.connect=zk:2181":                        "Kafka 4 no longer has: zookeeper.connect",
+		"confluent.license=hunter2":                        `unknown settings: "confluent.license"`,
+		"backgroud.threads=2":                              `"backgroud.threads" (did you mean background.threads?)`,
+		"log.retention.days=2":                             "(did you mean log.retention.",
+		"log.dirs=unset":                                   "data goes to /tmp/kafka-logs",
+		"broker.heartbeat.interval.ms=2000":                "healthy brokers may be fenced",
 	} {
 		got := mustParse(t, lines, RoleBroker).Warnings
 		if len(got) != 1 || !strings.Contains(got[0], want) || strings.Contains(got[0], "hunter2") {

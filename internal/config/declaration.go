@@ -30,6 +30,7 @@ type declaration struct {
 	help         string
 	isLive       bool
 	topicName    string       // The topic setting whose default this is.
+	groupName    string       // The group setting whose default this is.
 	standIn      *declaration // Consulted when this one has no value.
 	convert      func(string) any
 }
@@ -39,6 +40,7 @@ var (
 	declarations  []*declaration
 	nodeSettings  = map[string]*declaration{}
 	topicSettings = map[string]*declaration{}
+	groupSettings = map[string]*declaration{}
 )
 
 // Setting is a declared property whose values have type T.
@@ -59,6 +61,19 @@ func declare[T any](scope scope, name, fallback string, k kind[T], help string) 
 func (s Setting[T]) topic(name string) Setting[T] {
 	s.topicName, s.isLive = name, true
 	topicSettings[name] = s.declaration
+	return s
+}
+
+// group makes s the default of a group setting, which takes the same values.
+func (s Setting[T]) group(name string) Setting[T] {
+	s.groupName = name
+	groupSettings[name] = s.declaration
+	return s
+}
+
+// live lets the metadata override the file. Whoever uses s must then read it under WithDynamic.
+func (s Setting[T]) live() Setting[T] {
+	s.isLive = true
 	return s
 }
 

@@ -31,7 +31,7 @@ func (c *Config) DescribeTopic(overrides map[string]string) []Entry {
 	for _, name := range slices.Sorted(maps.Keys(topicSettings)) {
 		d := topicSettings[name]
 		value, synonyms := c.inForce(d), c.synonyms(d)
-		if text, ok := d.override(overrides); ok {
+		if text, ok := d.override(name, overrides); ok {
 			value = text
 			synonyms = slices.Insert(synonyms, 0, Synonym{name, &text, kmsg.ConfigSourceDynamicTopicConfig})
 		}

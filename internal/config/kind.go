@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,10 +14,11 @@ import (
 
 // syntax says which texts a setting accepts.
 type syntax struct {
-	wireType kmsg.ConfigType
-	allowed  string                      // Completes "use ..." in an error.
-	unit     time.Duration               // Of a duration; otherwise zero.
-	clean    func(string) (string, bool) // Gives the canonical spelling of a trimmed text.
+	wireType   kmsg.ConfigType
+	allowed    string                      // Completes "use ..." in an error.
+	unit       time.Duration               // Of a duration; otherwise zero.
+	mayBeEmpty bool                        // Whether the empty text is a value, rather than the lack of one.
+	clean      func(string) (string, bool) // Gives the canonical spelling of a trimmed text.
 }
 
 // kind is a syntax and the Go value of its canonical texts.
@@ -50,6 +52,30 @@ func intFrom(least int64) kind[int] { return between(least, math.MaxInt32) }
 
 func longFrom(least int64) kind[int64] {
 	return kind[int64]{wholeNumber(kmsg.ConfigTypeLong, least, math.MaxInt64), number}
+}
+
+// gzipLevel has a gap: 0 would store batches uncompressed.
+func gzipLevel() kind[int] {
+	k := between(-1, 9)
+	inRange := k.clean
+	k.allowed = "a whole number from 1 to 9, or -1 for gzip's default"
+	k.clean = func(text string) (string, bool) {
+		text, ok := inRange(text)
+		return text, ok && text != "0"
+	}
+	return k
+}
+
+// fraction keeps a number as it was written, since no spelling of one is canonical.
+func fraction(allowed string, isAllowed func(float64) bool) kind[float64] {
+	clean := func(text string) (string, bool) {
+		n, err := strconv.ParseFloat(text, 64)
+		return text, err == nil && isAllowed(n)
+	}
+	return kind[float64]{syntax{wireType: kmsg.ConfigTypeDouble, allowed: allowed, clean: clean}, func(text string) float64 {
+		n, _ := strconv.ParseFloat(text, 64)
+		return n
+	}}
 }
 
 // duration counts in unit. What is too long for a time.Duration becomes the longest one.
@@ -129,6 +155,32 @@ func listOf(choices ...string) kind[[]string] {
 		return strings.Join(items, ","), len(items) > 0
 	}
 	return kind[[]string]{whole, splitList}
+}
+
+// orEmpty lets k be given no value at all, which meaning explains.
+func (k kind[T]) orEmpty(meaning string) kind[T] {
+	clean := k.clean
+	k.mayBeEmpty, k.allowed = true, k.allowed+", or nothing "+meaning
+	k.clean = func(text string) (string, bool) {
+		if text == "" {
+			return "", true
+		}
+		return clean(text)
+	}
+	return k
+}
+
+// alias lets the items of k also be given under other names.
+func (k kind[T]) alias(names map[string]string) kind[T] {
+	clean := k.clean
+	k.clean = func(text string) (string, bool) {
+		items := splitList(text)
+		for i, item := range items {
+			items[i] = cmp.Or(names[item], item)
+		}
+		return clean(strings.Join(items, ","))
+	}
+	return k
 }
 
 func splitList(text string) []string {

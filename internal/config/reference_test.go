@@ -71,7 +71,7 @@ func code(text string) string {
 	switch text {
 	case "":
 		return "none"
-	case unlimited:
+	case unlimited, unlimitedRate:
 		return "no limit"
 	}
 	return "`" + text + "`"

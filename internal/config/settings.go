@@ -93,6 +93,9 @@ var (
 		"Whether topics can be deleted.")
 )
 
+// RackAwareReplicaSelector is the value of replica.selector.class that lets followers serve consumers (KIP-392).
+const RackAwareReplicaSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+
 // Replication and serving.
 var (
 	ReplicaLagTimeMax = declare(brokers, "replica.lag.time.max.ms", "30000", millisFrom(1),
@@ -117,6 +120,8 @@ var (
 		"How many incremental fetch sessions a broker keeps.")
 	MaxRequestPartitionSizeLimit = declare(brokers, "max.request.partition.size.limit", "2000", intFrom(1),
 		"The most partitions in one page of DescribeTopicPartitions.")
+	ReplicaSelectorClass = declare(brokers, "replica.selector.class", "", oneOf(RackAwareReplicaSelector).orEmpty("to serve consumers from leaders"),
+		"With the rack-aware selector, a consumer that gives its client.rack is sent to an in-sync replica in that rack.")
 	MaxBatchExpandedBytes = declare(brokers, "kontiki.batch.max.expanded.bytes", "134217728", intFrom(1024),
 		"The most that a compressed batch may expand to. A larger one is refused.")
 )
@@ -145,10 +150,17 @@ var (
 	UncleanLeaderElectionEnable = declare(controllers, "unclean.leader.election.enable", "false", boolean(),
 		"Whether a replica that may lack acknowledged records is elected when no other can be.").
 		topic("unclean.leader.election.enable")
-	_ = declare(brokers, "log.cleanup.policy", "delete", listOf("delete"),
-		"What happens to old records: whole segments are deleted.").topic("cleanup.policy")
-	_ = declare(brokers, "compression.type", "producer", oneOf("producer"),
-		"How batches are stored: as the producer compressed them.").topic("compression.type")
+
+	compression = declare(brokers, "compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
+		"How batches are stored: as the producer compressed them, or with this codec.").topic("compression.type")
+	compressionGzipLevel = declare(brokers, "compression.gzip.level", "-1", gzipLevel(),
+		"The level at which the broker compresses with gzip.").topic("compression.gzip.level")
+	compressionLZ4Level = declare(brokers, "compression.lz4.level", "9", between(1, 17),
+		"The level at which the broker compresses with lz4.").topic("compression.lz4.level")
+	compressionZstdLevel = declare(brokers, "compression.zstd.level", "3", between(-131072, 22),
+		"The level at which the broker compresses with zstd.").topic("compression.zstd.level")
+	maxDecompressedMessageBytes = declare(brokers, "max.decompressed.message.bytes", "2147483639", between(1, 2147483639),
+		"The size of the largest record in a compressed batch, after decompression.").topic("max.decompressed.message.bytes")
 	messageMaxBytes = declare(brokers, "message.max.bytes", "1048588", intFrom(0),
 		"The size of the largest batch, after compression.").topic("max.message.bytes")
 
@@ -167,6 +179,10 @@ var (
 		"The size of an index at which a new segment is started.").topic("segment.index.bytes")
 	indexIntervalBytes = declare(brokers, "log.index.interval.bytes", "4096", intFrom(0),
 		"How many bytes of batches lie between two entries of an index.").topic("index.interval.bytes")
+	preallocate = declare(brokers, "log.preallocate", "false", boolean(),
+		"Whether the disk space of a whole segment is reserved when it is started.").topic("preallocate")
+	fileDeleteDelay = declare(brokers, "log.segment.delete.delay.ms", "60000", millisFrom(0),
+		"How long the files of a deleted segment stay on disk.").topic("file.delete.delay.ms")
 
 	flushMessages = declare(brokers, "log.flush.interval.messages", unlimited, longFrom(1),
 		"How many records are appended between two fsyncs. With 1, every write is on disk before it is acknowledged.").
@@ -175,6 +191,19 @@ var (
 		"How long a record may stay without an fsync.").or(flushSchedulerMillis).topic("flush.ms")
 	flushSchedulerMillis = declare(brokers, "log.flush.scheduler.interval.ms", unlimited, millisFrom(0),
 		"Stands in for log.flush.interval.ms.")
+
+	cleanupPolicy = declare(brokers, "log.cleanup.policy", "delete", listOf("compact", "delete").orEmpty("to keep every record"),
+		"What happens to old records: delete drops whole segments past the retention limits, and compact keeps the latest record of each key.").
+		topic("cleanup.policy")
+	deleteRetention = declare(brokers, "log.cleaner.delete.retention.ms", "86400000", millisFrom(0),
+		"How long compaction keeps a tombstone after it has first seen it.").topic("delete.retention.ms")
+	minCompactionLag = declare(brokers, "log.cleaner.min.compaction.lag.ms", "0", millisFrom(0),
+		"How long a record is safe from compaction.").topic("min.compaction.lag.ms")
+	maxCompactionLag = declare(brokers, "log.cleaner.max.compaction.lag.ms", unlimited, millisFrom(1),
+		"The age of a record at which its partition is compacted, however little of it is dirty.").topic("max.compaction.lag.ms")
+	minCleanableRatio = declare(brokers, "log.cleaner.min.cleanable.ratio", "0.5",
+		fraction("a number from 0 to 1", func(n float64) bool { return 0 <= n && n <= 1 }),
+		"The share of a partition that must be new since its last compaction for another to start.").topic("min.cleanable.dirty.ratio")
 
 	retentionBytes = declare(brokers, "log.retention.bytes", "-1", longFrom(-1),
 		"The size of a partition beyond which its oldest segments are deleted; -1 is no limit.").topic("retention.bytes")

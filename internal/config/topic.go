@@ -12,15 +12,25 @@ const logAppendTime = "LogAppendTime"
 // Topic is the resolved settings of one topic. A duration of math.MaxInt64 is no limit.
 // The minimum ISR is not here: brokers and controllers must agree on it, so they read it from the metadata alone.
 type Topic struct {
-	MaxMessageBytes int
+	MaxMessageBytes, MaxDecompressedMessageBytes int
+
+	Compression                    string // "producer", "uncompressed", "gzip", "snappy", "lz4" or "zstd".
+	GzipLevel, LZ4Level, ZstdLevel int
 
 	SegmentBytes              int64
 	SegmentAge, SegmentJitter time.Duration
 	SegmentIndexBytes         int
 	IndexIntervalBytes        int
+	Preallocate               bool
+	FileDeleteDelay           time.Duration
 
 	FlushMessages int64
 	FlushInterval time.Duration
+
+	Compact, Delete bool // With neither, records are kept for ever.
+
+	DeleteRetention, MinCompactionLag, MaxCompactionLag time.Duration
+	MinCleanableDirtyRatio                              float64
 
 	RetentionBytes int64         // Negative for no limit.
 	RetentionAge   time.Duration // Negative for no limit.
@@ -33,21 +43,35 @@ type Topic struct {
 
 // Topic resolves a topic's own settings over this node's defaults.
 func (c *Config) Topic(overrides map[string]string) Topic {
+	policy := cleanupPolicy.forTopic(c, overrides)
 	return Topic{
-		MaxMessageBytes:       messageMaxBytes.forTopic(c, overrides),
-		SegmentBytes:          int64(segmentBytes.forTopic(c, overrides)),
-		SegmentAge:            rollMillis.forTopic(c, overrides),
-		SegmentJitter:         rollJitterMillis.forTopic(c, overrides),
-		SegmentIndexBytes:     indexMaxBytes.forTopic(c, overrides),
-		IndexIntervalBytes:    indexIntervalBytes.forTopic(c, overrides),
-		FlushMessages:         flushMessages.forTopic(c, overrides),
-		FlushInterval:         flushMillis.forTopic(c, overrides),
-		RetentionBytes:        retentionBytes.forTopic(c, overrides),
-		RetentionAge:          retentionMillis.forTopic(c, overrides),
-		LogAppendTime:         timestampType.forTopic(c, overrides) == logAppendTime,
-		TimestampBeforeMax:    timestampBeforeMax.forTopic(c, overrides),
-		TimestampAfterMax:     timestampAfterMax.forTopic(c, overrides),
-		UncleanLeaderElection: UncleanLeaderElectionEnable.forTopic(c, overrides),
+		Compact:                     slices.Contains(policy, "compact"),
+		Delete:                      slices.Contains(policy, "delete"),
+		DeleteRetention:             deleteRetention.forTopic(c, overrides),
+		MinCompactionLag:            minCompactionLag.forTopic(c, overrides),
+		MaxCompactionLag:            maxCompactionLag.forTopic(c, overrides),
+		MinCleanableDirtyRatio:      minCleanableRatio.forTopic(c, overrides),
+		FileDeleteDelay:             fileDeleteDelay.forTopic(c, overrides),
+		Preallocate:                 preallocate.forTopic(c, overrides),
+		Compression:                 compression.forTopic(c, overrides),
+		GzipLevel:                   compressionGzipLevel.forTopic(c, overrides),
+		LZ4Level:                    compressionLZ4Level.forTopic(c, overrides),
+		ZstdLevel:                   compressionZstdLevel.forTopic(c, overrides),
+		MaxDecompressedMessageBytes: maxDecompressedMessageBytes.forTopic(c, overrides),
+		MaxMessageBytes:             messageMaxBytes.forTopic(c, overrides),
+		SegmentBytes:                int64(segmentBytes.forTopic(c, overrides)),
+		SegmentAge:                  rollMillis.forTopic(c, overrides),
+		SegmentJitter:               rollJitterMillis.forTopic(c, overrides),
+		SegmentIndexBytes:           indexMaxBytes.forTopic(c, overrides),
+		IndexIntervalBytes:          indexIntervalBytes.forTopic(c, overrides),
+		FlushMessages:               flushMessages.forTopic(c, overrides),
+		FlushInterval:               flushMillis.forTopic(c, overrides),
+		RetentionBytes:              retentionBytes.forTopic(c, overrides),
+		RetentionAge:                retentionMillis.forTopic(c, overrides),
+		LogAppendTime:               timestampType.forTopic(c, overrides) == logAppendTime,
+		TimestampBeforeMax:          timestampBeforeMax.forTopic(c, overrides),
+		TimestampAfterMax:           timestampAfterMax.forTopic(c, overrides),
+		UncleanLeaderElection:       UncleanLeaderElectionEnable.forTopic(c, overrides),
 	}
 }
 
@@ -59,15 +83,20 @@ func DefaultTopic() Topic {
 }
 
 func (s Setting[T]) forTopic(c *Config, overrides map[string]string) T {
-	if text, ok := s.override(overrides); ok {
+	return s.under(c, s.topicName, overrides)
+}
+
+// under returns the value that overrides holds under name, or else the node's.
+func (s Setting[T]) under(c *Config, name string, overrides map[string]string) T {
+	if text, ok := s.override(name, overrides); ok {
 		return s.convert(text).(T)
 	}
 	return s.Get(c)
 }
 
-// override returns a topic's own value for d, unless this build cannot read it.
-func (d *declaration) override(overrides map[string]string) (string, bool) {
-	text, ok := overrides[d.topicName]
+// override returns a topic's or a group's own value for d, unless this build cannot read it.
+func (d *declaration) override(name string, overrides map[string]string) (string, bool) {
+	text, ok := overrides[name]
 	if !ok {
 		return "", false
 	}

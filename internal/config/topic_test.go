@@ -20,6 +20,8 @@ func TestDefaultTopic(t *testing.T) {
 		MaxMessageBytes: 1048588, SegmentBytes: 1 << 30, SegmentAge: week, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
 		FlushMessages: math.MaxInt64, FlushInterval: math.MaxInt64, RetentionBytes: -1, RetentionAge: week,
 		TimestampBeforeMax: math.MaxInt64, TimestampAfterMax: time.Hour,
+		MaxDecompressedMessageBytes: math.MaxInt32 - 8, Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3, FileDeleteDelay: time.Minute,
+		Delete: true, DeleteRetention: 24 * time.Hour, MaxCompactionLag: math.MaxInt64, MinCleanableDirtyRatio: 0.5,
 	}
 	if diff := cmp.Diff(want, DefaultTopic()); diff != "" {
 		t.Error(diff)
@@ -31,17 +33,23 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 		"max.message.bytes": "1", "segment.bytes": "2000000", "segment.ms": "3", "segment.jitter.ms": "4", "segment.index.bytes": "5",
 		"index.interval.bytes": "6", "flush.messages": "7", "flush.ms": "8", "retention.bytes": "9", "retention.ms": " 10 ",
 		"message.timestamp.type": "logappendtime", "message.timestamp.before.max.ms": "11", "message.timestamp.after.max.ms": "12",
-		"unclean.leader.election.enable": "TRUE", "min.insync.replicas": "+02", "cleanup.policy": "Delete, delete", "compression.type": "Producer",
+		"unclean.leader.election.enable": "TRUE", "min.insync.replicas": "+02", "cleanup.policy": "Compact, compact", "compression.type": "Zstd",
+		"max.decompressed.message.bytes": "13", "compression.gzip.level": "2", "compression.lz4.level": "14", "compression.zstd.level": "-15",
+		"preallocate": "true", "file.delete.delay.ms": "16", "delete.retention.ms": "17", "min.compaction.lag.ms": "18",
+		"max.compaction.lag.ms": "19", "min.cleanable.dirty.ratio": ".25",
 	})
 	if err != nil || len(overrides) != len(topicSettings) {
 		t.Fatalf("got %d of %d settings: %v", len(overrides), len(topicSettings), err)
 	}
 	const ms = time.Millisecond
-	want := Topic{1, 2000000, 3 * ms, 4 * ms, 5, 6, 7, 8 * ms, 9, 10 * ms, true, 11 * ms, 12 * ms, true}
+	want := Topic{
+		1, 13, "zstd", 2, 14, -15, 2000000, 3 * ms, 4 * ms, 5, 6, true, 16 * ms, 7, 8 * ms,
+		true, false, 17 * ms, 18 * ms, 19 * ms, 0.25, 9, 10 * ms, true, 11 * ms, 12 * ms, true,
+	}
 	if diff := cmp.Diff(want, mustParse(t, "", RoleBroker).Topic(overrides)); diff != "" {
 		t.Error(diff)
 	}
-	if got := overrides["min.insync.replicas"] + overrides["cleanup.policy"] + overrides["unclean.leader.election.enable"]; got != "2deletetrue" {
+	if got := overrides["min.insync.replicas"] + overrides["cleanup.policy"] + overrides["unclean.leader.election.enable"]; got != "2compacttrue" {
 		t.Errorf("not canonical: %v", overrides)
 	}
 }
@@ -81,7 +89,7 @@ func TestInvalidTopicSettings(t *testing.T) {
 	for setting, want := range map[string]string{
 		"retention.ms=-2":                `invalid value "-2" for retention.ms: use a whole number from -1`,
 		"min.insync.replicas=0":          "from 1 to",
-		"cleanup.policy=compact":         "use delete, the only choice",
+		"cleanup.policy=shred":           "use compact or delete, or several",
 		"remote.storage.enable=true":     "remote.storage.enable is not supported",
 		"retension.ms=1":                 "did you mean retention.ms?",
 		"log.retention.hours=1":          "for a topic, use retention.ms",
