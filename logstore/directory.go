@@ -41,12 +41,14 @@ type directory struct {
 
 	checkpointMu sync.Mutex
 	offsetFiles  [len(checkpoint.OffsetFiles)][sha256.Size]byte // Sums of what they hold.
+	sealed       bool                                           // Close has written the last checkpoint.
 
 	mu         sync.Mutex
 	logs       map[metadata.PartitionID]*Log
 	departed   map[metadata.PartitionID]struct{} // Removed, but perhaps still in the checkpoint.
 	queued     []*Log                            // For the next periodic flush.
 	urgent     []*Log                            // For a flush now.
+	trimmed    map[*Log]struct{}                 // Their starts have passed a segment.
 	writebacks []stretch
 	trash      []string
 }
@@ -129,6 +131,15 @@ func (d *directory) flushSoon(l *Log) {
 	})
 }
 
+func (d *directory) trimSoon(l *Log) {
+	d.ask(func() {
+		if d.trimmed == nil {
+			d.trimmed = map[*Log]struct{}{}
+		}
+		d.trimmed[l] = struct{}{}
+	})
+}
+
 func (d *directory) writeBackSoon(s stretch) {
 	d.ask(func() { d.writebacks = append(d.writebacks, s) })
 }
@@ -165,8 +176,8 @@ func (d *directory) run(stop <-chan struct{}) {
 
 func (d *directory) serveRequests() error {
 	d.mu.Lock()
-	writebacks, urgent := d.writebacks, d.urgent
-	d.writebacks, d.urgent = nil, nil
+	writebacks, urgent, trimmed := d.writebacks, d.urgent, slices.Collect(maps.Keys(d.trimmed))
+	d.writebacks, d.urgent, d.trimmed = nil, nil, nil
 	d.mu.Unlock()
 	for _, s := range writebacks {
 		if s.file.Pin() != nil {
@@ -178,7 +189,7 @@ func (d *directory) serveRequests() error {
 			return d.check(err)
 		}
 	}
-	return cmp.Or(d.flush(urgent, false), d.emptySomeTrash())
+	return cmp.Or(d.flush(urgent, false), d.retain(trimmed, time.Now()), d.emptySomeTrash())
 }
 
 // emptySomeTrash removes one deleted log, so that other work gets its turn.
@@ -215,7 +226,7 @@ func (d *directory) checkpointIf(needed func() bool) error {
 func (d *directory) checkpoint() error {
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()
-	if !d.changed.Swap(false) {
+	if d.sealed || !d.changed.Swap(false) {
 		return d.failure()
 	}
 	err := d.writeCheckpoint(checkpoint.State{CleanEpoch: metadata.NoBrokerEpoch})

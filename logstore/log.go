@@ -139,7 +139,8 @@ func (l *Log) SetHighWatermark(to Offset) {
 }
 
 // AdvanceStart hides the records before an offset, or before the high watermark
-// if that is lower. Retention's next pass removes the segments that this empties.
+// if that is lower. The segments that this empties go in the background. A crash
+// may bring the records back, unless Store.SyncStarts has returned.
 func (l *Log) AdvanceStart(to Offset) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -147,6 +148,9 @@ func (l *Log) AdvanceStart(to Offset) error {
 		return err
 	}
 	l.advanceStart(min(int64(to), l.highWatermark.Load()))
+	if l.size > 0 && l.endOf(0) <= l.start.Load() {
+		l.dir.trimSoon(l)
+	}
 	return nil
 }
 
@@ -186,6 +190,14 @@ func (l *Log) pathAt(offset int64, suffix string) string {
 }
 
 func (l *Log) active() *logSegment { return l.segments[len(l.segments)-1] }
+
+// endOf is where the segment after the i'th starts, or would.
+func (l *Log) endOf(i int) int64 {
+	if i+1 < len(l.segments) {
+		return l.segments[i+1].base
+	}
+	return l.end.Load()
+}
 
 // segmentAt is the place of the last segment that starts at or before an offset, or 0.
 func (l *Log) segmentAt(offset int64) int {

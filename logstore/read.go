@@ -30,7 +30,15 @@ func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range,
 	}
 }
 
-// overtaken reports whether truncation or retention has voided a lookup.
+// SpansSegments reports whether the offsets from one and below another lie in
+// several segments. Read then stops with more to follow, however much is asked for.
+func (l *Log) SpansSegments(from, upTo Offset) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.endOf(l.segmentAt(int64(from))) < min(int64(upTo), l.end.Load())
+}
+
+// overtaken reports whether truncation, retention or compaction has voided a lookup.
 func (l *Log) overtaken(history uint32, err error) bool {
 	return l.history.Load() != history || errors.Is(err, fdcache.ErrRetired)
 }
@@ -46,10 +54,7 @@ func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.F
 			return nil, 0, 0, err
 		}
 		i := l.segmentAt(from)
-		s, segmentEnd := l.segments[i], l.end.Load()
-		if i+1 < len(l.segments) {
-			segmentEnd = l.segments[i+1].base
-		}
+		s, segmentEnd := l.segments[i], l.endOf(i)
 		file = s.file
 		found := span{end: s.size}
 		inTail := s == l.active() && l.tail.covers(from)

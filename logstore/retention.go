@@ -8,9 +8,11 @@ import (
 
 // enforceRetention removes the segments that have had their time, and forgets
 // idle producers. One flush and one checkpoint serve all the logs.
-func (d *directory) enforceRetention(now time.Time) error {
+func (d *directory) enforceRetention(now time.Time) error { return d.retain(d.list(), now) }
+
+func (d *directory) retain(logs []*Log, now time.Time) error {
 	var spent []*Log
-	for _, l := range d.list() {
+	for _, l := range logs {
 		before := l.Start()
 		hasSpent, err := l.expire(now)
 		if errors.Is(err, ErrOffline) {
@@ -61,6 +63,9 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 	if err != nil || !configured {
 		return false, err
 	}
+	if !c.Delete {
+		c.RetentionBytes, c.RetentionAge = -1, -1
+	}
 
 	var freed int64
 	for i := 0; ; i++ {
@@ -68,7 +73,7 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 		if s == nil {
 			return i > 0, nil
 		}
-		expired := size == 0 || end <= l.start.Load() || c.RetentionBytes >= 0 && total-freed-size >= c.RetentionBytes
+		expired := size == 0 && c.Delete || end <= l.start.Load() || c.RetentionBytes >= 0 && total-freed-size >= c.RetentionBytes
 		if !expired && c.RetentionAge >= 0 {
 			newest, err := l.newestMillis(s)
 			if err != nil {
@@ -91,10 +96,7 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 func (l *Log) committedSegment(i int) (s *logSegment, size, end, total int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s, end = l.segments[i], l.end.Load()
-	if s != l.active() {
-		end = l.segments[i+1].base
-	}
+	s, end = l.segments[i], l.endOf(i)
 	if end > l.highWatermark.Load() || s == l.active() && s.size == 0 {
 		return nil, 0, 0, 0
 	}

@@ -139,6 +139,18 @@ func (s *Store) Logs() []*Log {
 	return logs
 }
 
+// SyncStarts makes the present starts of logs durable, with at most one
+// checkpoint for each directory, which concurrent callers share.
+func (s *Store) SyncStarts(logs ...*Log) error {
+	var errs []error
+	for _, d := range s.dirs {
+		if slices.ContainsFunc(logs, func(l *Log) bool { return l.dir == d }) {
+			errs = append(errs, d.checkpoint())
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // Close syncs and checkpoints everything, and only then marks each healthy
 // directory as cleanly shut down in a broker epoch. Appends must have ended.
 func (s *Store) Close(epoch metadata.BrokerEpoch) error {
@@ -174,6 +186,7 @@ func (d *directory) close(state checkpoint.State) error {
 	}
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()
+	d.sealed = true
 	if err := d.writeCheckpoint(state); err != nil {
 		return err
 	}
