@@ -192,7 +192,8 @@ func (l *Log) scanIndex(v *segment.View, rebuild bool) (err error) {
 func (l *Log) installIndex(s *logSegment, v *segment.View, history uint32) (done bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.history.Load() != history || s.base < l.segments[0].base {
+	// The segment may have left before history was read, and its files with it.
+	if l.history.Load() != history || l.closed || l.segments[l.segmentAt(s.base)] != s {
 		return false, fdcache.ErrRetired
 	}
 	if v.Index.Partial && s == l.active() {
