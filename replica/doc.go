@@ -11,8 +11,9 @@
 //
 // Lock order: Manager.mu, session.serving, partition.mu, then any of session.mu,
 // fetcher.mu, proposer.mu and the session cache's. No partition's lock is held
-// across a network call, a read of the disk or a reply: what an event sets off
-// is gathered in a wakeups and run after the lock is released.
+// across a network call, a fetch's read of the disk or a reply: what an event sets
+// off is gathered in a wakeups and run after the lock is released. A follower does
+// hold it while it truncates, which reads and syncs.
 //
 // Goroutines, all of which Close waits for: one fetcher per source broker and
 // num.replica.fetchers, the proposer of ISR changes, the reporter of leaderless

@@ -76,7 +76,7 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 		m.sessions.remove(s)
 		s = newSession(m, replica, req.Version >= 13, now)
 		if req.SessionEpoch == openSession && len(req.Topics) > 0 {
-			m.sessions.admit(s, now)
+			m.sessions.admit(s, now, s.isFollower() && m.image.Load().Broker(replica) != nil)
 		}
 	}
 	if s == nil || s.replica != replica {

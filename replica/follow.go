@@ -37,7 +37,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 		return wire.ErrorFor(reply.ErrorCode, nil)
 	case reply.DivergingEpoch.EndOffset >= 0:
 		// Its high watermark says nothing of the records that this log holds.
-		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset))
+		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset), leaderStart)
 	}
 	if len(reply.RecordBatches) > 0 {
 		if err := p.log.AppendReplicated(reply.RecordBatches, p.epoch, now); err != nil {
@@ -57,13 +57,19 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 
 // cutBack truncates to where epoch ends in both logs. If this log never had that
 // epoch they may part earlier still, which the next fetch finds out (KIP-279).
-func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd logstore.Offset) error {
+func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart logstore.Offset) error {
 	to := leaderEnd
 	if _, ownEnd := p.log.EndOfEpoch(epoch); ownEnd >= 0 {
 		to = min(to, ownEnd)
 	}
 	end := p.log.End()
-	if to >= end {
+	switch {
+	case to >= end && p.log.Start() == end:
+		// The logs part among records that retention has removed from this one.
+		p.m.log.Warn("restarting a log whose history the leader lacks, as after an unclean election",
+			"partition", p, "end", end, "leader_start", leaderStart)
+		return p.log.Reset(leaderStart)
+	case to >= end:
 		return fmt.Errorf("epoch %d ends at %d: %w", epoch, leaderEnd, errNoProgress)
 	}
 	if highWatermark := p.log.HighWatermark(); to < highWatermark {

@@ -65,7 +65,8 @@ func (s *followedSet) obey(orders map[*partition]order) {
 		known := entry != nil && entry.partition == p
 		switch {
 		case o.retry:
-			if known && entry.resting && entry.asked.epoch == o.epoch {
+			// One from an earlier epoch counts: while it was queued, it kept out later ones.
+			if known && entry.resting {
 				entry.resting = false
 				s.resting--
 				s.move(entry)
@@ -228,7 +229,7 @@ func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
 				continue
 			}
 			entry.backoff = 0
-			if entry.partition.log.End() != entry.asked.offset {
+			if entry.partition.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 {
 				s.move(entry)
 			}
 		}

@@ -33,14 +33,15 @@ func (c *sessionCache) all(yield func(*session) bool) {
 	c.byID.Range(func(_, s any) bool { return yield(s.(*session)) })
 }
 
-// admit gives s an ID if there is room. For a follower room is always made.
-func (c *sessionCache) admit(s *session, now time.Time) {
+// admit gives s an ID if there is room. Room is always made for a registered
+// broker, but not for any replica ID, which a client can make up.
+func (c *sessionCache) admit(s *session, now time.Time, fromBroker bool) {
 	c.mu.Lock()
 	var victim *session
 	if c.count >= c.slots {
-		victim = c.victimFor(s, now)
+		victim = c.victimFor(s, now, fromBroker)
 	}
-	if c.count < c.slots || victim != nil || s.isFollower() {
+	if c.count < c.slots || victim != nil || fromBroker {
 		c.count++
 		for taken := true; taken; {
 			s.id = 1 + rand.Int32N(math.MaxInt32)
@@ -51,10 +52,10 @@ func (c *sessionCache) admit(s *session, now time.Time) {
 	c.remove(victim)
 }
 
-func (c *sessionCache) victimFor(newcomer *session, now time.Time) (victim *session) {
+func (c *sessionCache) victimFor(newcomer *session, now time.Time, fromBroker bool) (victim *session) {
 	for s := range c.all {
 		evictable := now.Sub(s.LastFetch()) > sessionEvictableAfter ||
-			newcomer.isFollower() && (!s.isFollower() || s.replica == newcomer.replica)
+			fromBroker && (!s.isFollower() || s.replica == newcomer.replica)
 		if evictable && (victim == nil || s.LastFetch().Before(victim.LastFetch())) {
 			victim = s
 		}

@@ -11,6 +11,7 @@
 // the rule.
 //
 // Goroutines: the metadata observer, on which all publishers run; the membership
-// loop; short-lived ones that create topics and fetch producer IDs; and the one
-// that waits to stop them all. No lock here is held while taking another.
+// loop; the supplier of producer IDs; short-lived ones that create topics and check
+// the advertised addresses; and the one that waits to stop them all. No lock here
+// is held while taking another.
 package server
