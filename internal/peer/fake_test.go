@@ -27,6 +27,7 @@ var silence kmsg.Response = new(kmsg.HeartbeatResponse)
 // node is a scripted server.
 type node struct {
 	down, frozen atomic.Bool
+	stranger     atomic.Bool // it serves no API
 	dials, calls atomic.Int32
 
 	mu      sync.Mutex
@@ -105,6 +106,9 @@ func (n *node) answer(req kmsg.Request) kmsg.Response {
 		return silence
 	}
 	if req.Key() == int16(kmsg.ApiVersions) {
+		if n.stranger.Load() {
+			return new(kmsg.ApiVersionsResponse)
+		}
 		return &kmsg.ApiVersionsResponse{ApiKeys: served}
 	}
 	n.calls.Add(1)

@@ -104,8 +104,10 @@ type call struct {
 }
 
 // round tries each voter once. With neither a reply nor an error, another is due.
+// One address that does not serve the request, as a broker's does not, is passed
+// over like any other fault.
 func (q *Quorum) round(ctx context.Context, c *call) (kmsg.Response, error) {
-	first := int(q.active.Load())
+	first, unserved := int(q.active.Load()), 0
 	for n := 0; n < len(q.voters) && ctx.Err() == nil; n++ {
 		i := (first + n) % len(q.voters)
 		v := q.voters[i]
@@ -120,7 +122,10 @@ func (q *Quorum) round(ctx context.Context, c *call) (kmsg.Response, error) {
 			q.active.Store(int32(i))
 			return resp, nil
 		case errors.Is(err, kerr.UnsupportedVersion):
-			return nil, err
+			if unserved++; unserved == len(q.voters) {
+				return nil, err
+			}
+			c.faults[i] = err
 		case ctx.Err() == nil || c.faults[i] == nil:
 			c.faults[i] = err
 		}

@@ -116,6 +116,20 @@ func TestUnservedRequestFailsAtOnce(t *testing.T) {
 	}
 }
 
+func TestAddressThatIsNoControllerDoesNotHideTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := newNode(accepts), newNode(nil), newNode(follows)
+		b.stranger.Store(true)
+		q := quorumOf(t, a, b, c)
+		beat(t, q)
+		a.become(follows)
+		time.AfterFunc(time.Second, func() { c.become(accepts) })
+		if _, uncertain, err := q.Send(within(t, time.Minute), heartbeat()); err != nil || uncertain {
+			t.Errorf("%v, uncertain %v", err, uncertain)
+		}
+	})
+}
+
 func TestR6RefusalIsDefiniteOnlyIfNoAttemptMayHaveRun(t *testing.T) {
 	for name, first := range map[string]handler{"follows": follows, "crashes": crashes, "hangs": hangs, "is deposed": refuses(kerr.RequestTimedOut)} {
 		synctest.Test(t, func(t *testing.T) {
