@@ -12,7 +12,7 @@ import (
 // each topic and partition that was asked for, since clients look there for the
 // code. It is nil for an API that is not listed here and has no top-level code.
 func ErrorReply(req kmsg.Request, err error) kmsg.Response {
-	f := failure{wire.Code(err), wire.Message(err)}
+	f := failure{code: wire.Code(err), message: wire.Message(err), explained: new(int)}
 	resp := req.ResponseKind()
 	said := f.setTopLevel(resp)
 	switch resp := resp.(type) {
@@ -53,9 +53,22 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 	return resp
 }
 
+// maxExplainedEntries is how many of a refusal's entries repeat its message, which
+// can be a hundred times the size of the entry that it answers.
+const maxExplainedEntries = 10_000
+
 type failure struct {
-	code    int16
-	message *string
+	code      int16
+	message   *string
+	explained *int
+}
+
+// explain returns the message for one more entry.
+func (f failure) explain() *string {
+	if *f.explained++; *f.explained > maxExplainedEntries {
+		return nil
+	}
+	return f.message
 }
 
 // setTopLevel fills the fields that most replies have, and reports whether resp does.
@@ -83,7 +96,7 @@ func (f failure) produce(t kmsg.ProduceRequestTopic) kmsg.ProduceResponseTopic {
 	return kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
 		Partitions: each(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) kmsg.ProduceResponseTopicPartition {
 			a := kmsg.NewProduceResponseTopicPartition()
-			a.Partition, a.ErrorCode, a.ErrorMessage, a.BaseOffset = p.Partition, f.code, f.message, -1
+			a.Partition, a.ErrorCode, a.ErrorMessage, a.BaseOffset = p.Partition, f.code, f.explain(), -1
 			return a
 		})}
 }
@@ -129,7 +142,7 @@ func (f failure) describeTopicPartitions(t kmsg.DescribeTopicPartitionsRequestTo
 
 func (f failure) createTopic(t kmsg.CreateTopicsRequestTopic) kmsg.CreateTopicsResponseTopic {
 	a := kmsg.NewCreateTopicsResponseTopic()
-	a.Topic, a.ErrorCode, a.ErrorMessage = t.Topic, f.code, f.message
+	a.Topic, a.ErrorCode, a.ErrorMessage = t.Topic, f.code, f.explain()
 	return a
 }
 
@@ -138,20 +151,20 @@ func (f failure) deleteTopicByName(name string) kmsg.DeleteTopicsResponseTopic {
 }
 
 func (f failure) deleteTopic(t kmsg.DeleteTopicsRequestTopic) kmsg.DeleteTopicsResponseTopic {
-	return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: f.code, ErrorMessage: f.message}
+	return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: f.code, ErrorMessage: f.explain()}
 }
 
 func (f failure) createPartitions(t kmsg.CreatePartitionsRequestTopic) kmsg.CreatePartitionsResponseTopic {
-	return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: f.code, ErrorMessage: f.message}
+	return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: f.code, ErrorMessage: f.explain()}
 }
 
 func (f failure) describeConfigs(r kmsg.DescribeConfigsRequestResource) kmsg.DescribeConfigsResponseResource {
-	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.message}
+	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
 }
 
 func (f failure) electLeaders(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
 	return kmsg.ElectLeadersResponseTopic{Topic: t.Topic,
 		Partitions: each(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
-			return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: f.code, ErrorMessage: f.message}
+			return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: f.code, ErrorMessage: f.explain()}
 		})}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -83,5 +84,17 @@ func TestR49RefusalsCarryNoOffset(t *testing.T) {
 	}
 	if p := refused(t, kmsg.OffsetForLeaderEpoch, 4).(*kmsg.OffsetForLeaderEpochResponse).Topics[1].Partitions[1]; p.EndOffset != -1 || p.LeaderEpoch != -1 {
 		t.Errorf("got %+v", p)
+	}
+}
+
+func TestErrorReplyDoesNotRepeatItsMessageWithoutBound(t *testing.T) {
+	req := &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "t", Partitions: make([]int32, 200_000)}}}
+	resp := ErrorReply(req, wire.Errorf(kerr.RequestTimedOut, "%s", strings.Repeat("x", 300))).(*kmsg.ElectLeadersResponse)
+	results := resp.Topics[0].Partitions
+	if results[0].ErrorMessage == nil || results[len(results)-1].ErrorCode != kerr.RequestTimedOut.Code {
+		t.Errorf("the first result is %+v and the last %+v", results[0], results[len(results)-1])
+	}
+	if asked, answered := len(req.AppendTo(nil)), len(resp.AppendTo(nil)); answered > 10*asked {
+		t.Errorf("a request of %d bytes got a refusal of %d", asked, answered)
 	}
 }

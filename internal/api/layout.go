@@ -41,6 +41,7 @@ const (
 	kindText
 	kindBytes
 	kindNumbers
+	kindQuestions // numbers that are each answered with a struct
 	kindTexts
 	kindStructs
 )
@@ -50,6 +51,8 @@ var (
 	texts  = field{kind: kindTexts, to: math.MaxInt16}
 	blob   = field{kind: kindBytes, to: math.MaxInt16}
 	int32s = field{kind: kindNumbers, size: 4, to: math.MaxInt16}
+
+	partitionsAsked = field{kind: kindQuestions, size: 4, to: math.MaxInt16}
 	// topic is a name before version 13 of Produce and Fetch, and an ID from then on.
 	topicName, topicID = text.until(12), fixed(16).since(13)
 )
@@ -78,7 +81,7 @@ var layouts = map[kmsg.Key]layout{
 	kmsg.DeleteTopics:         {texts.until(5), structs(text, fixed(16)).since(6), fixed(4)},
 	kmsg.CreatePartitions:     {structs(text, fixed(4), structs(int32s)), fixed(5)},
 	kmsg.DescribeConfigs:      {structs(fixed(1), text, texts), fixed(1).since(1), fixed(1).since(3)},
-	kmsg.ElectLeaders:         {fixed(1).since(1), structs(text, int32s), fixed(4)},
+	kmsg.ElectLeaders:         {fixed(1).since(1), structs(text, partitionsAsked), fixed(4)},
 	kmsg.AlterPartition: {fixed(12), structs(text.until(1), fixed(16).since(2),
 		structs(fixed(8), int32s.until(2), structs(fixed(12)).since(3), fixed(1).since(1), fixed(4)))},
 	kmsg.Envelope: {blob, blob, blob},
@@ -132,6 +135,8 @@ func (m *measure) field(f *field) {
 		m.Span(m.length())
 	case kindNumbers:
 		m.total += 2 * len(m.Span(m.length()*f.size))
+	case kindQuestions:
+		m.total += structBytes * (len(m.Span(m.length()*f.size)) / f.size)
 	case kindTexts:
 		for n := m.length(); n > 0 && m.Ok(); n-- {
 			m.text()

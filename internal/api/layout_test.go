@@ -159,3 +159,12 @@ func TestRequestsOfALargeClusterAreServed(t *testing.T) {
 		t.Errorf("the handler saw %d topics", got)
 	}
 }
+
+func TestElectLeadersIsMeasuredByItsResults(t *testing.T) {
+	for partitions, served := range map[int]bool{500_000: true, 1_000_000: false} {
+		req := &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "t", Partitions: make([]int32, partitions)}}}
+		if _, err := layouts[kmsg.ElectLeaders].decodedSize(req.AppendTo(nil), req.Version, true); (err == nil) != served {
+			t.Errorf("%d partitions: %v", partitions, err)
+		}
+	}
+}

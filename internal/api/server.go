@@ -85,9 +85,6 @@ func (s *Server) Serve(routes ...Route) {
 	s.reactor.Serve((*handler)(s))
 }
 
-// StopAccepting frees the ports. Open connections go on being served.
-func (s *Server) StopAccepting() { s.reactor.StopAccepting() }
-
 // Close cancels every Call's context, sends the replies already given, and waits
 // for the handlers to return.
 func (s *Server) Close() {
