@@ -8,8 +8,9 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// maxReportBytes leaves room for the logs of some hundred thousand partitions.
-const maxReportBytes = 16 << 20
+// maxReportBytes has room for one log of 200,000 epochs; brokers split longer
+// lists. Decoding can take 64 times as much.
+const maxReportBytes = 4 << 20
 
 // routes is everything that a controller serves.
 func (c *Controller) routes() []api.Route {

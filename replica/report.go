@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/peer"
@@ -30,13 +29,31 @@ func (m *Manager) reportLeaderlessLogs() {
 func (m *Manager) report(reports []wire.LogReport) error {
 	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
 	defer cancel()
-	for chunk := range slices.Chunk(reports, partitionsPerRequest) {
+	for _, chunk := range splitReports(reports) {
 		body := wire.LogReports{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Logs: chunk}
 		if _, err := peer.Ask(ctx, m.controller, wire.ReportLogs, body); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// epochsPerReport keeps a request near 1 MiB. One past the controller's limit
+// would be refused at every repeat, and its partitions would never get a leader.
+const epochsPerReport = 50_000
+
+// splitReports cuts reports into requests, by partitions and by their epochs.
+func splitReports(reports []wire.LogReport) (chunks [][]wire.LogReport) {
+	for len(reports) > 0 {
+		n, epochs := 1, len(reports[0].Epochs)
+		for ; n < min(len(reports), partitionsPerRequest); n++ {
+			if epochs += len(reports[n].Epochs); epochs > epochsPerReport {
+				break
+			}
+		}
+		chunks, reports = append(chunks, reports[:n]), reports[n:]
+	}
+	return chunks
 }
 
 // leaderlessLogs holds Manager.mu, so that no role changes while a log is measured.
