@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
@@ -17,6 +18,10 @@ func (r *reign) registerBroker(call *api.Call, req *kmsg.BrokerRegistrationReque
 	id := metadata.BrokerID(req.BrokerID)
 	reply, outcome, err := answer(call.Context(), r, fmt.Sprintf("registration of broker %d", id),
 		func(img *metadata.Image) decide.Decision[*kmsg.BrokerRegistrationResponse] {
+			// A dead process's last request must not displace its successor.
+			if call.Context().Err() != nil {
+				return decide.Decision[*kmsg.BrokerRegistrationResponse]{Reply: &kmsg.BrokerRegistrationResponse{ErrorCode: kerr.RequestTimedOut.Code}}
+			}
 			d := decide.RegisterBroker(img, r.cfg, req, r.sessions.Live(img.Broker(id)))
 			// The session starts inside the decision, so that the next one sees it.
 			if d.Reply.ErrorCode == 0 {

@@ -30,7 +30,7 @@ func (c *Controller) routes() []api.Route {
 		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata),
 		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot),
 
-		api.Blocking(0, 2, c.describeQuorum),
+		api.Blocking(0, 2, c.describeQuorum).MaxFrame(64 << 10),
 		api.Quick(0, 2, c.describeCluster),
 		api.OwnRoute(wire.VoterStatus, c.voterStatus),
 	}

@@ -22,6 +22,8 @@ const (
 	// A session that names more partitions than this which the broker lacks is
 	// closed, or a client could make it grow without end.
 	maxUnknownPartitions = 1000
+	// A longer name, which no topic can have, counts as several.
+	ordinaryNameBytes = 256
 
 	// How often a long poll checks that its reader is still there. A hook on the
 	// connection would cost every fetch an allocation.
@@ -184,7 +186,7 @@ func (s *session) answer() {
 			}
 			found.watch.queued = false
 			if found.watch.partition == nil {
-				unknown++
+				unknown += 1 + len(found.watch.name.Topic)/ordinaryNameBytes
 			}
 			if found.err != nil || found.diverged || found.watch.unread(&found.view) {
 				s.enqueue(found.watch)

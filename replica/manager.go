@@ -167,6 +167,7 @@ func (m *Manager) tick() {
 			p.locked(func(w *wakeups) {
 				if p.leader != nil {
 					p.carryOut(w, p.leader.Tick(now))
+					p.startSync() // The last may have found no descriptor.
 				}
 			})
 		}

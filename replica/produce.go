@@ -42,12 +42,17 @@ type ProduceOptions struct {
 	Done func()
 }
 
+// A request's batches may expand to the limit for one batch, and beyond that to
+// ordinaryExpansion times their size.
+const ordinaryExpansion = 32
+
 // produce is a request that waits for replicas or for the disk.
 type produce struct {
 	ProduceOptions
-	writes  []pendingWrite
-	pending atomic.Int32
-	timer   *time.Timer
+	writes    []pendingWrite
+	pending   atomic.Int32
+	timer     *time.Timer
+	allowance int // bytes that its batches may still expand to
 }
 
 type pendingWrite struct {
@@ -63,8 +68,10 @@ func (m *Manager) Produce(writes []Write, o ProduceOptions) {
 	request := &produce{ProduceOptions: o, writes: make([]pendingWrite, len(writes))}
 	// The extra one keeps the request from completing before it is set up.
 	request.pending.Store(int32(len(writes)) + 1)
+	request.allowance = m.maxExpandedBytes
 	w, now := newWakeups(), time.Now()
 	for i := range writes {
+		request.allowance += ordinaryExpansion * len(writes[i].Records)
 		write := &request.writes[i]
 		write.request, write.result = request, &writes[i]
 		if err := m.write(w, write, now); err != nil {
@@ -96,6 +103,7 @@ func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 		TimestampBeforeMax: settings.TimestampBeforeMax,
 		TimestampAfterMax:  settings.TimestampAfterMax,
 		AllowZstd:          write.request.AllowZstd,
+		Allowance:          &write.request.allowance,
 	})
 
 	p.mu.Lock()
@@ -143,9 +151,12 @@ func (p *partition) tooFewReplicas(kind *kerr.Error) error {
 // noteAppend tells the leader's state of the log's end, and starts a sync if the
 // topic's flush settings ask for one.
 func (p *partition) noteAppend(w *wakeups, now time.Time) {
-	leader := p.leader
-	p.carryOut(w, leader.Appended(now, p.log.End(), p.log.SyncDue()))
-	if leader.AwaitsSync() && !leader.syncing {
+	p.carryOut(w, p.leader.Appended(now, p.log.End(), p.log.SyncDue()))
+	p.startSync()
+}
+
+func (p *partition) startSync() {
+	if leader := p.leader; leader.AwaitsSync() && !leader.syncing {
 		leader.syncing = true
 		p.m.workers.Go(func() { p.syncFor(leader) })
 	}

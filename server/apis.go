@@ -25,7 +25,7 @@ func (b *Broker) routes() []api.Route {
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),
 		api.Forwarded[*kmsg.CreatePartitionsRequest](0, 3, b.controller),
 		api.Forwarded[*kmsg.ElectLeadersRequest](0, 2, b.controller),
-		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller),
+		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller).MaxFrame(64 << 10),
 
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),
 		api.OwnRoute(wire.VoterStatus, b.voterStatus),

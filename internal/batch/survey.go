@@ -12,10 +12,11 @@ const maxRecordErrors = 100
 type survey struct {
 	base, earliest, latest int64 // the base timestamp, and the acceptable range
 
-	maxTimestamp int64
-	misnumbered  bool
-	untimely     int
-	faults       []RecordError
+	maxTimestamp  int64
+	misnumbered   bool
+	untimely      int
+	expandedBytes int
+	faults        []RecordError
 }
 
 func (s *survey) walk(b Batch, maxExpandedBytes int) error {
@@ -30,7 +31,11 @@ func (s *survey) walk(b Batch, maxExpandedBytes int) error {
 			s.note(c.index, offsetDelta, s.base+timestampDelta)
 		}
 	}
-	if err := c.finish(); err != nil {
+	err := c.finish()
+	if c.source != nil {
+		s.expandedBytes = c.source.expanded
+	}
+	if err != nil {
 		return err
 	}
 	if s.untimely > 0 {

@@ -18,6 +18,9 @@ type Rules struct {
 	TimestampBeforeMax, TimestampAfterMax time.Duration
 	// AllowZstd is false before Produce v7 (KIP-110).
 	AllowZstd bool
+	// Allowance, if set, is what the batches of one request may still expand to.
+	// Validate takes from it, for a batch that it refuses too.
+	Allowance *int
 }
 
 // Validate checks the bytes that a client produced to one partition, which must
@@ -37,7 +40,7 @@ func Validate(records []byte, r Rules) (Batch, error) {
 	}
 	s := survey{base: b.BaseTimestamp(), maxTimestamp: NoTimestamp}
 	s.earliest, s.latest = r.timeRange()
-	if err := s.walk(b, r.MaxExpandedBytes); err != nil {
+	if err := r.walk(&s, b); err != nil {
 		return nil, err
 	}
 	if s.misnumbered {
@@ -50,6 +53,18 @@ func Validate(records []byte, r Rules) (Batch, error) {
 	}
 	b.stamp(s.maxTimestamp, r.LogAppendTime)
 	return b, nil
+}
+
+// walk keeps a small request of many batches from costing minutes of expansion.
+func (r *Rules) walk(s *survey, b Batch) error {
+	if r.Allowance == nil || b.Codec() == None {
+		return s.walk(b, r.MaxExpandedBytes)
+	}
+	if *r.Allowance <= 0 {
+		return errorf(TooLarge, "the request's earlier batches have expanded past its limit; send this one in another request")
+	}
+	defer func() { *r.Allowance -= s.expandedBytes }()
+	return s.walk(b, r.MaxExpandedBytes)
 }
 
 // minLegacyBytes is the size of the smallest message of magic 0. Kafka calls

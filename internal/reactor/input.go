@@ -22,9 +22,10 @@ const (
 	// turnBytes and turnReads keep one sender from holding up the others.
 	turnBytes = 1 << 20
 	turnReads = 3
-	// progressBytes is the least that counts as progress, so that a trickle
-	// cannot hold memory that others wait for.
+	// A frame makes progress by progressBytes or one of its progressSteps, whichever
+	// is more, so that a trickle cannot hold memory that others wait for.
 	progressBytes = 16 << 10
+	progressSteps = 4
 )
 
 // input is the reading side of a connection.
@@ -163,7 +164,7 @@ func (c *Conn) read() {
 	in.readable = n == len(rest)+len(spare) || in.peerClosed
 	in.filled += min(n, len(rest))
 	in.end += max(n-len(rest), 0)
-	if in.filled-in.progress >= progressBytes {
+	if in.frame.buffer != nil && in.filled-in.progress >= max(progressBytes, len(in.frame.bytes)/progressSteps) {
 		in.progress, in.progressAt = in.filled, c.processor.now
 	}
 	c.touch(c.processor.now)

@@ -48,7 +48,7 @@ func newFollower(id metadata.BrokerID) follower {
 }
 
 func (f *follower) register(b *metadata.Broker) {
-	f.active = b != nil && !b.Fenced && !b.ShuttingDown
+	f.active = b.Active()
 	if b != nil {
 		f.registered = b.Epoch
 	}
