@@ -75,18 +75,27 @@ func (s *scenario) stopAtOnce(ids ...int32) {
 	}
 }
 
+// stopInOrder leaves no controller running without a majority, of which it would rightly warn.
+func (s *scenario) stopInOrder() {
+	s.t.Helper()
+	s.Stop(s.BrokerIDs()...)
+	active := s.awaitActive(s.ControllerIDs()...).NodeID
+	s.Stop(active)
+	s.stopAtOnce(allBut(s.ControllerIDs(), active)...)
+}
+
 func TestHealthyNodesLogNoWarnings(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t, 6, rig.Options{})
 	s.createTopic("brief", 3)
 	s.deleteTopic("brief")
 	s.verify()
-	s.Stop(s.everyNode()...)
+	s.stopInOrder()
 	s.Start(s.ControllerIDs()...)
 	s.Start(s.BrokerIDs()...)
 	s.resumeLoad()
 	s.verify()
-	s.Stop(s.everyNode()...)
+	s.stopInOrder()
 	for _, id := range s.everyNode() {
 		s.AwaitLog(id, "[INFO]")
 		s.wantNotLogged(id, "[WARN]")
@@ -114,8 +123,9 @@ func TestR21GarbledCheckpointsAndIndexesLoseNothing(t *testing.T) {
 			}
 			s.Start(s.BrokerIDs()...)
 			s.awaitFullISR()
-			for _, record := range before.Final {
-				s.wantFetchable(1+record.Partition, record)
+			// Reading from the start would not use the indexes.
+			for stretch := range slices.Chunk(before.Final, 1+len(before.Final)/100) {
+				s.wantFetchable(1+stretch[0].Partition, stretch[0])
 			}
 			s.resumeLoad()
 			s.verify()

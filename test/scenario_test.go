@@ -63,7 +63,7 @@ func (s *scenario) startLoad(topic string, partitions int32) {
 
 func (s *scenario) resumeLoad() {
 	s.t.Helper()
-	s.must(s.load.StartProducers(kgo.NoCompression(), kgo.Lz4Compression()))
+	s.must(s.load.StartProducers(kgo.NoCompression(), kgo.SnappyCompression()))
 	s.awaitProgress()
 }
 

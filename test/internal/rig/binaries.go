@@ -33,6 +33,10 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
+	// A binary with the race detector would otherwise linger for a second at every exit.
+	if err = os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 

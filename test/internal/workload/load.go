@@ -121,7 +121,9 @@ func (l *Load) finish(index int, offset int64, outcome Outcome) (finished Write)
 // AwaitProgress waits until every partition has acknowledged a record that was sent
 // after the call, and the live consumer has read that far.
 func (l *Load) AwaitProgress(ctx context.Context) error {
-	sent := len(l.History().Writes)
+	l.mu.Lock()
+	sent := len(l.history.Writes)
+	l.mu.Unlock()
 	if err := l.await(ctx, "acknowledge a new record", func(_ int, p progress) bool { return p.newestAcked > sent }); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 const (
 	// Each producer sends a burst to every partition at this pace, which leaves the
 	// processor to the several clusters that tests run at once.
-	burstInterval = 10 * time.Millisecond
+	burstInterval = 20 * time.Millisecond
 	burstRecords  = 3
 	// window bounds a producer's unanswered records in each partition, so that one
 	// without a leader does not hold up the rest.
