@@ -17,6 +17,7 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 	if err != nil {
 		return nil, err
 	}
+	b.pauses.awaitCatchUp()
 	if (req.Version < 4 || req.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(b.config) {
 		b.createMissing(call, names)
 	}

@@ -44,6 +44,7 @@ type Broker struct {
 	member      *membership
 	producerIDs chan int64
 	creating    topicCreations
+	pauses      pauses
 
 	// image is what clients are told. The replicas have already acted on it.
 	image atomic.Pointer[metadata.Image]
@@ -83,6 +84,7 @@ func Start(o Options) (*Broker, error) {
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log,
 	})
 	b.member = newMembership(b)
+	b.run(b.pauses.watch)
 	b.run(b.observe)
 	b.run(b.member.run)
 	go b.closeWhenStopped()
@@ -144,6 +146,7 @@ func (b *Broker) observe(ctx context.Context) error {
 	defer quorum.Close()
 	return observer.Run(ctx, observer.Options{
 		Quorum:      quorum,
+		OnFetched:   b.pauses.fetched,
 		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
 		ClusterID:   b.dirs.ClusterID,
 		BrokerID:    b.id,

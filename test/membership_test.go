@@ -23,7 +23,16 @@ func TestR13BrokerSleepsThroughDeleteAndRecreate(t *testing.T) {
 		s.deleteTopic("load")
 		s.createTopic("load", 3)
 		s.startLoad("load", 3)
+		current, err := s.view(2)
+		s.must(err)
 		o.end(s, 1)
+		rig.Eventually(t, "broker 1 to answer", func() error {
+			first, err := s.view(1)
+			if err == nil && first.Topics[0].TopicID != current.Topics[0].TopicID {
+				t.Error("broker 1 gave out the ID of the deleted topic")
+			}
+			return err
+		})
 		// Broker 1 leads partition 0 again, and any old record would count as invented.
 		s.awaitFullISR()
 		s.awaitProgress()

@@ -35,6 +35,8 @@ type Options struct {
 	BrokerID    metadata.BrokerID
 	DirectoryID metadata.UUID
 	Logger      hclog.Logger
+	// OnFetched, if set, is told when each fetch began, once its answer is published.
+	OnFetched func(asked time.Time)
 }
 
 // Run follows the metadata log, through any outage of the quorum. It returns nil
@@ -42,6 +44,7 @@ type Options struct {
 func Run(ctx context.Context, o Options) error {
 	f := follower{Options: o, next: o.Loader.Image().Offset()}
 	for away := false; ; {
+		asked := time.Now()
 		err := f.step(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -51,6 +54,9 @@ func Run(ctx context.Context, o Options) error {
 				o.Logger.Info("following the metadata log again", "offset", f.next)
 			}
 			away = false
+			if o.OnFetched != nil {
+				o.OnFetched(asked)
+			}
 			continue
 		case fatal(err):
 			return fmt.Errorf("cannot follow the metadata log: %w", err)
