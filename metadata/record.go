@@ -138,6 +138,9 @@ func (r ChangeBroker) applyTo(b *builder) error {
 	return nil
 }
 
+// ControllerFile stands in SetNodeConfig for the file of the active controller.
+const ControllerFile BrokerID = -2
+
 // SetNodeConfig changes a setting of one broker or, for NoBroker, the cluster
 // default. A nil Value removes it.
 type SetNodeConfig struct {

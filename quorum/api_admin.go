@@ -16,7 +16,7 @@ const publicationWait = 500 * time.Millisecond
 
 // administer answers once the brokers have published the change too, so that a
 // client reads its own write from whichever broker it asks next.
-func administer[R kmsg.Response](r *reign, call *api.Call, req kmsg.Request, decision func(*metadata.Image) decide.Decision[R]) (kmsg.Response, error) {
+func administer[R any](r *reign, call *api.Call, req kmsg.Request, decision func(*metadata.Image) decide.Decision[R]) (R, error) {
 	cause := fmt.Sprintf("%s by %.100q from %v", kmsg.NameForKey(req.Key()), call.Principal, call.Remote.Addr())
 	reply, outcome, err := answer(call.Context(), r, cause, decision)
 	if outcome.Wrote {
@@ -39,7 +39,7 @@ func (r *reign) deleteTopics(call *api.Call, req *kmsg.DeleteTopicsRequest) (kms
 
 func (r *reign) createPartitions(call *api.Call, req *kmsg.CreatePartitionsRequest) (kmsg.Response, error) {
 	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.CreatePartitionsResponse] {
-		return decide.CreatePartitions(img, req)
+		return decide.CreatePartitions(img, r.cfg, req)
 	})
 }
 

@@ -27,6 +27,10 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 0, 3, (*reign).createPartitions),
 		whileActive(c, 0, 2, (*reign).electLeaders),
 
+		api.Blocking(1, 4, c.describeConfigs),
+		api.Blocking(0, 2, c.alterConfigs),
+		api.Blocking(0, 1, c.incrementalAlterConfigs),
+
 		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata),
 		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot),
 

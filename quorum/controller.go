@@ -14,6 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 	"github.com/kontiki-log/kontiki/quorum/internal/machine"
@@ -32,11 +33,14 @@ type Options struct {
 // Controller is a running voter.
 type Controller struct {
 	cfg     *config.Config
-	log     hclog.Logger
+	log     *logging.Tree
 	dirs    *datadir.Set
 	server  *api.Server
 	machine *machine.Machine
 	node    *consensus.Node
+
+	// decisionLog outlives the reigns that write to it, so that its level does.
+	decisionLog hclog.Logger
 
 	// reign is nil unless this is the active controller.
 	reign        atomic.Pointer[reign]
@@ -59,10 +63,12 @@ func (shutdownRequest) Error() string { return "shutting down" }
 // Start opens the controller's storage and port. It does not wait for the other
 // voters, which may start in any order.
 func Start(o Options) (*Controller, error) {
-	c := &Controller{cfg: o.Config, log: o.Logger, ready: make(chan struct{}), done: make(chan struct{})}
-	if c.log == nil {
-		c.log = hclog.NewNullLogger()
+	c := &Controller{cfg: o.Config, ready: make(chan struct{}), done: make(chan struct{})}
+	if o.Logger == nil {
+		o.Logger = hclog.NewNullLogger()
 	}
+	c.log = logging.Adopt(o.Logger)
+	c.decisionLog = c.log.Named("decisions")
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = machine.New(c.stop)
 	var err error
@@ -79,7 +85,7 @@ func Start(o Options) (*Controller, error) {
 
 // join binds the port before it opens the log, so that a port in use changes no byte.
 func (c *Controller) join() (err error) {
-	c.server, err = api.Listen(c.cfg, c.log, api.Options{
+	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
 		ClusterID: c.dirs.ClusterID,
 		Features:  c.features,
 		Divert:    func(conn net.Conn) { c.node.Receive(conn) },

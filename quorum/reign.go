@@ -74,7 +74,7 @@ func (c *Controller) rule() {
 		c.log.Debug("cannot take over", "error", err)
 		return
 	}
-	r := &reign{cfg: c.cfg, log: c.log, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
+	r := &reign{cfg: c.cfg, log: c.decisionLog, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
 	r.refusals.Interval = refusalLogInterval
 	defer r.tasks.Wait()
 	defer p.Close()
@@ -102,7 +102,8 @@ func (c *Controller) rule() {
 
 func (r *reign) begin(ctx context.Context) error {
 	_, err := r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
-		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID), r.unrecordedVoters(img), decide.ElectLeaderless(img, r.cfg))
+		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID), decide.ShareFile(img, r.cfg),
+			r.unrecordedVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {
 		return err

@@ -1,82 +1,39 @@
 package server
 
 import (
-	"slices"
-	"strconv"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/internal/wire"
-	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/internal/configapi"
 )
 
+func (b *Broker) configNode() configapi.Node {
+	return configapi.Node{Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Log: b.log}
+}
+
 func (b *Broker) describeConfigs(_ *api.Call, req *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
-	type resource struct {
-		kind kmsg.ConfigResourceType
-		name string
-	}
-	img := b.image.Load()
-	settings := b.settings(img)
-	resp := kmsg.NewPtrDescribeConfigsResponse()
-	// A resource is answered once, or a small request could ask for a huge reply.
-	answered := map[resource]bool{}
-	for _, asked := range req.Resources {
-		if answered[resource{asked.ResourceType, asked.ResourceName}] {
-			continue
-		}
-		answered[resource{asked.ResourceType, asked.ResourceName}] = true
-		entries, err := b.configsOf(img, settings, asked.ResourceType, asked.ResourceName)
-		out := kmsg.DescribeConfigsResponseResource{
-			ResourceType: asked.ResourceType, ResourceName: asked.ResourceName,
-			ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err),
-		}
-		for _, entry := range entries {
-			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, entry.Name) {
-				out.Configs = append(out.Configs, describeConfig(entry, req))
-			}
-		}
-		resp.Resources = append(resp.Resources, out)
-	}
-	return resp, nil
+	return b.configNode().Describe(req)
 }
 
-func (b *Broker) configsOf(img *metadata.Image, settings *config.Config, kind kmsg.ConfigResourceType, name string) ([]config.Entry, error) {
-	switch kind {
-	case kmsg.ConfigResourceTypeTopic:
-		topic := img.Topic(name)
-		if topic == nil {
-			return nil, noSuchTopic(name)
-		}
-		return settings.DescribeTopic(topic.Config), nil
-	case kmsg.ConfigResourceTypeBroker:
-		switch name {
-		case "":
-			return config.DescribeClusterDefaults(img.ClusterConfig()), nil
-		case strconv.Itoa(int(b.id)):
-			return settings.DescribeBroker(), nil
-		}
-		return nil, wire.Errorf(kerr.InvalidRequest, "this is broker %d, which cannot describe broker %q; ask that broker", b.id, name)
-	}
-	return nil, wire.Errorf(kerr.InvalidRequest, "resources of type %d have no settings; topics and brokers do", kind)
+func (b *Broker) listConfigResources(_ *api.Call, req *kmsg.ListConfigResourcesRequest) (kmsg.Response, error) {
+	return configapi.List(b.image.Load(), req)
 }
 
-func describeConfig(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
-	out := kmsg.DescribeConfigsResponseResourceConfig{
-		Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, IsSensitive: entry.Sensitive,
-		Source: entry.Source, ConfigType: entry.Type,
-	}
-	if req.IncludeDocumentation {
-		out.Documentation = &entry.Doc
-	}
-	if req.IncludeSynonyms {
-		for _, synonym := range entry.Synonyms {
-			out.ConfigSynonyms = append(out.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
-				Name: synonym.Name, Value: synonym.Value, Source: synonym.Source,
-			})
+func (b *Broker) alterConfigs(call *api.Call, req *kmsg.AlterConfigsRequest) (kmsg.Response, error) {
+	return b.alter(call, configapi.FromAlter(req))
+}
+
+func (b *Broker) incrementalAlterConfigs(call *api.Call, req *kmsg.IncrementalAlterConfigsRequest) (kmsg.Response, error) {
+	return b.alter(call, configapi.FromIncremental(req))
+}
+
+func (b *Broker) alter(call *api.Call, asked configapi.Alteration) (kmsg.Response, error) {
+	return b.configNode().Alter(asked, false, func(stored configapi.Alteration) ([]error, error) {
+		resp, err := api.Forward(call.Context(), b.controller, call, stored.Request())
+		if err != nil {
+			return nil, err
 		}
-	}
-	return out
+		return stored.Results(resp)
+	})
 }

@@ -20,6 +20,9 @@ func (b *Broker) routes() []api.Route {
 		api.Quick(0, 0, b.describeTopicPartitions),
 		api.Quick(0, 2, b.describeCluster),
 		api.Blocking(1, 4, b.describeConfigs),
+		api.Blocking(0, 2, b.alterConfigs),
+		api.Blocking(0, 1, b.incrementalAlterConfigs),
+		api.Blocking(0, 1, b.listConfigResources),
 
 		api.Forwarded[*kmsg.CreateTopicsRequest](2, 7, b.controller),
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),

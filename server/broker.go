@@ -15,6 +15,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/vfs"
@@ -33,7 +34,7 @@ type Options struct {
 type Broker struct {
 	id     metadata.BrokerID
 	config *config.Config
-	log    hclog.Logger
+	log    *logging.Tree
 	dialer peer.Dialer
 
 	dirs        *datadir.Set
@@ -65,7 +66,7 @@ func Start(o Options) (*Broker, error) {
 	b := &Broker{
 		id:     metadata.BrokerID(o.Config.NodeID),
 		config: o.Config,
-		log:    o.Logger,
+		log:    logging.Adopt(o.Logger),
 		dialer: peer.Dialer{ClientID: fmt.Sprintf("broker-%d", o.Config.NodeID), MaxReplyBytes: math.MaxInt32},
 
 		producerIDs: make(chan int64, spareProducerIDs),
@@ -81,7 +82,7 @@ func Start(o Options) (*Broker, error) {
 	}
 	b.controller = b.quorum()
 	b.replicas = replica.NewManager(replica.Options{
-		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log,
+		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
 	})
 	b.member = newMembership(b)
 	b.run(b.pauses.watch)
@@ -97,14 +98,14 @@ func (b *Broker) open() (err error) {
 	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
 		return err
 	}
-	b.network, err = api.Listen(b.config, b.log, api.Options{ClusterID: b.dirs.ClusterID, Features: b.features})
+	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{ClusterID: b.dirs.ClusterID, Features: b.features})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}
 	b.store, err = logstore.Open(logstore.Options{
 		FS:                     vfs.OS,
 		Dirs:                   b.config.LogDirs,
-		Logger:                 b.log,
+		Logger:                 b.log.Named("storage"),
 		RecoveryThreads:        config.NumRecoveryThreadsPerDataDir.Get(b.config),
 		ProducerIDExpiration:   config.ProducerIDExpiration.Get(b.config),
 		CheckpointInterval:     config.LogFlushOffsetCheckpointInterval.Get(b.config),
@@ -151,7 +152,7 @@ func (b *Broker) observe(ctx context.Context) error {
 		ClusterID:   b.dirs.ClusterID,
 		BrokerID:    b.id,
 		DirectoryID: b.dirs.Dirs[0].ID,
-		Logger:      b.log,
+		Logger:      b.log.Named("metadata"),
 	})
 }
 

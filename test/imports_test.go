@@ -26,6 +26,7 @@ var importOrder = []string{
 	"internal/daemon",
 	"server",
 	"quorum",
+	"internal/configapi",
 	"internal/observer",
 	"internal/group",
 	"internal/coordinator",
@@ -39,6 +40,7 @@ var importOrder = []string{
 	"internal/wire",
 	"internal/batch",
 	"internal/config",
+	"internal/logging",
 	"internal/vfs",
 }
 

@@ -38,6 +38,9 @@ type Call struct {
 // Context ends when the connection closes.
 func (c *Call) Context() context.Context { return c.request.Conn().Context() }
 
+// IsForwarded reports whether a broker sent the request on behalf of its client.
+func (c *Call) IsForwarded() bool { return c.envelope != nil }
+
 // Proceed says that the request has taken effect, so the connection's next may
 // start; replies stay in order. The request's []byte fields become invalid. It
 // may be called more than once, and after the Call is complete.

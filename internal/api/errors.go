@@ -39,6 +39,10 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 		resp.Topics = append(each(deletion.TopicNames, f.deleteTopicByName), each(deletion.Topics, f.deleteTopic)...)
 	case *kmsg.CreatePartitionsResponse:
 		resp.Topics = each(req.(*kmsg.CreatePartitionsRequest).Topics, f.createPartitions)
+	case *kmsg.AlterConfigsResponse:
+		resp.Resources = each(req.(*kmsg.AlterConfigsRequest).Resources, f.alterConfigs)
+	case *kmsg.IncrementalAlterConfigsResponse:
+		resp.Resources = each(req.(*kmsg.IncrementalAlterConfigsRequest).Resources, f.incrementalAlterConfigs)
 	case *kmsg.DescribeConfigsResponse:
 		resp.Resources = each(req.(*kmsg.DescribeConfigsRequest).Resources, f.describeConfigs)
 	case *kmsg.ElectLeadersResponse:

@@ -19,7 +19,8 @@ var refusals = map[kmsg.Key][2]int{
 	kmsg.CreateTopics: {2, 2}, kmsg.DeleteTopics: {2, 2}, kmsg.CreatePartitions: {2, 2}, kmsg.ElectLeaders: {4, 5},
 	kmsg.DescribeTopicPartitions: {2, 2}, kmsg.DescribeConfigs: {2, 2},
 	kmsg.BrokerRegistration: {1, 1}, kmsg.BrokerHeartbeat: {1, 1}, kmsg.AlterPartition: {1, 1}, kmsg.AllocateProducerIDs: {1, 1},
-	kmsg.Envelope: {1, 1},
+	kmsg.Envelope:     {1, 1},
+	kmsg.AlterConfigs: {2, 2}, kmsg.IncrementalAlterConfigs: {2, 2}, kmsg.ListConfigResources: {1, 1},
 }
 
 // count returns how many fields in v have this name and value.

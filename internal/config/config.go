@@ -94,6 +94,31 @@ func (c *Config) WithDynamic(clusterDefaults, brokerOverrides map[string]string)
 	return &next
 }
 
+// Decided returns what this file says of the settings that the active controller applies for the whole cluster.
+func (c *Config) Decided() map[string]string {
+	decided := maps.Clone(c.static)
+	maps.DeleteFunc(decided, func(name, _ string) bool { return !nodeSettings[name].isDecided })
+	return decided
+}
+
+// WithDecided returns c with the active controller's Decided in place of its own file's, for
+// telling clients what really applies. A node keeps its own value of a setting that it uses too.
+func (c *Config) WithDecided(decided map[string]string) *Config {
+	next := *c
+	next.static = maps.Clone(c.static)
+	for _, d := range declarations {
+		if _, own := c.static[d.Name]; !d.isDecided || own && d.scope == both {
+			continue
+		}
+		delete(next.static, d.Name)
+		if text, ok := d.override(d.Name, decided); ok {
+			next.static[d.Name] = text
+		}
+	}
+	next.resolve()
+	return &next
+}
+
 func liveOnly(given map[string]string) map[string]string {
 	layer := map[string]string{}
 	for name, text := range given {

@@ -188,8 +188,8 @@ func TestDeclarationsAreSound(t *testing.T) {
 		if strings.HasPrefix(d.Name, "kontiki.") == slices.Contains(kafkaNames, d.Name) {
 			t.Errorf("%s must be either Kafka's or start with kontiki.", d.Name)
 		}
-		if d.topicName != "" && !slices.Contains(kafkaTopicNames(), d.topicName) {
-			t.Errorf("%s is not a topic setting of Kafka", d.topicName)
+		if d.groupName != "" && !slices.Contains(kafkaGroupNames(), d.groupName) {
+			t.Errorf("%s is not a group setting of Kafka", d.groupName)
 		}
 		if cleaned, err := d.check(d.Name, d.fallback); d.fallback != "" && cleaned != d.fallback {
 			t.Errorf("the default of %s is not canonical: %q, %v", d.Name, cleaned, err)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ type declaration struct {
 	kafkaDefault string // Only where it differs from ours.
 	help         string
 	isLive       bool
+	isDecided    bool         // Brokers report the active controller's value.
+	isHidden     bool         // Described only where it is set.
 	topicName    string       // The topic setting whose default this is.
 	groupName    string       // The group setting whose default this is.
 	standIn      *declaration // Consulted when this one has no value.
@@ -77,6 +80,12 @@ func (s Setting[T]) live() Setting[T] {
 	return s
 }
 
+// decided marks a setting that the active controller applies for the whole cluster.
+func (s Setting[T]) decided() Setting[T] {
+	s.isDecided = true
+	return s
+}
+
 // or names the synonym that counts when s has no value.
 func (s Setting[T]) or(standIn Setting[T]) Setting[T] {
 	s.standIn = standIn.declaration
@@ -101,6 +110,9 @@ func (s Setting[T]) IsSet(c *Config) bool {
 	return false
 }
 
+// maxValueBytes is the most that the protocol's older strings can carry.
+const maxValueBytes = math.MaxInt16
+
 const moveTheComment = "a # comment after a value is read as part of the value; move it to a line of its own"
 
 var (
@@ -110,7 +122,9 @@ var (
 
 // check returns the canonical spelling of a value that was given under name.
 func (d *declaration) check(name, text string) (string, error) {
-	text = strings.TrimSpace(text)
+	if text = strings.TrimSpace(text); len(text) > maxValueBytes {
+		return "", invalid(name, text, fmt.Sprintf("it has %d bytes, and the limit is %d", len(text), maxValueBytes))
+	}
 	cleaned, ok := d.clean(text)
 	remedy := "use " + d.allowed
 	switch {

@@ -27,17 +27,38 @@ type Synonym struct {
 
 // DescribeTopic lists every setting of a topic, by name.
 func (c *Config) DescribeTopic(overrides map[string]string) []Entry {
-	entries := make([]Entry, 0, len(topicSettings))
-	for _, name := range slices.Sorted(maps.Keys(topicSettings)) {
-		d := topicSettings[name]
-		value, synonyms := c.inForce(d), c.synonyms(d)
-		if text, ok := d.override(name, overrides); ok {
-			value = text
-			synonyms = slices.Insert(synonyms, 0, Synonym{name, &text, kmsg.ConfigSourceDynamicTopicConfig})
+	entries := make([]Entry, 0, len(topicNames()))
+	for _, name := range topicNames() {
+		d := topicSetting(name)
+		if _, isSet := overrides[name]; isSet || !d.isHidden {
+			entries = append(entries, c.describeOverride(d, name, overrides, kmsg.ConfigSourceDynamicTopicConfig))
 		}
-		entries = append(entries, d.entry(name, value, synonyms))
 	}
 	return entries
+}
+
+// DescribeGroup lists every setting of a group, by name.
+func (c *Config) DescribeGroup(overrides map[string]string) (entries []Entry) {
+	for _, name := range slices.Sorted(maps.Keys(groupSettings)) {
+		entries = append(entries, c.describeOverride(groupSettings[name], name, overrides, kmsg.ConfigSourceGroupConfig))
+	}
+	return entries
+}
+
+// describeOverride describes the setting of a topic or group whose default is d.
+func (c *Config) describeOverride(d *declaration, name string, overrides map[string]string, source kmsg.ConfigSource) Entry {
+	value := c.inForce(d)
+	var synonyms []Synonym
+	if d.Name != "" {
+		synonyms = c.synonyms(d)
+	}
+	if text, ok := d.override(name, overrides); ok {
+		value = text
+		synonyms = slices.Insert(synonyms, 0, Synonym{name, &text, source})
+	}
+	e := d.entry(name, value, synonyms)
+	e.ReadOnly = false
+	return e
 }
 
 // DescribeBroker lists every setting of this node, by name.
@@ -67,7 +88,7 @@ func DescribeClusterDefaults(clusterDefaults map[string]string) []Entry {
 
 func (d *declaration) entry(name, value string, synonyms []Synonym) Entry {
 	e := Entry{Name: name, Source: kmsg.ConfigSourceDefaultConfig, Type: d.wireType, ReadOnly: !d.isLive, Doc: d.help, Synonyms: synonyms}
-	if value != "" {
+	if value != "" || d.mayBeEmpty && (d.wireType == kmsg.ConfigTypeList || len(synonyms) > 0) {
 		e.Value = &value
 	}
 	if len(synonyms) > 0 {
@@ -81,17 +102,20 @@ func (d *declaration) entry(name, value string, synonyms []Synonym) Entry {
 // log.retention.hours alone leaves the source of retention.ms at "default".
 func (c *Config) synonyms(d *declaration) []Synonym {
 	var found []Synonym
-	add := func(source kmsg.ConfigSource, textOf func(*declaration) string) {
+	add := func(source kmsg.ConfigSource, textOf func(*declaration) (string, bool)) {
 		for s := d; s != nil; s = s.standIn {
 			// Kafka counts other units of time as synonyms, but not older spellings.
-			if text := textOf(s); text != "" && (s == d || len(found) > 0 && s.unit != 0) {
+			if text, ok := textOf(s); ok && (s == d || len(found) > 0 && s.unit != 0) {
 				found = append(found, Synonym{s.Name, &text, source})
 			}
 		}
 	}
-	add(kmsg.ConfigSourceDynamicBrokerConfig, func(s *declaration) string { return c.brokerOverrides[s.Name] })
-	add(kmsg.ConfigSourceDynamicDefaultBrokerConfig, func(s *declaration) string { return c.clusterDefaults[s.Name] })
-	add(kmsg.ConfigSourceStaticBrokerConfig, func(s *declaration) string { return c.static[s.Name] })
-	add(kmsg.ConfigSourceDefaultConfig, func(s *declaration) string { return s.fallback })
+	in := func(layer map[string]string) func(*declaration) (string, bool) {
+		return func(s *declaration) (string, bool) { text, ok := layer[s.Name]; return text, ok }
+	}
+	add(kmsg.ConfigSourceDynamicBrokerConfig, in(c.brokerOverrides))
+	add(kmsg.ConfigSourceDynamicDefaultBrokerConfig, in(c.clusterDefaults))
+	add(kmsg.ConfigSourceStaticBrokerConfig, in(c.static))
+	add(kmsg.ConfigSourceDefaultConfig, func(s *declaration) (string, bool) { return s.fallback, s.fallback != "" })
 	return found
 }

@@ -66,16 +66,29 @@ func gzipLevel() kind[int] {
 	return k
 }
 
-// fraction keeps a number as it was written, since no spelling of one is canonical.
 func fraction(allowed string, isAllowed func(float64) bool) kind[float64] {
 	clean := func(text string) (string, bool) {
 		n, err := strconv.ParseFloat(text, 64)
-		return text, err == nil && isAllowed(n)
+		return javaDouble(n), err == nil && !math.IsInf(n, 0) && isAllowed(n)
 	}
 	return kind[float64]{syntax{wireType: kmsg.ConfigTypeDouble, allowed: allowed, clean: clean}, func(text string) float64 {
 		n, _ := strconv.ParseFloat(text, 64)
 		return n
 	}}
+}
+
+// javaDouble spells n as Kafka reports it, so that tools which compare texts see no change: 1.0, 0.25, 1.0E-5.
+func javaDouble(n float64) string {
+	digits, suffix := strconv.FormatFloat(n, 'f', -1, 64), ""
+	if size := math.Abs(n); size >= 1e7 || size < 1e-3 && size > 0 {
+		var exponent string
+		digits, exponent, _ = strings.Cut(strconv.FormatFloat(n, 'E', -1, 64), "E")
+		suffix = fmt.Sprintf("E%d", number(exponent))
+	}
+	if !strings.Contains(digits, ".") {
+		digits += ".0"
+	}
+	return digits + suffix
 }
 
 // duration counts in unit. What is too long for a time.Duration becomes the longest one.

@@ -1,12 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Voter is one controller of the quorum.
@@ -122,8 +124,9 @@ func (c *Config) checkLimits() error {
 	case budget > 0 && budget < int64(request):
 		return fmt.Errorf("queued.max.request.bytes (%d) is below socket.request.max.bytes (%d), so the largest request could never be read: raise the first",
 			budget, request)
-	case retentionMillis.Get(c) == 0:
-		return errors.New("log.retention.ms, .minutes or .hours is 0, which would delete every record at once: use 1 or more, or -1 for no limit")
+	}
+	if err := cmp.Or(c.CheckDefaults(), c.CheckGroupDefaults()); err != nil {
+		return err
 	}
 	// Only a warning: the session timeout that counts is the one in the active controller's file.
 	if beat, session := BrokerHeartbeatInterval.Get(c), BrokerSessionTimeout.Get(c); 2*beat > session {
@@ -131,4 +134,23 @@ func (c *Config) checkLimits() error {
 			beat.Milliseconds(), session.Milliseconds())
 	}
 	return nil
+}
+
+// CheckDefaults finds defaults for topics that are each allowed but cannot work.
+func (c *Config) CheckDefaults() error {
+	if retentionMillis.Get(c) == 0 {
+		return errors.New("log.retention.ms, .minutes or .hours is 0, which would delete every record at once: use 1 or more, or -1 for no limit")
+	}
+	return c.checkOrder(minCompactionLag, maxCompactionLag)
+}
+
+func (c *Config) checkOrder(lower, upper Setting[time.Duration]) error {
+	return checkOrder(lower.Name, lower.Get(c), upper.Name, upper.Get(c))
+}
+
+func checkOrder(lowerName string, lower time.Duration, upperName string, upper time.Duration) error {
+	if lower <= upper {
+		return nil
+	}
+	return fmt.Errorf("%s (%d) exceeds %s (%d): lower the first or raise the second", lowerName, lower.Milliseconds(), upperName, upper.Milliseconds())
 }

@@ -76,21 +76,21 @@ var (
 	BrokerHeartbeatInterval = declare(brokers, "broker.heartbeat.interval.ms", "500", intMillisFrom(1),
 		"How often a broker tells the active controller that it is alive.").inKafka("2000")
 	BrokerSessionTimeout = declare(controllers, "broker.session.timeout.ms", "3000", intMillisFrom(1),
-		"How long a broker may be silent before it is fenced and its partitions get other leaders.").inKafka("9000")
+		"How long a broker may be silent before it is fenced and its partitions get other leaders.").inKafka("9000").decided()
 	ControlledShutdownEnable = declare(brokers, "controlled.shutdown.enable", "true", boolean(),
 		"Whether a stopping broker hands its partitions over first.")
 	AutoLeaderRebalanceEnable = declare(controllers, "auto.leader.rebalance.enable", "true", boolean(),
-		"Whether leadership returns to each partition's preferred replica by itself.")
+		"Whether leadership returns to each partition's preferred replica by itself.").decided()
 	LeaderImbalanceCheckInterval = declare(controllers, "leader.imbalance.check.interval.seconds", "1", duration(longFrom(1).syntax, time.Second),
-		"How long the controller takes, at most, to give leadership back to a preferred replica that is in sync.").inKafka("300")
+		"How long the controller takes, at most, to give leadership back to a preferred replica that is in sync.").inKafka("300").decided()
 	NumPartitions = declare(both, "num.partitions", "1", intFrom(1),
-		"The partitions of a topic that is created without a count.")
+		"The partitions of a topic that is created without a count.").decided()
 	DefaultReplicationFactor = declare(both, "default.replication.factor", "1", between(1, math.MaxInt16),
-		"The replicas of a topic that is created without a replication factor.")
+		"The replicas of a topic that is created without a replication factor.").decided()
 	AutoCreateTopicsEnable = declare(brokers, "auto.create.topics.enable", "true", boolean(),
 		"Whether a topic is created when a client first asks for it.")
-	DeleteTopicEnable = declare(both, "delete.topic.enable", "true", boolean(),
-		"Whether topics can be deleted.")
+	DeleteTopicEnable = declare(controllers, "delete.topic.enable", "true", boolean(),
+		"Whether topics can be deleted.").decided()
 )
 
 // RackAwareReplicaSelector is the value of replica.selector.class that lets followers serve consumers (KIP-392).
@@ -149,7 +149,7 @@ var (
 		topic("min.insync.replicas")
 	UncleanLeaderElectionEnable = declare(controllers, "unclean.leader.election.enable", "false", boolean(),
 		"Whether a replica that may lack acknowledged records is elected when no other can be.").
-		topic("unclean.leader.election.enable")
+		topic("unclean.leader.election.enable").decided()
 
 	compression = declare(brokers, "compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
 		"How batches are stored: as the producer compressed them, or with this codec.").topic("compression.type")

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -59,7 +61,7 @@ func (c *Config) Topic(overrides map[string]string) Topic {
 		ZstdLevel:                   compressionZstdLevel.forTopic(c, overrides),
 		MaxDecompressedMessageBytes: maxDecompressedMessageBytes.forTopic(c, overrides),
 		MaxMessageBytes:             messageMaxBytes.forTopic(c, overrides),
-		SegmentBytes:                int64(segmentBytes.forTopic(c, overrides)),
+		SegmentBytes:                int64(cmp.Or(internalSegmentBytes(overrides), segmentBytes.forTopic(c, overrides))),
 		SegmentAge:                  rollMillis.forTopic(c, overrides),
 		SegmentJitter:               rollJitterMillis.forTopic(c, overrides),
 		SegmentIndexBytes:           indexMaxBytes.forTopic(c, overrides),
@@ -103,34 +105,34 @@ func (d *declaration) override(name string, overrides map[string]string) (string
 	return d.clean(text)
 }
 
-// ValidateTopic checks the settings that a client gives a topic, and returns them in canonical spelling.
-func ValidateTopic(overrides map[string]string) (cleaned map[string]string, err error) {
-	cleaned = map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		d, ok := topicSettings[name]
-		if !ok {
-			return nil, unknownTopicSetting(name)
-		}
-		if cleaned[name], err = d.check(name, overrides[name]); err != nil {
-			return nil, err
-		}
+// CheckTopic finds settings of a topic that are each allowed but contradict one another, or this node's defaults.
+func (c *Config) CheckTopic(overrides map[string]string) error {
+	_, hasLeast := overrides[minCompactionLag.topicName]
+	_, hasMost := overrides[maxCompactionLag.topicName]
+	if !hasLeast && !hasMost {
+		return nil
 	}
-	return cleaned, nil
+	return checkOrder(minCompactionLag.topicName, minCompactionLag.forTopic(c, overrides),
+		maxCompactionLag.topicName, maxCompactionLag.forTopic(c, overrides))
+}
+
+// topicSetting returns the declaration of any setting that a topic takes, or nil.
+func topicSetting(name string) *declaration {
+	return cmp.Or(topicSettings[name], topicOnlySettings[name])
 }
 
 func unknownTopicSetting(name string) error {
-	if slices.Contains(kafkaTopicNames(), name) {
-		return fmt.Errorf("the topic setting %s is not supported by Kontiki: leave it out", name)
-	}
 	if topicName, ok := topicNameFor(name); ok {
 		return fmt.Errorf("%s is a broker setting: for a topic, use %s", name, topicName)
 	}
-	known := slices.AppendSeq(kafkaTopicNames(), maps.Keys(topicSettings))
-	if meant, distance := nearest(name, known); distance <= resemblance {
-		return fmt.Errorf("unknown topic setting %s: did you mean %s?", quote(name), meant)
-	}
-	return fmt.Errorf("unknown topic setting %s: leave it out", quote(name))
+	return misspelt("topic", name, topicNames())
 }
+
+var topicNames = sync.OnceValue(func() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(topicSettings)), maps.Keys(topicOnlySettings))
+	slices.Sort(names)
+	return names
+})
 
 // topicNameFor returns the topic setting whose default a node's setting gives.
 func topicNameFor(nodeName string) (string, bool) {

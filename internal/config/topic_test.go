@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -54,6 +55,13 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 	}
 }
 
+func TestTopicSettingsAreKafkas(t *testing.T) {
+	kafkas, err := os.ReadFile("testdata/kafka_topic_settings.txt")
+	if diff := cmp.Diff(strings.Fields(string(kafkas)), topicNames()); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
 func TestPrecedence(t *testing.T) {
 	for _, test := range []struct {
 		file                   string
@@ -90,7 +98,7 @@ func TestInvalidTopicSettings(t *testing.T) {
 		"retention.ms=-2":                `invalid value "-2" for retention.ms: use a whole number from -1`,
 		"min.insync.replicas=0":          "from 1 to",
 		"cleanup.policy=shred":           "use compact or delete, or several",
-		"remote.storage.enable=true":     "remote.storage.enable is not supported",
+		"remote.storage.enable=true":     `use "false" or leave it out, since Kontiki has no tiered storage`,
 		"retension.ms=1":                 "did you mean retention.ms?",
 		"log.retention.hours=1":          "for a topic, use retention.ms",
 		"colour\n=red":                   `unknown topic setting "colour\n": leave it out`,

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -16,13 +17,16 @@ import (
 var (
 	//go:embed names/node.txt
 	kafkaNodeList string
-	//go:embed names/topic.txt
-	kafkaTopicList string
+	//go:embed names/group.txt
+	kafkaGroupList string
 	//go:embed names/retired.txt
 	kafkaRetiredList string
 )
 
-func kafkaTopicNames() []string { return strings.Fields(kafkaTopicList) }
+var (
+	kafkaNodeNames  = sync.OnceValue(func() []string { return strings.Fields(kafkaNodeList) })
+	kafkaGroupNames = sync.OnceValue(func() []string { return strings.Fields(kafkaGroupList) })
+)
 
 // Edit distances between an unknown name and a known one.
 const (
@@ -34,12 +38,13 @@ const (
 type guard struct {
 	harmless string // The one value, besides none, that asks for nothing.
 	danger   string // Completes "without it, ...".
+	instead  string // What Kontiki offers in its place, if anything.
 }
 
 var guards = map[string]guard{
 	"authorizer.class.name":            {danger: "every client may do everything"},
-	"create.topic.policy.class.name":   {danger: "topics that the policy forbids can be created"},
-	"alter.config.policy.class.name":   {danger: "settings that the policy forbids can be made"},
+	"create.topic.policy.class.name":   {danger: "topics that the policy forbids can be created", instead: policyNames},
+	"alter.config.policy.class.name":   {danger: "settings that the policy forbids can be made", instead: policyNames},
 	"remote.log.storage.system.enable": {harmless: "false", danger: "records are kept on local disks only and those in remote storage cannot be read"},
 }
 
@@ -51,13 +56,17 @@ func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	kafkaNames, retiredNames := strings.Fields(kafkaNodeList), strings.Fields(kafkaRetiredList)
+	kafkaNames, retiredNames := kafkaNodeNames(), strings.Fields(kafkaRetiredList)
 	var lacking, retired, foreign []string
 	for _, name := range names {
 		if err := checkGuard(name, given[name]); err != nil {
 			return err
 		}
 		switch {
+		case name == "metric.reporters" || name == "kafka.metrics.reporters":
+			if strings.TrimSpace(given[name]) != "" {
+				c.warnf("ignoring %s: Kontiki loads no Java classes, so %s will get no metrics", name, quote(given[name]))
+			}
 		case slices.Contains(kafkaNames, name):
 			lacking = append(lacking, name)
 		case listenerPrefix.MatchString(name):
@@ -91,7 +100,11 @@ func checkGuard(name, value string) error {
 	if trailingComment.MatchString(value) {
 		return invalid(name, value, moveTheComment)
 	}
-	return fmt.Errorf("%s is set to %s, which Kontiki does not support, and without it %s: remove the setting if you accept that", name, quote(value), g.danger)
+	remedy := "remove the setting if you accept that"
+	if g.instead != "" {
+		remedy += ", and see " + g.instead
+	}
+	return fmt.Errorf("%s is set to %s, which Kontiki does not support, and without it %s: %s", name, quote(value), g.danger, remedy)
 }
 
 // checkSpelling refuses a name that was surely meant to have an effect. Running
@@ -111,6 +124,14 @@ func checkSpelling(name string, kafkaNames []string) error {
 		return fmt.Errorf("unknown setting %s: this version of Kontiki does not have it; remove it", quote(name))
 	}
 	return nil
+}
+
+// misspelt refuses a name that a kind of resource does not have, and suggests one of those that it has.
+func misspelt(kind, name string, known []string) error {
+	if meant, distance := nearest(name, known); distance <= resemblance {
+		return fmt.Errorf("unknown %s setting %s: did you mean %s?", kind, quote(name), meant)
+	}
+	return fmt.Errorf("unknown %s setting %s: leave it out", kind, quote(name))
 }
 
 func withSuggestion(name string, kafkaNames []string) string {

@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/logging"
 )
 
 // Node is a started broker or controller.
@@ -163,7 +164,7 @@ func shutdown(node Node, cfg *config.Config, log hclog.Logger) error {
 
 // NewLogger returns the logger of a node, named as in "broker-1".
 func NewLogger(cfg *config.Config, role config.Role, output io.Writer) hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{
+	return logging.New(hclog.LoggerOptions{
 		Name:   fmt.Sprintf("%s-%d", role, cfg.NodeID),
 		Level:  hclog.LevelFromString(config.LogLevel.Get(cfg)),
 		Output: output,

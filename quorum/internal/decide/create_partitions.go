@@ -4,12 +4,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // CreatePartitions grows topics, with as many replicas as their first partition has.
-func CreatePartitions(img *metadata.Image, req *kmsg.CreatePartitionsRequest) (d Decision[*kmsg.CreatePartitionsResponse]) {
+func CreatePartitions(img *metadata.Image, cfg *config.Config, req *kmsg.CreatePartitionsRequest) (d Decision[*kmsg.CreatePartitionsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.CreatePartitionsResponse)
 	topics, counts := distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	var total int64
@@ -20,7 +21,7 @@ func CreatePartitions(img *metadata.Image, req *kmsg.CreatePartitionsRequest) (d
 	}
 	excess := checkPartitionTotal(total, "additional partitions")
 
-	pl := newPlacer(img)
+	pl, limits := newPlacer(img), policyOf(inForce(img, cfg))
 	for _, asked := range topics {
 		var records []metadata.Record
 		err := excess
@@ -28,7 +29,7 @@ func CreatePartitions(img *metadata.Image, req *kmsg.CreatePartitionsRequest) (d
 			err = errDuplicateTopic
 		}
 		if err == nil {
-			records, err = grow(pl, img.Topic(asked.Topic), &asked)
+			records, err = grow(pl, limits, img.Topic(asked.Topic), &asked)
 		}
 		if !req.ValidateOnly {
 			d.Records = append(d.Records, records...)
@@ -40,7 +41,7 @@ func CreatePartitions(img *metadata.Image, req *kmsg.CreatePartitionsRequest) (d
 	return d
 }
 
-func grow(pl *placer, t *metadata.Topic, asked *kmsg.CreatePartitionsRequestTopic) ([]metadata.Record, error) {
+func grow(pl *placer, limits policy, t *metadata.Topic, asked *kmsg.CreatePartitionsRequestTopic) ([]metadata.Record, error) {
 	if t == nil {
 		return nil, kerr.UnknownTopicOrPartition
 	}
@@ -51,6 +52,9 @@ func grow(pl *placer, t *metadata.Topic, asked *kmsg.CreatePartitionsRequestTopi
 	if asked.Count < has {
 		return nil, wire.Errorf(kerr.InvalidPartitions, "The topic %s currently has %d partition(s); %d would not be an increase.",
 			t.Name, has, asked.Count)
+	}
+	if err := limits.checkSize(t.Name, int(asked.Count)); err != nil {
+		return nil, err
 	}
 	assignments, err := assignMore(pl, t, int(asked.Count-has), asked.Assignment)
 	if err != nil {

@@ -26,6 +26,7 @@ func CreateTopics(
 ) (d Decision[*kmsg.CreateTopicsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.CreateTopicsResponse)
 	c := creation{img: img, cfg: inForce(img, cfg), placer: newPlacer(img), created: map[string]string{}}
+	c.policy = policyOf(c.cfg)
 	topics, counts := distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
 	for _, t := range topics {
@@ -64,6 +65,7 @@ func checkPartitionTotal(total int64, what string) error {
 type creation struct {
 	img     *metadata.Image
 	cfg     *config.Config
+	policy  policy
 	placer  *placer
 	created map[string]string // Names, by their spelling with '_' for '.'.
 	records []metadata.Record
@@ -73,7 +75,7 @@ func (c *creation) create(t *kmsg.CreateTopicsRequestTopic, id metadata.UUID, re
 	if err := c.checkName(t.Topic); err != nil {
 		return err
 	}
-	settings, err := topicSettings(t.Configs)
+	settings, err := c.topicSettings(t.Configs)
 	if err != nil {
 		return err
 	}
@@ -83,6 +85,9 @@ func (c *creation) create(t *kmsg.CreateTopicsRequestTopic, id metadata.UUID, re
 	}
 	assignments, err := assign(t)
 	if err != nil {
+		return err
+	}
+	if err := c.policy.checkNew(t.Topic, len(assignments), len(assignments[0])); err != nil {
 		return err
 	}
 	c.created[underscored(t.Topic)] = t.Topic
@@ -120,7 +125,7 @@ func (c *creation) checkName(name string) error {
 	return nil
 }
 
-func topicSettings(given []kmsg.CreateTopicsRequestTopicConfig) (map[string]string, error) {
+func (c *creation) topicSettings(given []kmsg.CreateTopicsRequestTopicConfig) (map[string]string, error) {
 	settings := map[string]string{}
 	var null []string
 	for _, s := range given {
@@ -134,6 +139,9 @@ func topicSettings(given []kmsg.CreateTopicsRequestTopicConfig) (map[string]stri
 		return nil, wire.Errorf(kerr.InvalidConfig, "Null value not supported for topic configs: %s", strings.Join(null, ","))
 	}
 	cleaned, err := config.ValidateTopic(settings)
+	if err == nil {
+		err = c.cfg.CheckTopic(cleaned)
+	}
 	if err != nil {
 		return nil, wire.Errorf(kerr.InvalidConfig, "%v", err)
 	}

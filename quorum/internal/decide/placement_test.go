@@ -93,7 +93,7 @@ func TestFencedBrokerIsALastResort(t *testing.T) {
 func TestAddedPartitionsEvenOutTheirTopic(t *testing.T) {
 	c := newCluster(t, nil).start("", "", "")
 	c.create(assigned("t", []int32{1}, []int32{1}), assigned("other", []int32{2}, []int32{2}, []int32{2}, []int32{2}))
-	c.commit(CreatePartitions(c.img, &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 6}}}).Records)
+	c.commit(CreatePartitions(c.img, c.cfg, &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 6}}}).Records)
 	leads := map[metadata.BrokerID]int{}
 	for _, p := range c.img.Topic("t").Partitions() {
 		leads[p.Leader]++

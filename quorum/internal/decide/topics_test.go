@@ -146,18 +146,18 @@ func TestCreatePartitions(t *testing.T) {
 		{[]asked{{Topic: "t", Count: 4, Assignment: on(1, 2)}}, kerr.InvalidReplicaAssignment, "2 additional partition(s), but only 1"},
 		{[]asked{{Topic: "t", Count: 3, Assignment: on(1)}}, kerr.InvalidReplicaAssignment, "which have 2 replica(s)"},
 	} {
-		d := CreatePartitions(c.img, &kmsg.CreatePartitionsRequest{Topics: test.topics})
+		d := CreatePartitions(c.img, c.cfg, &kmsg.CreatePartitionsRequest{Topics: test.topics})
 		wantRefusal(t, d.Reply.Topics[0].ErrorCode, d.Reply.Topics[0].ErrorMessage, test.want, test.text)
 		if len(d.Records) > 0 {
 			t.Errorf("%+v was refused with records", test.topics)
 		}
 	}
 	req := &kmsg.CreatePartitionsRequest{ValidateOnly: true, Topics: []asked{{Topic: "t", Count: 3, Assignment: on(3, 1)}}}
-	if d := CreatePartitions(c.img, req); len(d.Records) > 0 || d.Reply.Topics[0].ErrorCode != 0 {
+	if d := CreatePartitions(c.img, c.cfg, req); len(d.Records) > 0 || d.Reply.Topics[0].ErrorCode != 0 {
 		t.Errorf("validation gave %+v", d)
 	}
 	req.ValidateOnly = false
-	c.commit(CreatePartitions(c.img, req).Records)
+	c.commit(CreatePartitions(c.img, c.cfg, req).Records)
 	if p := c.img.Topic("t").Partition(2); p == nil || p.Leader != 3 {
 		t.Errorf("the new partition is %+v, want leader 3", p)
 	}

@@ -1,0 +1,55 @@
+package config
+
+import "fmt"
+
+const internalSegmentBytesName = "internal.segment.bytes"
+
+// The features that Kontiki lacks, as they complete "Kontiki has no ...".
+const (
+	tiering     = "tiered storage"
+	throttles   = "throttles for moving replicas"
+	shareGroups = "share groups"
+)
+
+// topicOnlySettings have no default in a node's file.
+var topicOnlySettings = map[string]*declaration{
+	internalSegmentBytesName: {
+		syntax: intFrom(1).syntax, isHidden: true,
+		help: "Takes the place of segment.bytes and may be below its minimum. It is meant for tests.",
+	},
+
+	"remote.storage.enable":        dormant(tiering, "", "false", boolean().syntax),
+	"remote.log.copy.disable":      dormant(tiering, "", "false", boolean().syntax),
+	"remote.log.delete.on.disable": dormant(tiering, "", "false", boolean().syntax),
+	"remote.copy.lag.bytes":        dormant(tiering, "log.remote.copy.lag.bytes", "-1", longFrom(-1).syntax),
+	"remote.copy.lag.ms":           dormant(tiering, "log.remote.copy.lag.ms", "0", longFrom(-1).syntax),
+	"local.retention.bytes":        dormant(tiering, "log.local.retention.bytes", "-2", longFrom(-2).syntax),
+	"local.retention.ms":           dormant(tiering, "log.local.retention.ms", "-2", longFrom(-2).syntax),
+
+	"leader.replication.throttled.replicas":   dormant(throttles, "", "", list("").orEmpty("").syntax),
+	"follower.replication.throttled.replicas": dormant(throttles, "", "", list("").orEmpty("").syntax),
+
+	"errors.deadletterqueue.group.enable": dormant(shareGroups, "", "false", boolean().syntax),
+}
+
+// dormant declares a setting of a feature that Kontiki lacks. It takes only Kafka's default,
+// which asks for nothing, since tools that copy a topic copy that too. nodeName is the
+// setting, if any, that Kafka reports as the source of that default.
+func dormant(feature, nodeName, harmless string, s syntax) *declaration {
+	clean := s.clean
+	s.clean = func(text string) (string, bool) {
+		text, ok := clean(text)
+		return text, ok && text == harmless
+	}
+	s.allowed = fmt.Sprintf("%q or leave it out, since Kontiki has no %s", harmless, feature)
+	return &declaration{Name: nodeName, syntax: s, fallback: harmless, help: "Has no effect: Kontiki has no " + feature + "."}
+}
+
+// internalSegmentBytes is 0 for a topic that does not set it.
+func internalSegmentBytes(overrides map[string]string) int {
+	text, ok := topicOnlySettings[internalSegmentBytesName].override(internalSegmentBytesName, overrides)
+	if !ok {
+		return 0
+	}
+	return int(number(text))
+}
