@@ -24,6 +24,18 @@ func (b *Broker) routes() []api.Route {
 		api.Blocking(0, 1, b.incrementalAlterConfigs),
 		api.Blocking(0, 1, b.listConfigResources),
 
+		api.Blocking(0, 6, b.findCoordinator).MaxFrame(groupListBytes),
+		api.Parked(0, 9, b.joinGroup),
+		api.Parked(0, 5, coordinated(b.groups.Sync)),
+		api.Parked(0, 4, coordinated(b.groups.Heartbeat)),
+		api.Parked(0, 5, coordinated(b.groups.Leave)).MaxFrame(groupListBytes),
+		api.Parked(2, 10, coordinated(b.groups.Commit)),
+		api.Parked(1, 10, inTurn(b.groups.Fetch)).MaxFrame(groupListBytes),
+		api.Parked(0, 0, inTurn(b.groups.DeleteOffsets)).MaxFrame(groupListBytes),
+		api.Parked(0, 5, inTurn(b.groups.List)),
+		api.Parked(0, 6, b.describeGroups).MaxFrame(groupListBytes),
+		api.Parked(0, 3, b.deleteGroups).MaxFrame(groupListBytes),
+
 		api.Forwarded[*kmsg.CreateTopicsRequest](2, 7, b.controller),
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),
 		api.Forwarded[*kmsg.CreatePartitionsRequest](0, 3, b.controller),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -60,12 +61,25 @@ func (b *Broker) createMissing(call *api.Call, names []string) {
 	img := b.image.Load()
 	var missing []string
 	for _, name := range names {
-		if img.Topic(name) == nil && metadata.CheckTopicName(name) == nil && !metadata.IsInternalTopic(name) {
+		if img.Topic(name) != nil || metadata.CheckTopicName(name) != nil {
+			continue
+		}
+		if !metadata.IsInternalTopic(name) || name == group.Topic && b.checkOffsetsReplicas(img) == nil {
 			missing = append(missing, name)
 		}
 	}
+	if done := b.createInBackground(call, missing); done != nil {
+		select {
+		case <-done:
+		case <-time.After(creationWait):
+		}
+	}
+}
+
+// createInBackground returns nil if others are creating all the topics already.
+func (b *Broker) createInBackground(call *api.Call, missing []string) <-chan struct{} {
 	if missing = b.creating.claim(missing); len(missing) == 0 {
-		return
+		return nil
 	}
 	done := make(chan struct{})
 	b.creating.requests.Go(func() {
@@ -75,10 +89,7 @@ func (b *Broker) createMissing(call *api.Call, names []string) {
 			b.creating.failures.Do(func() { b.log.Warn("cannot create a topic on first use", "error", err) })
 		}
 	})
-	select {
-	case <-done:
-	case <-time.After(creationWait):
-	}
+	return done
 }
 
 func (b *Broker) createTopics(call *api.Call, names []string) error {
@@ -92,7 +103,11 @@ func (b *Broker) createTopics(call *api.Call, names []string) error {
 	}
 	req := &kmsg.CreateTopicsRequest{TimeoutMillis: int32(creationTimeout.Milliseconds())}
 	for _, template.Topic = range names {
-		req.Topics = append(req.Topics, template)
+		if template.Topic == group.Topic {
+			req.Topics = append(req.Topics, b.offsetsTopicRequest())
+		} else {
+			req.Topics = append(req.Topics, template)
+		}
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, creationTimeout)
 	defer cancel()

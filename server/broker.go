@@ -15,6 +15,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/internal/peer"
@@ -42,6 +43,8 @@ type Broker struct {
 	store       *logstore.Store
 	controller  *peer.Quorum
 	replicas    *replica.Manager
+	groups      *group.Service
+	offsets     offsetsTopic
 	member      *membership
 	producerIDs chan int64
 	creating    topicCreations
@@ -71,6 +74,7 @@ func Start(o Options) (*Broker, error) {
 
 		producerIDs: make(chan int64, spareProducerIDs),
 		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
+		offsets:     offsetsTopic{created: make(chan struct{}), shortages: rate.Sometimes{Interval: time.Minute}},
 		ready:       make(chan struct{}),
 		done:        make(chan struct{}),
 	}
@@ -84,6 +88,7 @@ func Start(o Options) (*Broker, error) {
 	b.replicas = replica.NewManager(replica.Options{
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
 	})
+	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Logger: b.log.Named("groups")})
 	b.member = newMembership(b)
 	b.run(b.pauses.watch)
 	b.run(b.observe)
@@ -185,6 +190,7 @@ func (b *Broker) closeWhenStopped() {
 	defer close(b.done)
 	<-b.ctx.Done()
 	b.workers.Wait()
+	b.groups.Close()
 	b.replicas.Close()
 	b.network.Close()
 	b.creating.requests.Wait()

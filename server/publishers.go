@@ -13,7 +13,9 @@ import (
 func (b *Broker) publishers() []metadata.Publisher {
 	publishers := []metadata.Publisher{
 		b.replicas,
+		b.groups,
 		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),
+		&b.offsets,
 		b.member,
 		publisherFunc(b.serveOnceUnfenced),
 	}

@@ -85,6 +85,22 @@ var layouts = map[kmsg.Key]layout{
 	kmsg.AlterPartition: {fixed(12), structs(text.until(1), fixed(16).since(2),
 		structs(fixed(8), int32s.until(2), structs(fixed(12)).since(3), fixed(1).since(1), fixed(4)))},
 	kmsg.Envelope: {blob, blob, blob},
+
+	kmsg.FindCoordinator: {text.until(3), fixed(1).since(1), texts.since(4)},
+	kmsg.JoinGroup:       {text, fixed(4), fixed(4).since(1), text, text.since(5), text, structs(text, blob), text.since(8)},
+	kmsg.SyncGroup:       {text, fixed(4), text, text.since(3), text.since(5), text.since(5), structs(text, blob)},
+	kmsg.LeaveGroup:      {text, text.until(2), structs(text, text, text.since(5)).since(3)},
+	kmsg.DescribeGroups:  {texts, fixed(1).since(3)},
+	kmsg.DeleteGroups:    {texts},
+	kmsg.OffsetDelete:    {text, structs(text, structs(fixed(4)))},
+	kmsg.OffsetCommit: {
+		text, fixed(4).since(1), text.since(1), text.since(7), fixed(8).since(2).until(4),
+		structs(text.until(9), fixed(16).since(10), structs(fixed(12), fixed(8).since(1).until(1), fixed(4).since(6), text)),
+	},
+	kmsg.OffsetFetch: {
+		text.until(7), structs(text, int32s).until(7),
+		structs(text, text.since(9), fixed(4).since(9), structs(text.until(9), fixed(16).since(10), int32s)).since(8), fixed(1).since(7),
+	},
 }
 
 // decodedSize estimates the memory that decoding body takes, and refuses a body

@@ -112,6 +112,8 @@ func (l Layout) node(role config.Role, id int, listener, address string) Node {
 		"log.dirs":                   n.DataDir,
 		"default.replication.factor": strconv.Itoa(replicas),
 		"min.insync.replicas":        strconv.Itoa(max(1, replicas-1)),
+
+		"offsets.topic.replication.factor": strconv.Itoa(replicas),
 	}
 	maps.Copy(n.Properties, l.Properties)
 	return n

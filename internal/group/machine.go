@@ -1,0 +1,204 @@
+package group
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/coordinator"
+	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
+	"github.com/kontiki-log/kontiki/internal/group/internal/member"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// membership is a group's members under one protocol.
+type membership interface {
+	Start(*coordinator.Step)
+	// Deadline is asked after every change. Tick must move it past the step's time.
+	Deadline() time.Time
+	Tick(*coordinator.Step)
+	Abandon(error)
+
+	// Join and Sync call reply once, with a response or else an error. They may keep the request's bytes.
+	Join(step *coordinator.Step, client member.Client, req *kmsg.JoinGroupRequest, reply func(*kmsg.JoinGroupResponse, error))
+	Sync(step *coordinator.Step, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse, error))
+	Heartbeat(*coordinator.Step, *kmsg.HeartbeatRequest) error
+	// Leave is given req.Members at every version.
+	Leave(step *coordinator.Step, req *kmsg.LeaveGroupRequest) (*kmsg.LeaveGroupResponse, error)
+
+	CheckCommit(*coordinator.Step, member.Committer) (perPartition func(topic metadata.UUID, partition int32) error, err error)
+	CheckFetch(memberID *string, epoch int32) error
+	Subscribes(topic string) bool
+
+	Describe(*coordinator.Step) kmsg.DescribeGroupsResponseGroup
+	State() string
+	Type() string
+	ProtocolType() string
+	IsEmpty() bool
+	// Delete writes the tombstones of the membership's own records.
+	Delete(*coordinator.Step)
+}
+
+type group struct {
+	id      string
+	members membership
+	offsets offsets
+	// The log's offsets after the last record of each kind.
+	membersEnd, offsetsEnd int64
+
+	due  time.Time // zero unless it is in machine.timers
+	slot int
+}
+
+// A machine is the groups of one partition.
+type machine struct {
+	groups map[string]*group
+	timers timers
+	// The log's offsets after the last removal of a group, and after the last change to
+	// the list of groups or to any members.
+	removalsEnd, membersEnd int64
+	// cleanAt is when offsets and groups are next checked for expiry.
+	cleanAt time.Time
+}
+
+func newMachine() *machine { return &machine{groups: map[string]*group{}} }
+
+// open returns the group with that ID. If there is none it returns an empty one, which
+// the machine holds only once it has members, offsets or a record.
+func (m *machine) open(id string) *group {
+	if g := m.groups[id]; g != nil {
+		return g
+	}
+	return &group{id: id, members: classic.New(id), membersEnd: m.removalsEnd, offsetsEnd: m.removalsEnd}
+}
+
+func (m *machine) holds(g *group) bool { return m.groups[g.id] == g }
+
+// change runs f, which may alter or replace g.members, and write their records. The
+// replies that f queues wait for the records of those members alone.
+func (m *machine) change(step *coordinator.Step, g *group, f func()) {
+	end, replies := step.End, len(step.Replies)
+	f()
+	if step.End > end {
+		g.membersEnd, m.membersEnd = step.End, step.End
+	}
+	for i := replies; i < len(step.Replies); i++ {
+		if reply := &step.Replies[i]; reply.After == coordinator.AfterStep {
+			reply.After = g.membersEnd
+		}
+	}
+	m.settle(step, g, step.End > end)
+}
+
+// changeOffsets runs f, which may alter g.offsets and write their records.
+func (m *machine) changeOffsets(step *coordinator.Step, g *group, f func()) {
+	end := step.End
+	f()
+	if step.End > end {
+		g.offsetsEnd = step.End
+		if !m.holds(g) {
+			g.membersEnd, m.membersEnd = step.End, step.End
+		}
+	}
+	m.settle(step, g, step.End > end)
+}
+
+// settle takes in a new group that has come to something, and sets the group's timer.
+func (m *machine) settle(step *coordinator.Step, g *group, wrote bool) {
+	due := g.members.Deadline()
+	if !m.holds(g) && (wrote || !due.IsZero()) {
+		m.groups[g.id] = g
+		m.planCleaning(step)
+	}
+	m.timers.set(g, due)
+}
+
+// remove deletes a group that has no members and no offsets.
+func (m *machine) remove(step *coordinator.Step, g *group) {
+	g.members.Delete(step)
+	m.removalsEnd, m.membersEnd = step.End, step.End
+	m.timers.set(g, time.Time{})
+	delete(m.groups, g.id)
+}
+
+// reply queues an answer that has seen only what the log holds below after.
+func reply(step *coordinator.Step, after int64, send func(error)) {
+	step.Replies = append(step.Replies, coordinator.Reply{After: after, Send: send})
+}
+
+func (m *machine) Start(step *coordinator.Step) {
+	for _, g := range m.groups {
+		g.offsets.adoptTopicIDs(step.Image)
+		m.change(step, g, func() { g.members.Start(step) })
+	}
+	m.planCleaning(step)
+	m.dropDeletedTopics(step, metadata.Delta{Reset: true})
+}
+
+func (m *machine) Publish(step *coordinator.Step, d metadata.Delta) {
+	m.dropDeletedTopics(step, d)
+	if d.Reset || d.NodeConfigs {
+		m.planCleaning(step)
+	}
+}
+
+func (m *machine) Deadline() time.Time {
+	if len(m.timers) > 0 && (m.cleanAt.IsZero() || m.timers[0].due.Before(m.cleanAt)) {
+		return m.timers[0].due
+	}
+	return m.cleanAt
+}
+
+func (m *machine) Tick(step *coordinator.Step) {
+	room := budget{step: step}
+	for len(m.timers) > 0 && !m.timers[0].due.After(step.Now) && !room.spent() {
+		g := m.timers[0]
+		m.change(step, g, func() { g.members.Tick(step) })
+	}
+	if !m.cleanAt.IsZero() && !m.cleanAt.After(step.Now) {
+		m.clean(&room)
+	}
+}
+
+func (m *machine) Abandon(err error) {
+	for _, g := range m.groups {
+		g.members.Abandon(err)
+	}
+}
+
+// timers is a heap of the groups that have a deadline.
+type timers []*group
+
+func (t *timers) set(g *group, due time.Time) {
+	was := g.due
+	switch g.due = due; {
+	case due.Equal(was):
+	case was.IsZero():
+		heap.Push(t, g)
+	case due.IsZero():
+		heap.Remove(t, g.slot)
+	default:
+		heap.Fix(t, g.slot)
+	}
+}
+
+func (t timers) Len() int           { return len(t) }
+func (t timers) Less(i, j int) bool { return t[i].due.Before(t[j].due) }
+
+func (t timers) Swap(i, j int) {
+	t[i], t[j] = t[j], t[i]
+	t[i].slot, t[j].slot = i, j
+}
+
+func (t *timers) Push(g any) {
+	g.(*group).slot = len(*t)
+	*t = append(*t, g.(*group))
+}
+
+func (t *timers) Pop() any {
+	last := len(*t) - 1
+	g := (*t)[last]
+	(*t)[last], *t = nil, (*t)[:last]
+	return g
+}
