@@ -77,7 +77,7 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 	if f.full {
 		m.sessions.remove(s)
 		s = newSession(m, replica, req.Version >= 13, now)
-		if req.SessionEpoch == openSession && len(req.Topics) > 0 {
+		if req.SessionEpoch == openSession {
 			m.sessions.admit(s, now, s.isFollower() && m.image.Load().Broker(replica) != nil)
 		}
 	}
@@ -111,6 +111,13 @@ func (s *session) begin(w *wakeups, f *fetch, req *kmsg.FetchRequest) {
 	s.nextEpoch = nextSessionEpoch(req.SessionEpoch)
 	s.lastFetch.Store(int64(f.arrivedAt.Sub(s.created)))
 	s.update(req)
+	if !f.full && len(s.watches) == 0 && !s.isFollower() {
+		// As in Kafka, a consumer that forgets its last partition ends its session.
+		s.m.sessions.drop(s)
+		s.release()
+		f.reader.ReplyFetch(&kmsg.FetchResponse{Version: f.version}, nil)
+		return
+	}
 	s.waiting = f
 	s.serve(w, true, !f.deadline.After(f.arrivedAt) || len(s.watches) == 0)
 	if s.waiting != nil {

@@ -64,13 +64,20 @@ func (c *sessionCache) victimFor(newcomer *session, now time.Time, fromBroker bo
 }
 
 func (c *sessionCache) remove(s *session) {
-	if s == nil || !c.byID.CompareAndDelete(s.id, s) {
-		return
+	if s != nil && c.drop(s) {
+		s.close()
+	}
+}
+
+// drop frees the slot of s, and reports whether it had one.
+func (c *sessionCache) drop(s *session) bool {
+	if !c.byID.CompareAndDelete(s.id, s) {
+		return false
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.count--
-	c.mu.Unlock()
-	s.close()
+	return true
 }
 
 func (c *sessionCache) expire(now time.Time) {

@@ -13,6 +13,12 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+// resourceTypes are those that the protocol defines. Any other spoils its whole request.
+var resourceTypes = []kmsg.ConfigResourceType{
+	kmsg.ConfigResourceTypeTopic, kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger,
+	kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigResourceTypeGroupConfig,
+}
+
 func (b *Broker) describeConfigs(_ *api.Call, req *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
 	type resource struct {
 		kind kmsg.ConfigResourceType
@@ -24,6 +30,9 @@ func (b *Broker) describeConfigs(_ *api.Call, req *kmsg.DescribeConfigsRequest) 
 	// A resource is answered once, or a small request could ask for a huge reply.
 	answered := map[resource]bool{}
 	for _, asked := range req.Resources {
+		if !slices.Contains(resourceTypes, asked.ResourceType) {
+			return nil, wire.Errorf(kerr.InvalidRequest, "resource type %d is unknown", asked.ResourceType)
+		}
 		if answered[resource{asked.ResourceType, asked.ResourceName}] {
 			continue
 		}

@@ -48,6 +48,9 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 		}
 		missing := kmsg.NewMetadataResponseTopic()
 		missing.Topic, missing.IsInternal, missing.ErrorCode = &name, metadata.IsInternalTopic(name), wire.Code(noSuchTopic(name))
+		if req.IncludeTopicAuthorizedOperations {
+			missing.AuthorizedOperations = topicOperations
+		}
 		resp.Topics = append(resp.Topics, missing)
 	}
 	for _, id := range ids {
@@ -65,6 +68,7 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 // askedTopics drops repeats, which would multiply the size of the reply. As in
 // Kafka, one topic ID makes a request's names count for nothing.
 func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []metadata.UUID, err error) {
+	nameless := false
 	for _, asked := range req.Topics {
 		byID := asked.TopicID != [16]byte{}
 		switch {
@@ -74,10 +78,15 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []metadata.UUID
 			ids = append(ids, asked.TopicID)
 		case asked.Topic != nil:
 			names = append(names, *asked.Topic)
+		default:
+			nameless = true
 		}
 	}
 	if len(ids) > 0 {
 		return nil, withoutRepeats(ids), nil
+	}
+	if nameless {
+		return nil, nil, wire.Errorf(kerr.InvalidRequest, "a topic has neither a name nor an ID")
 	}
 	return withoutRepeats(names), nil, nil
 }

@@ -30,9 +30,14 @@ func (b *Broker) listOffsets(_ *api.Call, req *kmsg.ListOffsetsRequest) (kmsg.Re
 				LeaderEpoch:    metadata.LeaderEpoch(asked.CurrentLeaderEpoch),
 				Timestamp:      asked.Timestamp,
 			}
+			count, unanswered := mentions[query.TopicPartition]
+			if !unanswered {
+				continue
+			}
+			delete(mentions, query.TopicPartition)
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = asked.Partition, -1, -1, -1
-			if mentions[query.TopicPartition] > 1 {
+			if count > 1 {
 				answer.ErrorCode = kerr.InvalidRequest.Code
 			} else {
 				b.listOffset(&answer, query, req.Version)

@@ -3,6 +3,7 @@ package api
 import (
 	"reflect"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -43,6 +44,11 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 		resp.Resources = each(req.(*kmsg.DescribeConfigsRequest).Resources, f.describeConfigs)
 	case *kmsg.ElectLeadersResponse:
 		resp.Topics = each(req.(*kmsg.ElectLeadersRequest).Topics, f.electLeaders)
+	case *kmsg.DescribeQuorumResponse:
+		if f.code == kerr.UnknownTopicOrPartition.Code {
+			resp.ErrorCode, resp.ErrorMessage = 0, nil
+			resp.Topics = each(req.(*kmsg.DescribeQuorumRequest).Topics, f.describeQuorum)
+		}
 	case *kmsg.InitProducerIDResponse:
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	default:
@@ -142,6 +148,7 @@ func (f failure) describeTopicPartitions(t kmsg.DescribeTopicPartitionsRequestTo
 
 func (f failure) createTopic(t kmsg.CreateTopicsRequestTopic) kmsg.CreateTopicsResponseTopic {
 	a := kmsg.NewCreateTopicsResponseTopic()
+	a.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
 	a.Topic, a.ErrorCode, a.ErrorMessage = t.Topic, f.code, f.explain()
 	return a
 }
@@ -160,6 +167,13 @@ func (f failure) createPartitions(t kmsg.CreatePartitionsRequestTopic) kmsg.Crea
 
 func (f failure) describeConfigs(r kmsg.DescribeConfigsRequestResource) kmsg.DescribeConfigsResponseResource {
 	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
+}
+
+func (f failure) describeQuorum(t kmsg.DescribeQuorumRequestTopic) kmsg.DescribeQuorumResponseTopic {
+	return kmsg.DescribeQuorumResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.DescribeQuorumRequestTopicPartition) kmsg.DescribeQuorumResponseTopicPartition {
+			return kmsg.DescribeQuorumResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, ErrorMessage: f.explain()}
+		})}
 }
 
 func (f failure) electLeaders(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {

@@ -35,7 +35,7 @@ func CreateTopics(
 
 	for _, t := range topics {
 		result := kmsg.NewCreateTopicsResponseTopic()
-		result.Topic = t.Topic
+		result.Topic, result.Configs = t.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		err := excess
 		if counts[t.Topic] > 1 {
 			err = errDuplicateTopic

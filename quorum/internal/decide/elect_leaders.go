@@ -24,6 +24,9 @@ const maxExplainedRefusals = 10_000
 // waits for no reports, but makes use of those that there are.
 func ElectLeaders(img *metadata.Image, req *kmsg.ElectLeadersRequest, reports Reports) (d Decision[*kmsg.ElectLeadersResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.ElectLeadersResponse)
+	if req.Topics != nil && len(req.Topics) == 0 {
+		return d
+	}
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		d.Reply.ErrorCode = kerr.InvalidRequest.Code
 	}
