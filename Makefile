@@ -35,7 +35,7 @@ lint:
 
 # Go's test cache cannot see the outside programs that these tests run.
 interop:
-	$(GO) test -tags interop -count=1 -timeout 20m ./test/interop
+	$(GO) test -tags interop -count=1 -timeout 20m -p 1 ./test/interop ./test/differential
 
 bench: build
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/bench ./bench

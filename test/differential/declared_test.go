@@ -1,0 +1,94 @@
+package differential
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// declared has every deliberate difference from Kafka. Each pattern is matched against
+// the line that would report a difference:
+//
+//	scenario/case v9 Produce.Topics[name].Partitions[0].ErrorCode: Kafka NONE, Kontiki INVALID_RECORD
+//
+// Each title starts a row of the table in docs/compatibility.md, which gives the reason.
+var declared = []difference{
+	declare("Fewer APIs", `ApiKeys\[\d+]: Kafka has it`, `node 101 .*ApiKeys\[(56|63)]`),
+	declare("Feature levels", `Features\[(kontiki|group|streams|share|transaction|kraft)\.`, `SupportedFeatures\[(metadata|eligible)\.`),
+	declare("Fewer settings", `Configs\[[a-z0-9.]+]: Kafka has it`,
+		`^TopicSettings/(cleanup.policy=compact|compression.type=gzip|preallocate=true) .*Kafka NONE, Kontiki INVALID_CONFIG`),
+	declare("Own settings", `Configs\[kontiki\.[a-z.]+]: Kafka lacks it`),
+	declare("Other defaults",
+		`Configs\[(broker.heartbeat.interval.ms|broker.session.timeout.ms|leader.imbalance.check.interval.seconds|socket.(send|receive).buffer.bytes)].*Value:`,
+		`Configs\[controller.quorum.voters].ConfigSynonyms\[#2]: Kafka has it`),
+	declare("Read-only broker settings", `\[BROKER 1].*ReadOnly: Kafka false, Kontiki true`),
+	declare("No broker loggers", `^DescribeConfigs/loggers .*Kafka NONE, Kontiki INVALID_REQUEST`),
+	declare("Repeated resources", `^DescribeConfigs/repeated .*#2]: Kafka has it`),
+	declare("Topics created on first use", `^MetadataCreates/first use .*Kafka UNKNOWN_TOPIC_OR_PARTITION, Kontiki NONE`),
+	declare("Out of range on a follower", `^Fetch/follower out of range .*(Kafka OFFSET_OUT_OF_RANGE, Kontiki NOT_LEADER|Brokers\[2]: Kafka lacks it)`,
+		`^Fetch/later epoch on a follower .*Kafka OFFSET_OUT_OF_RANGE, Kontiki NONE`),
+	declare("Append time of a retry", `^ProduceIdempotent.*LogAppendTime: Kafka 0, Kontiki -1`),
+	declare("Precise error codes", `^Metadata/neither name nor ID .*Kafka UNKNOWN_SERVER_ERROR, Kontiki INVALID_REQUEST`,
+		`^ProduceOddBatches.*Kafka UNKNOWN_SERVER_ERROR, Kontiki [CIU]`),
+	declare("Two faults in one write", `^Produce/two faults .*ErrorCode: Kafka (UNKNOWN_TOPIC|UNSUPPORTED_COMP)\w+, Kontiki (INVALID_REQUIRED|NOT_LEADER)`),
+	declare("Offsets of a refused write", `^Produce.* Produce\..*LogStartOffset: Kafka 0, Kontiki -1`),
+	declare("Spelling of values", `^TopicSettings/.*Value: Kafka "( \w+ |\+8|TRUE)"`, `=createtime .*Kafka INVALID_CONFIG, Kontiki NONE`),
+	declare("Negative retention", `^TopicSettings/retention.bytes=-2 .*Kafka NONE, Kontiki INVALID_CONFIG`),
+	declare("Operations on a controller", `^DescribeCluster/node 101 .*ClusterAuthorizedOperations: Kafka 8096, Kontiki -2147483648`),
+	declare("Bytes after a batch", `^ProduceOddBatches/trailing bytes/`),
+	declare("Source of broker.id", `Configs\[broker.id]\.(Source|ConfigSynonyms)`),
+}
+
+type difference struct {
+	title    string
+	patterns []*regexp.Regexp
+}
+
+func declare(title string, patterns ...string) difference {
+	d := difference{title: title}
+	for _, pattern := range patterns {
+		d.patterns = append(d.patterns, regexp.MustCompile(pattern))
+	}
+	return d
+}
+
+func (d difference) matches(line string) bool {
+	return slices.ContainsFunc(d.patterns, func(p *regexp.Regexp) bool { return p.MatchString(line) })
+}
+
+// documentedRows returns the cells of the table under a heading of docs/compatibility.md.
+func documentedRows(t *testing.T, heading string) (rows [][]string) {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/compatibility.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	for line := range strings.Lines(section) {
+		if strings.HasPrefix(line, "| ") {
+			rows = append(rows, strings.Split(strings.Trim(line, "| \n"), " | "))
+		}
+	}
+	if len(rows) == 0 {
+		t.Fatalf("docs/compatibility.md has no table under %q", heading)
+	}
+	return rows[1:]
+}
+
+func TestDeclaredDifferencesAreDocumented(t *testing.T) {
+	var documented []string
+	for _, row := range documentedRows(t, "Deliberate differences") {
+		documented = append(documented, row[0])
+		if !slices.ContainsFunc(declared, func(d difference) bool { return d.title == row[0] }) {
+			t.Errorf("docs/compatibility.md lists %q, which is not declared", row[0])
+		}
+	}
+	for _, d := range declared {
+		if !slices.Contains(documented, d.title) {
+			t.Errorf("docs/compatibility.md does not list %q", d.title)
+		}
+	}
+}

@@ -1,0 +1,27 @@
+// Package differential sends the same requests to Apache Kafka and to Kontiki, and
+// compares the replies field by field. Each cluster is one controller (101) and two
+// brokers (1 and 2), started from the same properties. `make interop` runs it.
+//
+// To cover an API, add a file that registers scenarios:
+//
+//	func init() {
+//		scenario("DescribeCluster", func(s session) {
+//			for _, version := range s.versions(kmsg.DescribeCluster) {
+//				ask(s, &kmsg.DescribeClusterRequest{Version: version, EndpointType: 1})
+//			}
+//		})
+//	}
+//
+// session_test.go has all that a scenario uses. A scenario sees only Kafka's replies and
+// writes requests in Kafka's terms. The IDs that a server chooses are paired when they
+// first appear in replies, and translated in the requests for Kontiki; rules_test.go
+// names those fields, and whatever else may differ between two correct servers.
+//
+// The run fails on a difference that declared_test.go does not declare, on a declared one
+// that no longer occurs, and on an advertised version that no scenario sent.
+//
+// Kafka is slow to start. To keep one running while you work:
+//
+//	go test -tags interop ./test/differential -v -timeout 0 -hold /tmp/kafka.json
+//	go test -tags interop ./test/differential -reuse /tmp/kafka.json -run /Produce -seed 7
+package differential

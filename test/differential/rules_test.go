@@ -1,0 +1,49 @@
+//go:build interop
+
+package differential
+
+// What may differ between two correct servers. Besides these tables: each cluster's host
+// and directory stand for the other's, as do two times read from the clock during the run.
+
+// chosenByServer has the fields whose values a server makes up, each with the value that
+// means none. Fields of one kind share their pairs of values.
+var chosenByServer = map[string]struct {
+	kind string
+	none any
+}{
+	"ClusterID":  {"cluster", ""},
+	"TopicID":    {"topic", [16]byte{}},
+	"ProducerID": {"producer", int64(-1)},
+	"SessionID":  {"fetch session", int32(0)},
+}
+
+// prose has the fields whose wording is free. Where Kafka says something, so must Kontiki.
+var prose = map[string]bool{"ErrorMessage": true, "Documentation": true}
+
+// nullIsEmpty has the lists for which null and empty mean the same.
+var nullIsEmpty = map[string]bool{"AbortedTransactions": true}
+
+// identifying has the fields by which the items of two lists are matched, in any order.
+// Items with none of them are matched by position, and so are those of ordered lists.
+var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName"}
+
+// ordered has the lists whose order is part of the protocol.
+var ordered = map[string]bool{
+	"DescribeTopicPartitions.Topics":                   true,
+	"DescribeTopicPartitions.Topics.Partitions":        true,
+	"DescribeConfigs.Resources.Configs.ConfigSynonyms": true,
+}
+
+// equivalent has the fields with their own notion of equality.
+var equivalent = map[string]func(kafka, kontiki any) bool{
+	"Metadata.ControllerID":        sameRole,
+	"DescribeCluster.ControllerID": sameRole,
+	// An offset in the metadata log.
+	"ApiVersions.FinalizedFeaturesEpoch": func(kafka, kontiki any) bool { return (kafka.(int64) < 0) == (kontiki.(int64) < 0) },
+}
+
+// sameRole allows for brokers, which name any live broker as the controller.
+func sameRole(kafka, kontiki any) bool {
+	isBroker := func(id any) bool { return id.(int32) >= 1 && id.(int32) <= brokerCount }
+	return kafka == kontiki || isBroker(kafka) && isBroker(kontiki)
+}
