@@ -25,6 +25,7 @@ const clusterID = "a29udGlraS1iZW5jaG1yaw"
 
 // A cluster is the processes of one system. Only the goroutine of the current workload uses it.
 type cluster struct {
+	warmRounds           []writeRound
 	system               system
 	layout               devcluster.Layout
 	releaseHost          func()

@@ -31,10 +31,10 @@ var (
 	freezeWorkload = &workload{
 		name: "freeze", title: "SIGSTOP of a leader (the client gives up after 1.5 s)",
 		figures: []report.Figure{freezeStall},
-		// A write times out after the sum of these. The second is also the limit on a handshake, and the
-		// client makes up to four in a row with the frozen broker before it acts on news of another leader.
+		// A write times out after the sum of these. The second is also the limit on a handshake or a
+		// metadata request, so it must be enough for a cold JVM.
 		run: underLoad(freezeStall, freezeLeader,
-			kgo.ProduceRequestTimeout(1300*time.Millisecond), kgo.RequestTimeoutOverhead(200*time.Millisecond)),
+			kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(500*time.Millisecond)),
 		replicated: true, repeats: true,
 	}
 	controllerWorkload = &workload{
