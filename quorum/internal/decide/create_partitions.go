@@ -53,6 +53,10 @@ func grow(pl *placer, limits policy, t *metadata.Topic, asked *kmsg.CreatePartit
 		return nil, wire.Errorf(kerr.InvalidPartitions, "The topic %s currently has %d partition(s); %d would not be an increase.",
 			t.Name, has, asked.Count)
 	}
+	if metadata.IsInternalTopic(t.Name) {
+		return nil, wire.Errorf(kerr.InvalidPartitions,
+			"%s must keep its %d partition(s): their number decides where each ID's state is found.", t.Name, has)
+	}
 	if err := limits.checkSize(t.Name, int(asked.Count)); err != nil {
 		return nil, err
 	}

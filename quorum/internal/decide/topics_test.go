@@ -129,6 +129,7 @@ func TestCreateTopicsReportsWhatItChose(t *testing.T) {
 func TestCreatePartitions(t *testing.T) {
 	c := newCluster(t, nil).start("", "", "")
 	c.create(sized("t", 2, 2))
+	c.create(sized("__consumer_offsets", 2, 2))
 	type asked = kmsg.CreatePartitionsRequestTopic
 	on := func(replicas ...int32) []kmsg.CreatePartitionsRequestTopicAssignment {
 		return []kmsg.CreatePartitionsRequestTopicAssignment{{Replicas: replicas}}
@@ -141,6 +142,7 @@ func TestCreatePartitions(t *testing.T) {
 		{[]asked{{Topic: "u", Count: 3}}, kerr.UnknownTopicOrPartition, ""},
 		{[]asked{{Topic: "t", Count: 2}}, kerr.InvalidPartitions, "already has 2"},
 		{[]asked{{Topic: "t", Count: math.MinInt32}}, kerr.InvalidPartitions, "would not be an increase"},
+		{[]asked{{Topic: "__consumer_offsets", Count: 3}}, kerr.InvalidPartitions, "must keep its 2"},
 		{[]asked{{Topic: "t", Count: 10_003}}, kerr.PolicyViolation, "10001, and the limit is 10000"},
 		{[]asked{{Topic: "t", Count: 3}, {Topic: "t", Count: 4}}, kerr.InvalidRequest, "Duplicate"},
 		{[]asked{{Topic: "t", Count: 4, Assignment: on(1, 2)}}, kerr.InvalidReplicaAssignment, "2 additional partition(s), but only 1"},
