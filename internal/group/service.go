@@ -1,8 +1,8 @@
 package group
 
 import (
-	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -86,9 +86,15 @@ func (s *Service) doNamed(id string, f func(*machine, *coordinator.Step, *group)
 	return s.do(id, f)
 }
 
-// explain logs why a request was refused, if someone must act on that and the reply has room only for a code.
+// explained has the refusals that someone must act on, unlike those of an ordinary rebalance.
+var explained = []int16{
+	kerr.InvalidRequest.Code, kerr.InvalidSessionTimeout.Code, kerr.InconsistentGroupProtocol.Code, kerr.GroupMaxSizeReached.Code,
+	kerr.MessageTooLarge.Code, kerr.InvalidCommitOffsetSize.Code, kerr.CoordinatorLoadInProgress.Code, kerr.InvalidGroupID.Code,
+}
+
+// explain logs why a request was refused, where the reply has room only for a code.
 func (s *Service) explain(request kmsg.Key, group string, err error) {
-	if _, bare := err.(*kerr.Error); bare || err == nil || errors.Is(err, kerr.CoordinatorNotAvailable) { //nolint:errorlint // Only a bare code lacks a reason.
+	if _, bare := err.(*kerr.Error); bare || !slices.Contains(explained, wire.Code(err)) { //nolint:errorlint // Only a bare code lacks a reason.
 		return
 	}
 	s.refusals.Do(func() {
