@@ -201,6 +201,14 @@ func request[R kmsg.Response](ctx context.Context, address string, req kmsg.Requ
 	return resp.(R), nil
 }
 
+// only returns a reply's entry for the one thing that was asked about.
+func only[T any](entries []T) (entry T, err error) {
+	if len(entries) != 1 {
+		return entry, fmt.Errorf("the broker gave %d answers to one question", len(entries))
+	}
+	return entries[0], nil
+}
+
 func describeCluster(ctx context.Context, address string, endpoints int8) (*kmsg.DescribeClusterResponse, error) {
 	req := kmsg.NewPtrDescribeClusterRequest()
 	req.EndpointType = endpoints

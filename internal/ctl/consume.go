@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type consumeFlags struct {
 	partition            int32
 	onePartition         bool
 	maxRecords           int
+	group, protocol      string
 }
 
 func consumeCommand() *cobra.Command {
@@ -35,14 +37,20 @@ func consumeCommand() *cobra.Command {
 
 On a terminal, control characters and invalid UTF-8 are shown as escapes such as \x1b; a pipe or a file gets the bytes as
 they are. A null key or value prints as "null". With --json each record is one object. There a key, value or header value
-that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "base64".`,
+that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "base64".
+
+With --group, kctl joins a consumer group and shares the topic's partitions with its other members. It resumes from the
+group's offsets, commits each record once it is printed, and leaves the group when it ends. --from-beginning and --offset
+apply only where the group has no offset; a start at the end is committed, so that the next run misses nothing. --to-end
+stops when the group, through any of its members, has read that far.`,
 		Example: `  kctl consume greetings --from-beginning
   kctl consume orders --partition 3 --offset 1200 --max-messages 10 --print-key --print-metadata
-  kctl consume orders --to-end --json > orders.jsonl`,
+  kctl consume orders --to-end --json > orders.jsonl
+  kctl consume orders --group billing --to-end`,
 		Args: operands(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := f.run(cmd, args[0])
-			if cmd.Context().Err() != nil && !f.toEnd {
+			if cmd.Context().Err() != nil && !f.toEnd && !errors.Is(err, errUncommitted) {
 				return nil // Ctrl-C is how following a topic ends.
 			}
 			return err
@@ -54,6 +62,8 @@ that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "
 	flags.Int32VarP(&f.partition, "partition", "p", 0, "read this partition alone")
 	flags.IntVarP(&f.maxRecords, "max-messages", "n", 0, "stop after this many records")
 	flags.BoolVarP(&f.toEnd, "to-end", "e", false, "stop where the topic ends now; starts at the first record unless --offset is given")
+	flags.StringVarP(&f.group, "group", "g", "", "read as a member of this consumer `GROUP`")
+	flags.StringVar(&f.protocol, "group-protocol", classicGroup, "how to join the group: classic, or consumer (KIP-848) if the cluster offers it")
 	flags.BoolVar(&f.format.key, "print-key", false, "print the key and a tab before the value")
 	flags.BoolVar(&f.format.metadata, "print-metadata", false, "print the partition, offset, time and headers first, separated by tabs")
 	jsonFlag(cmd, &f.format.asJSON)
@@ -72,23 +82,18 @@ func (f *consumeFlags) run(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
+	if err := f.checkGroupFlags(cmd, from); err != nil {
+		return err
+	}
 	r := &reader{consumeFlags: f, cmd: cmd, out: bufio.NewWriter(cmd.OutOrStdout()), ends: make(map[int32]int64)}
-	err = f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) (err error) {
-		r.topic, err = f.locate(ctx, a, name)
+	err = f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error { return r.prepare(ctx, a, name, from) })
+	switch {
+	case err != nil || r.finished():
 		return err
-	})
-	if err != nil {
-		return err
+	case f.group != "":
+		return r.readAsMember(cmd.Context(), from)
 	}
-	starts, err := r.plan(from)
-	if err != nil || len(starts) == 0 {
-		return err
-	}
-	r.client, err = f.conn.client(cmd.Context(),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{name: starts}),
-		kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.KeepControlRecords(), // A partition may end in one.
-	)
+	r.client, err = f.conn.client(cmd.Context(), append(fetchOptions(), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{name: r.starts}))...)
 	if err != nil {
 		return err
 	}
@@ -97,6 +102,13 @@ func (f *consumeFlags) run(cmd *cobra.Command, name string) error {
 		cmd.PrintErrln("Waiting for new records; --from-beginning shows the earlier ones.")
 	}
 	return r.read(cmd.Context())
+}
+
+func fetchOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.KeepControlRecords(), // A partition may end in one.
+	}
 }
 
 // startingPoint is an offset, earliestTimestamp or latestTimestamp.
@@ -117,46 +129,6 @@ func (f *consumeFlags) startingPoint(cmd *cobra.Command) (int64, error) {
 	return offset, nil
 }
 
-// locate returns the topic with only the partitions to read, once it has the
-// offsets of them all. It waits out an election.
-func (f *consumeFlags) locate(ctx context.Context, a admin, name string) (*topicState, error) {
-	var unavailable error
-	for {
-		topic, err := a.describeTopic(ctx, name)
-		if err != nil {
-			if unavailable != nil && ctx.Err() != nil {
-				return nil, unavailable
-			}
-			return nil, err
-		}
-		if f.onePartition {
-			if err := topic.checkPartition(f.partition); err != nil {
-				return nil, err
-			}
-			topic.Partitions = topic.Partitions[f.partition:][:1]
-		}
-		a.loadOffsets(ctx, topic)
-		var silent []int32
-		for _, p := range topic.Partitions {
-			if p.StartOffset == nil || p.EndOffset == nil {
-				silent = append(silent, p.Partition)
-			}
-		}
-		if len(silent) == 0 {
-			return topic, nil
-		}
-		unavailable = f.unavailable(name, silent)
-		if !pause(ctx) {
-			return nil, unavailable
-		}
-	}
-}
-
-func (f *consumeFlags) unavailable(topic string, partitions []int32) error {
-	return fmt.Errorf("topic %q: no leader of partition %s answered within %v; see `kctl topic describe %s`",
-		topic, idList(partitions), f.conn.timeout, topic)
-}
-
 // reader is one run of consume.
 type reader struct {
 	*consumeFlags
@@ -165,11 +137,39 @@ type reader struct {
 	topic   *topicState
 	out     *bufio.Writer
 	printed int
-	ends    map[int32]int64 // With --to-end, of the partitions that are not finished.
+	starts  map[int32]kgo.Offset // Of the partitions that there is a reason to read, outside a group.
+	ends    map[int32]int64      // With --to-end, of the partitions that are not finished.
+
+	// With --to-end in a group: how far it was from the ends when last seen, and when it last moved.
+	left       int64
+	progressed time.Time
 }
 
-// plan returns where to start in each partition that there is a reason to read.
-func (r *reader) plan(from int64) (map[int32]kgo.Offset, error) {
+// prepare finds the partitions to read, and where to start and stop in each.
+func (r *reader) prepare(ctx context.Context, a admin, name string, from int64) error {
+	chosen := selection{name: nil}
+	if r.onePartition {
+		chosen[name] = []int32{r.partition}
+	}
+	topics, err := a.locate(ctx, chosen, r.conn.timeout)
+	if err != nil {
+		return err
+	}
+	r.topic = topics[0]
+	var committed map[topicPartition]int64
+	if r.group != "" {
+		if _, err := a.findCoordinator(ctx, r.group); err != nil {
+			return err
+		}
+		if committed, err = a.committedOffsets(ctx, r.group); err != nil {
+			return err
+		}
+	}
+	r.starts, err = r.plan(from, committed)
+	return err
+}
+
+func (r *reader) plan(from int64, committed map[topicPartition]int64) (map[int32]kgo.Offset, error) {
 	if n := len(r.topic.Partitions); from >= 0 && n > 1 {
 		return nil, fmt.Errorf("--offset %d needs --partition, since topic %q has %d partitions", from, r.topic.Name, n)
 	}
@@ -177,7 +177,10 @@ func (r *reader) plan(from int64) (map[int32]kgo.Offset, error) {
 	for _, p := range r.topic.Partitions {
 		first, end := *p.StartOffset, *p.EndOffset
 		start := from
+		offset, resumes := committed[topicPartition{r.topic.Name, p.Partition}]
 		switch {
+		case resumes:
+			start = max(offset, first)
 		case from == earliestTimestamp:
 			start = first
 		case from == latestTimestamp:
@@ -202,51 +205,69 @@ func (r *reader) finished() bool {
 }
 
 func (r *reader) read(ctx context.Context) error {
-	checked := time.Now()
+	checked, wait := time.Now(), r.conn.timeout
+	if r.progressed = checked; r.toEnd && r.group != "" {
+		wait = othersInterval
+	}
 	for !r.finished() {
-		polling, cancel := context.WithTimeout(ctx, r.conn.timeout)
+		polling, cancel := context.WithTimeout(ctx, wait)
 		fetches := r.client.PollFetches(polling)
 		cancel()
-		if err := r.print(fetches); err != nil {
+		last, err := r.print(fetches)
+		if err == nil && r.group != "" {
+			err = r.commit(ctx, last)
+		}
+		if err = cmp.Or(err, r.checkFetches(fetches)); err != nil {
 			return err
 		}
 		switch {
 		case r.finished():
 		case ctx.Err() != nil:
-			return errors.New("interrupted before the end of the topic")
+			err = errors.New("interrupted before the end of the topic")
+		case r.toEnd && r.group != "" && len(last) == 0:
+			err = r.awaitOthers(ctx)
 		case r.toEnd && errors.Is(fetches.Err0(), context.DeadlineExceeded):
-			return r.unavailable(r.topic.Name, slices.Sorted(maps.Keys(r.ends)))
+			err = leaderless(r.topic.Name, slices.Sorted(maps.Keys(r.ends)), r.conn.timeout)
 		case !r.toEnd && time.Since(checked) >= r.conn.timeout:
-			if err := r.checkTopic(ctx); err != nil {
-				return err
-			}
+			err = r.checkTopic(ctx)
 			checked = time.Now()
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) print(fetches kgo.Fetches) error {
+// print returns the last record of each partition that it dealt with, once they have all been written.
+func (r *reader) print(fetches kgo.Fetches) (map[int32]*kgo.Record, error) {
+	last := make(map[int32]*kgo.Record)
 	for record := range fetches.RecordsAll() {
 		if r.finished() {
 			break
 		}
-		if r.toEnd && !r.beforeEnd(record) || record.Attrs.IsControl() {
+		if r.toEnd && !r.beforeEnd(record) {
+			continue
+		}
+		if last[record.Partition] = record; record.Attrs.IsControl() {
 			continue
 		}
 		if err := r.format.write(r.out, record); err != nil {
-			return err
+			return nil, err
 		}
 		r.printed++
 	}
-	if err := r.out.Flush(); err != nil {
-		return err
-	}
+	return last, r.out.Flush()
+}
+
+func (r *reader) checkFetches(fetches kgo.Fetches) error {
 	for _, failure := range fetches.Errors() {
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](failure.Err); ok {
 			r.cmd.PrintErrln("kctl: warning:", loss)
 		} else if failure.Topic != "" { // The end of a poll's context has none.
 			return topicError(failure.Topic, failure.Err)
+		} else if err := r.joinRefusal(failure.Err); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -274,6 +295,10 @@ func (r *reader) checkTopic(ctx context.Context) error {
 		return fmt.Errorf("topic %q was deleted", r.topic.Name)
 	case err != nil:
 		return fmt.Errorf("lost the cluster (%s); check that its brokers are running", plainCause(err))
+	case r.group != "":
+		r.client.ForceMetadataRefresh() // The group assigns new partitions once its leader sees them.
+		_, err = newAdmin(r.client).findCoordinator(ctx, r.group)
+		return err
 	case r.onePartition || len(now.Partitions) <= len(r.topic.Partitions):
 		return nil
 	}

@@ -26,7 +26,7 @@ func (f recordFormat) write(w *bufio.Writer, r *kgo.Record) error {
 		for i, h := range r.Headers {
 			headers[i] = f.text([]byte(h.Key)) + "=" + f.text(h.Value)
 		}
-		fmt.Fprintf(w, "%d\t%d\t%s\t%s\t", r.Partition, r.Offset, r.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z"),
+		fmt.Fprintf(w, "%d\t%d\t%s\t%s\t", r.Partition, r.Offset, formatTime(r.Timestamp),
 			cmp.Or(strings.Join(headers, ","), absent))
 	}
 	if f.key {

@@ -117,7 +117,7 @@ func (f *devFlags) complete(cmd *cobra.Command) (err error) {
 	if l.BrokerPort < l.ControllerPort+l.Controllers && l.ControllerPort < l.BrokerPort+l.Brokers {
 		return fmt.Errorf("the brokers' ports, from %d, overlap the controllers', from %d; move --port or --controller-port", l.BrokerPort, l.ControllerPort)
 	}
-	overrides, err := parseAssignments("override", f.properties)
+	overrides, err := parseAssignments("--override", f.properties)
 	l.Properties = make(map[string]string)
 	for _, o := range overrides {
 		if slices.Contains(layoutProperties, o.name) {

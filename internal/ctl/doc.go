@@ -5,7 +5,10 @@
 // table or, with --json, as JSON; remarks go to standard error. A failure is
 // one line that names the cause and, where there is one, the remedy. Every wait
 // for the cluster has a deadline. Text that came from the cluster reaches a
-// terminal only through printable or writeJSON.
+// terminal only through printable, quoted or writeJSON. A command that moves
+// offsets or deletes records shows its plan, and acts only with --yes.
 //
-// One file holds one noun. docs/kctl.md is generated from the commands' help.
+// A file's name starts with its noun. The methods of admin gather from the
+// cluster and return values, which are also the JSON; they never print.
+// docs/kctl.md is generated from the commands' help.
 package ctl

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // The bounds that franz-go puts on a batch, given its default request size.
@@ -116,7 +117,7 @@ func (f *produceFlags) lineFormat(cmd *cobra.Command, topic string) (lineFormat,
 	if cmd.Flags().Changed("key") {
 		format.template.Key = []byte(f.key)
 	}
-	headers, err := parseAssignments("header", f.headers)
+	headers, err := parseAssignments("--header", f.headers)
 	for _, h := range headers {
 		format.template.Headers = append(format.template.Headers, kgo.RecordHeader{Key: h.name, Value: []byte(h.value)})
 	}
@@ -202,11 +203,7 @@ func createOnFirstUse(ctx context.Context, cmd *cobra.Command, a admin, name str
 	if err != nil {
 		return err
 	}
-	resources, err := a.DescribeBrokerConfigs(ctx, cluster.Controller)
-	if err != nil {
-		return err
-	}
-	enabled, err := setting(resources, "auto.create.topics.enable")
+	enabled, err := a.settingValue(ctx, resource{kmsg.ConfigResourceTypeBroker, fmt.Sprint(cluster.Controller)}, "auto.create.topics.enable")
 	if err != nil {
 		return err
 	}

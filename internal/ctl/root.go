@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 
 func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
-		devCommand(), storageCommand(), topicCommand(), produceCommand(), consumeCommand(), quorumCommand())
+		devCommand(), storageCommand(), topicCommand(), produceCommand(), consumeCommand(),
+		groupCommand(), configCommand(), quorumCommand(), logCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
 	root.SilenceErrors = true
@@ -86,17 +88,52 @@ func operands(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// assignment is the value of a flag of the form name=value.
+// assignment is an argument of the form name=value.
 type assignment struct{ name, value string }
 
-func parseAssignments(flag string, texts []string) ([]assignment, error) {
+func parseAssignments(what string, texts []string) ([]assignment, error) {
 	parsed := make([]assignment, len(texts))
 	for i, text := range texts {
 		name, value, found := strings.Cut(text, "=")
 		if name = strings.TrimSpace(name); !found || name == "" {
-			return nil, fmt.Errorf("--%s %q: want name=value", flag, text)
+			return nil, fmt.Errorf("%s %q: want name=value", what, text)
 		}
 		parsed[i] = assignment{name, value}
 	}
 	return parsed, nil
+}
+
+// oneFlagOf returns which of the flags was given, and fails unless just one was.
+func oneFlagOf(cmd *cobra.Command, flags ...string) (string, error) {
+	var given, spelt []string
+	for _, flag := range flags {
+		if f := cmd.Flags().Lookup(flag); f.Changed && (f.Value.Type() != "bool" || f.Value.String() == "true") {
+			given = append(given, flag)
+		}
+		spelt = append(spelt, "--"+flag)
+	}
+	switch len(given) {
+	case 0:
+		return "", fmt.Errorf("pass one of %s", alternatives(spelt))
+	case 1:
+		return given[0], nil
+	}
+	return "", fmt.Errorf("--%s does not go with --%s; pass one of them", given[0], given[1])
+}
+
+// choose returns the choice that a flag's value names in any letter case.
+func choose(flag, value string, choices []string) (string, error) {
+	i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, strings.TrimSpace(value)) })
+	if i < 0 {
+		return "", fmt.Errorf("--%s %q: want %s", flag, value, alternatives(choices))
+	}
+	return choices[i], nil
+}
+
+// chooseEach replaces each value with its choice.
+func chooseEach(flag string, values, choices []string) (err error) {
+	for i := 0; i < len(values) && err == nil; i++ {
+		values[i], err = choose(flag, values[i], choices)
+	}
+	return err
 }

@@ -18,8 +18,8 @@ import (
 const clusterDefault = -1
 
 func topicCommand() *cobra.Command {
-	cmd := noun("topic", "Create, list, describe and delete topics",
-		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicDeleteCommand())
+	cmd := noun("topic", "Create, inspect, change and delete topics",
+		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicTrimCommand(), topicDeleteCommand())
 	cmd.Aliases = []string{"topics"}
 	return cmd
 }
@@ -32,6 +32,8 @@ type topicSummary struct {
 	ReplicationFactor int16  `json:"replicationFactor"`
 }
 
+var errNoController = errors.New("no controller answered in time, and the change may yet be made; check `kctl quorum describe --status`")
+
 // topicError words the cluster's refusal of something that concerns a topic.
 func topicError(topic string, err error) error {
 	switch {
@@ -40,7 +42,7 @@ func topicError(topic string, err error) error {
 	case errors.Is(err, kerr.TopicAlreadyExists):
 		return wire.Errorf(kerr.TopicAlreadyExists, "topic %q already exists; pass --if-not-exists to accept that", topic)
 	case errors.Is(err, kerr.RequestTimedOut):
-		return fmt.Errorf("topic %q: no controller answered in time, and the change may yet be made; check `kctl quorum describe --status`", topic)
+		return fmt.Errorf("topic %q: %w", topic, errNoController)
 	}
 	return fmt.Errorf("topic %q: %w", topic, err)
 }
@@ -95,7 +97,7 @@ func topicCreateCommand() *cobra.Command {
 	conn.addFlags(cmd, defaultTimeout)
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		assignments, err := parseAssignments("config", settings)
+		assignments, err := parseAssignments("--config", settings)
 		if err != nil {
 			return err
 		}

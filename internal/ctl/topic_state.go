@@ -3,12 +3,12 @@ package ctl
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -63,6 +63,19 @@ func (a admin) describeTopics(ctx context.Context, names ...string) ([]*topicSta
 		}
 		req.Cursor = &kmsg.DescribeTopicPartitionsRequestCursor{Topic: page.NextCursor.Topic, Partition: page.NextCursor.Partition}
 	}
+}
+
+// existingTopics is describeTopics for names of which some may be gone.
+func (a admin) existingTopics(ctx context.Context, names []string) ([]*topicState, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	topics, err := a.describeTopics(ctx, names...)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
+		topics, err = a.describeTopics(ctx)
+		topics = slices.DeleteFunc(topics, func(t *topicState) bool { return !slices.Contains(names, t.Name) })
+	}
+	return topics, err
 }
 
 func (a admin) describeTopic(ctx context.Context, name string) (*topicState, error) {
@@ -127,33 +140,21 @@ func (a admin) loadConfigs(ctx context.Context, topics []*topicState) error {
 	return nil
 }
 
-// topicNumber returns a numeric setting as it applies to a topic.
+// topicSetting returns a setting as it applies to a topic.
+func (a admin) topicSetting(ctx context.Context, topic, name string) (string, error) {
+	return a.settingValue(ctx, resource{kmsg.ConfigResourceTypeTopic, topic}, name)
+}
+
 func (a admin) topicNumber(ctx context.Context, topic, name string) (int, error) {
-	resources, err := a.DescribeTopicConfigs(ctx, topic)
+	text, err := a.topicSetting(ctx, topic, name)
 	if err != nil {
 		return 0, err
-	}
-	text, err := setting(resources, name)
-	if err != nil {
-		return 0, topicError(topic, err)
 	}
 	return strconv.Atoi(text)
 }
 
-// setting finds name in the reply about one resource.
-func setting(resources kadm.ResourceConfigs, name string) (string, error) {
-	for _, resource := range resources {
-		if resource.Err != nil {
-			return "", resource.Err
-		}
-		for _, c := range resource.Configs {
-			if c.Key == name {
-				return c.MaybeValue(), nil
-			}
-		}
-	}
-	return "", fmt.Errorf("the broker does not report %s", name)
-}
+// noOffset is the cluster's answer where it has no offset to give.
+const noOffset = -1
 
 // The timestamps by which ListOffsets asks for the ends of a log.
 const (
@@ -164,48 +165,58 @@ const (
 // loadOffsets fills in the offsets of every partition whose leader answers, and
 // leaves the others' nil.
 func (a admin) loadOffsets(ctx context.Context, topics ...*topicState) {
+	var starts map[topicPartition]int64
 	var both sync.WaitGroup
-	both.Go(func() {
-		a.listOffsets(ctx, topics, earliestTimestamp, func(p *partitionState, offset int64) { p.StartOffset = &offset })
-	})
-	a.listOffsets(ctx, topics, latestTimestamp, func(p *partitionState, offset int64) { p.EndOffset = &offset })
+	both.Go(func() { starts = a.listOffsets(ctx, topics, earliestTimestamp) })
+	ends := a.listOffsets(ctx, topics, latestTimestamp)
 	both.Wait()
+	for _, t := range topics {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			tp := topicPartition{t.Name, p.Partition}
+			p.StartOffset, p.EndOffset = lookUp(starts, tp), lookUp(ends, tp)
+		}
+	}
 }
 
-func (a admin) listOffsets(ctx context.Context, topics []*topicState, timestamp int64, found func(*partitionState, int64)) {
-	type key struct {
-		topic     string
-		partition int32
+func lookUp(offsets map[topicPartition]int64, p topicPartition) *int64 {
+	if offset, ok := offsets[p]; ok {
+		return &offset
 	}
-	asked := make(map[key]*partitionState)
+	return nil
+}
+
+// listOffsets has an entry for each partition whose leader answers.
+func (a admin) listOffsets(ctx context.Context, topics []*topicState, timestamp int64) map[topicPartition]int64 {
 	req := kmsg.NewPtrListOffsetsRequest()
 	for _, t := range topics {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: t.Name}
-		for i := range t.Partitions {
-			if p := &t.Partitions[i]; p.Leader != nil { // The client would wait for a missing leader.
+		for _, p := range t.Partitions {
+			if p.Leader != nil { // The client would wait for a missing leader.
 				partition := kmsg.NewListOffsetsRequestTopicPartition()
 				partition.Partition, partition.Timestamp = p.Partition, timestamp
 				topic.Partitions = append(topic.Partitions, partition)
-				asked[key{t.Name, p.Partition}] = p
 			}
 		}
 		if len(topic.Partitions) > 0 {
 			req.Topics = append(req.Topics, topic)
 		}
 	}
-	if len(asked) == 0 {
-		return
+	if len(req.Topics) == 0 {
+		return nil
 	}
+	offsets := make(map[topicPartition]int64)
 	for _, shard := range a.raw.RequestSharded(ctx, req) {
 		if shard.Err != nil {
 			continue
 		}
 		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
 			for _, p := range t.Partitions {
-				if state := asked[key{t.Topic, p.Partition}]; state != nil && p.ErrorCode == 0 {
-					found(state, p.Offset)
+				if p.ErrorCode == 0 {
+					offsets[topicPartition{t.Topic, p.Partition}] = p.Offset
 				}
 			}
 		}
 	}
+	return offsets
 }

@@ -1,0 +1,131 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+)
+
+// groupsAtOnce bounds the groups that are being described at one time.
+const groupsAtOnce = 16
+
+// groupPartition is a partition that a group has an offset for, or has assigned.
+type groupPartition struct {
+	topicPartition
+	CommittedOffset *int64  `json:"committedOffset"`
+	EndOffset       *int64  `json:"endOffset"`
+	Lag             *int64  `json:"lag"`
+	Member          *string `json:"member"`
+}
+
+func (a admin) committedOffsets(ctx context.Context, group string) (map[topicPartition]int64, error) {
+	var fetched kadm.OffsetResponses
+	err := outwaitCoordinator(ctx, func() (err error) {
+		fetched, err = a.FetchOffsets(ctx, group)
+		return err
+	})
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, groupError(group, err)
+	}
+	committed := make(map[topicPartition]int64)
+	for _, o := range fetched.Sorted() {
+		switch {
+		case errors.Is(o.Err, kerr.UnknownTopicID), errors.Is(o.Err, kerr.UnknownTopicOrPartition): // Just deleted.
+		case o.Err != nil:
+			return nil, groupError(group, topicError(o.Topic, o.Err))
+		case o.At >= 0:
+			committed[topicPartition{o.Topic, o.Partition}] = o.At
+		}
+	}
+	return committed, nil
+}
+
+func (g *groupState) setPartitions(committed map[topicPartition]int64) {
+	partitions := make(map[topicPartition]groupPartition)
+	for tp, offset := range committed {
+		partitions[tp] = groupPartition{topicPartition: tp, CommittedOffset: &offset}
+	}
+	for _, m := range g.Members {
+		for topic, indexes := range m.Assignment {
+			for _, index := range indexes {
+				tp := topicPartition{topic, index}
+				partitions[tp] = groupPartition{topicPartition: tp, CommittedOffset: partitions[tp].CommittedOffset, Member: &m.ID}
+			}
+		}
+	}
+	g.Partitions = slices.AppendSeq([]groupPartition{}, maps.Values(partitions))
+	slices.SortFunc(g.Partitions, func(a, b groupPartition) int { return a.compare(b.topicPartition) })
+}
+
+// describeGroups returns those of the groups that it can, with their lag, and
+// what went wrong with the others. A partition's leader may be silent for patience.
+func (a admin) describeGroups(ctx context.Context, names []string, patience time.Duration) ([]*groupState, error) {
+	groups, failures := make([]*groupState, len(names)), make([]error, len(names))
+	var describing errgroup.Group
+	describing.SetLimit(groupsAtOnce)
+	for i, name := range names {
+		describing.Go(func() error {
+			if g, err := a.describeGroup(ctx, name); err != nil {
+				failures[i] = err
+			} else {
+				groups[i] = g
+			}
+			return nil
+		})
+	}
+	_ = describing.Wait() // The failures are kept one by one.
+	groups = slices.DeleteFunc(groups, func(g *groupState) bool { return g == nil })
+
+	// The ends are read after the commits, so that no commit is past its end. A group
+	// without a coordinator may have used up the time, which must not cost the others.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	ends, err := a.endOffsets(ctx, groups)
+	for _, g := range groups {
+		g.setLag(ends)
+	}
+	return groups, errors.Join(append(failures, err)...)
+}
+
+// endOffsets has an entry for each of the groups' partitions whose leader answers.
+func (a admin) endOffsets(ctx context.Context, groups []*groupState) (map[topicPartition]int64, error) {
+	var names []string
+	for _, g := range groups {
+		for _, p := range g.Partitions {
+			names = append(names, p.Topic)
+		}
+	}
+	topics, err := a.existingTopics(ctx, names)
+	return a.listOffsets(ctx, topics, latestTimestamp), err
+}
+
+func (g *groupState) setLag(ends map[topicPartition]int64) {
+	for i := range g.Partitions {
+		p := &g.Partitions[i]
+		if p.EndOffset = lookUp(ends, p.topicPartition); p.EndOffset != nil && p.CommittedOffset != nil {
+			// A commit past the end must not hide the lag of other partitions.
+			p.Lag = new(max(*p.EndOffset-*p.CommittedOffset, 0))
+		}
+	}
+	if known, silent := g.sumLag(); silent == 0 {
+		g.TotalLag = &known
+	}
+}
+
+// sumLag gives the lag that is known, and the number of partitions whose end is not.
+func (g *groupState) sumLag() (known int64, silent int) {
+	for _, p := range g.Partitions {
+		known += *cmp.Or(p.Lag, new(int64))
+		if p.EndOffset == nil {
+			silent++
+		}
+	}
+	return known, silent
+}
