@@ -18,8 +18,9 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 		return nil, err
 	}
 	b.pauses.awaitCatchUp()
+	var forbidden map[string]bool
 	if (req.Version < 4 || req.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(b.config) {
-		b.createMissing(call, names)
+		forbidden = b.createMissing(call, names)
 	}
 
 	view := b.viewFor(call)
@@ -44,6 +45,12 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 	for _, name := range names {
 		if topic := view.img.Topic(name); topic != nil {
 			resp.Topics = append(resp.Topics, view.topic(topic, req))
+			continue
+		}
+		if forbidden[name] { // Or the client would wait for the topic until it timed out.
+			refused := kmsg.NewMetadataResponseTopic()
+			refused.Topic, refused.ErrorCode = &name, kerr.PolicyViolation.Code
+			resp.Topics = append(resp.Topics, refused)
 			continue
 		}
 		missing := kmsg.NewMetadataResponseTopic()

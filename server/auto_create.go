@@ -57,7 +57,8 @@ func (c *topicCreations) release(names []string) {
 }
 
 // createMissing asks the controller for those of names that could be topics but are not.
-func (b *Broker) createMissing(call *api.Call, names []string) {
+// It returns those that the limits on topics forbid, if it learns of them in time.
+func (b *Broker) createMissing(call *api.Call, names []string) (forbidden map[string]bool) {
 	img := b.image.Load()
 	var missing []string
 	for _, name := range names {
@@ -70,29 +71,32 @@ func (b *Broker) createMissing(call *api.Call, names []string) {
 	}
 	if done := b.createInBackground(call, missing); done != nil {
 		select {
-		case <-done:
+		case forbidden = <-done:
 		case <-time.After(creationWait):
 		}
 	}
+	return forbidden
 }
 
 // createInBackground returns nil if others are creating all the topics already.
-func (b *Broker) createInBackground(call *api.Call, missing []string) <-chan struct{} {
+func (b *Broker) createInBackground(call *api.Call, missing []string) <-chan map[string]bool {
 	if missing = b.creating.claim(missing); len(missing) == 0 {
 		return nil
 	}
-	done := make(chan struct{})
+	done := make(chan map[string]bool, 1)
 	b.creating.requests.Go(func() {
-		defer close(done)
-		defer b.creating.release(missing)
-		if err := b.createTopics(call, missing); err != nil && b.ctx.Err() == nil {
+		forbidden, err := b.createTopics(call, missing)
+		if err != nil && b.ctx.Err() == nil {
 			b.creating.failures.Do(func() { b.log.Warn("cannot create a topic on first use", "error", err) })
 		}
+		b.creating.release(missing)
+		done <- forbidden
 	})
 	return done
 }
 
-func (b *Broker) createTopics(call *api.Call, names []string) error {
+// createTopics returns the first refusal as its error.
+func (b *Broker) createTopics(call *api.Call, names []string) (forbidden map[string]bool, err error) {
 	// As in Kafka, the controller's defaults apply unless this broker's file has its own.
 	template := kmsg.CreateTopicsRequestTopic{NumPartitions: -1, ReplicationFactor: -1}
 	if config.NumPartitions.IsSet(b.config) {
@@ -113,12 +117,14 @@ func (b *Broker) createTopics(call *api.Call, names []string) error {
 	defer cancel()
 	resp, err := api.Forward(ctx, b.controller, call, req)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	forbidden = map[string]bool{}
 	for _, topic := range resp.(*kmsg.CreateTopicsResponse).Topics {
-		if topic.ErrorCode != 0 && topic.ErrorCode != kerr.TopicAlreadyExists.Code {
-			return fmt.Errorf("%s: %w", topic.Topic, wire.ErrorFor(topic.ErrorCode, topic.ErrorMessage))
+		forbidden[topic.Topic] = topic.ErrorCode == kerr.PolicyViolation.Code
+		if err == nil && topic.ErrorCode != 0 && topic.ErrorCode != kerr.TopicAlreadyExists.Code {
+			err = fmt.Errorf("%s: %w", topic.Topic, wire.ErrorFor(topic.ErrorCode, topic.ErrorMessage))
 		}
 	}
-	return nil
+	return forbidden, err
 }
