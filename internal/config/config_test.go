@@ -149,6 +149,13 @@ func TestRefusals(t *testing.T) {
 		"replica.socket.timeout.ms=100": "exceeds replica.socket.timeout.ms (100)",
 		"queued.max.request.bytes=1000": "is below socket.request.max.bytes",
 		"log.retention.hours=0":         "would delete every record",
+
+		"log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1": "(2) exceeds log.cleaner.max.compaction.lag.ms (1)",
+		"group.consumer.session.timeout.ms=10000":                                  "is 10000, but must be from 45000 (group.consumer.min.session.timeout.ms)",
+		"group.max.session.timeout.ms=10":                                          "(6000) exceeds group.max.session.timeout.ms (10)",
+		"group.coordinator.rebalance.protocols=consumer":                           "lacks classic",
+		"replica.selector.class=com.example.Nearest":                               "use org.apache.kafka.common.replica.RackAwareReplicaSelector",
+		"create.topic.policy.class.name=com.example.Policy":                        "see kontiki.topic.min.replication.factor, kontiki.topic.max.partitions and kontiki.topic.name.pattern",
 	} {
 		_, err := parse(t, lines, RoleAny)
 		wantLine(t, lines, err, want)
@@ -169,6 +176,7 @@ func TestWarnings(t *testing.T) {
 		"confluent.license=hunter2":                        `unknown settings: "confluent.license"`,
 		"backgroud.threads=2":                              `"backgroud.threads" (did you mean background.threads?)`,
 		"log.retention.days=2":                             "(did you mean log.retention.",
+		"metric.reporters=com.example.Reporter":            `loads no Java classes, so "com.example.Reporter" will get no metrics`,
 		"log.dirs=unset":                                   "data goes to /tmp/kafka-logs",
 		"broker.heartbeat.interval.ms=2000":                "healthy brokers may be fenced",
 	} {

@@ -36,14 +36,14 @@ func TestReferencePageIsCurrent(t *testing.T) {
 
 func referenceTables() string {
 	var b strings.Builder
-	b.WriteString("\n## Node settings\n\n| Name | Default | Values | Read by | Meaning |\n|---|---|---|---|---|\n")
+	b.WriteString("\n## Node settings\n\n| Name | Default | Values | Read by | Live | Meaning |\n|---|---|---|---|---|---|\n")
 	for _, name := range slices.Sorted(maps.Keys(nodeSettings)) {
-		if d := nodeSettings[name]; d.topicName == "" && !standsInForTopicDefault(d) {
+		if d := nodeSettings[name]; d.topicName == "" && d.groupName == "" && !standsInForTopicDefault(d) {
 			fallback := code(d.fallback)
 			if d.kafkaDefault != "" {
 				fallback += fmt.Sprintf(" (Kafka: %s)", code(d.kafkaDefault))
 			}
-			fmt.Fprintf(&b, "| `%s` | %s | %s | %s | %s |\n", name, fallback, brief(d.allowed), d.scope, d.help)
+			fmt.Fprintf(&b, "| `%s` | %s | %s | %s | %s | %s |\n", name, fallback, brief(d.allowed), d.scope, yesOrNo[d.isLive], d.help)
 		}
 	}
 	b.WriteString("\n## Topic settings\n\n| Name | Default from the first that is set | Default | Values | Meaning |\n|---|---|---|---|---|\n")
@@ -55,12 +55,29 @@ func referenceTables() string {
 		}
 		fmt.Fprintf(&b, "| `%s` | %s | %s | %s | %s |\n", name, strings.Join(sources, ", "), code(new(Config).inForce(d)), brief(d.allowed), d.help)
 	}
+	b.WriteString("\nThese have no default in a node's file:\n\n| Name | Values | Meaning |\n|---|---|---|\n")
+	for _, name := range slices.Sorted(maps.Keys(topicOnlySettings)) {
+		d := topicOnlySettings[name]
+		values := code(d.fallback) + " only"
+		if d.isHidden {
+			values = brief(d.allowed)
+		}
+		fmt.Fprintf(&b, "| `%s` | %s | %s |\n", name, values, d.help)
+	}
+	b.WriteString("\n## Group settings\n\nThey apply to groups of the consumer protocol, within the bounds that the node settings give.\n")
+	b.WriteString("\n| Name | Default from | That is live | Default | Meaning |\n|---|---|---|---|---|\n")
+	for _, name := range slices.Sorted(maps.Keys(groupSettings)) {
+		d := groupSettings[name]
+		fmt.Fprintf(&b, "| `%s` | `%s` | %s | %s | %s |\n", name, d.Name, yesOrNo[d.isLive], code(d.fallback), d.help)
+	}
 	b.WriteString("\n## Settings that stop start-up\n\n| Name | Without it |\n|---|---|\n")
 	for _, name := range slices.Sorted(maps.Keys(guards)) {
 		fmt.Fprintf(&b, "| `%s` | %s |\n", name, guards[name].danger)
 	}
 	return b.String()
 }
+
+var yesOrNo = map[bool]string{true: "yes", false: "no"}
 
 func standsInForTopicDefault(d *declaration) bool {
 	_, ok := topicNameFor(d.Name)

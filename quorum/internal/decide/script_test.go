@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -23,6 +24,8 @@ var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 func TestR6OnlyADefiniteRefusalSaysIneligible(t *testing.T)     { runScript(t, "isr_retries") }
 func TestR7ISRChangesAreCheckedAgainstEveryEpoch(t *testing.T)  { runScript(t, "isr_epochs") }
 func TestR8ReplicasDroppedBelowMinISRStayEligible(t *testing.T) { runScript(t, "eligible_leaders") }
+func TestR8NewMinISRClearsTheELR(t *testing.T)                  { runScript(t, "min_isr_changes") }
+func TestR10AllowingUncleanElectionElectsAtOnce(t *testing.T)   { runScript(t, "unclean_turned_on") }
 func TestR9UncleanRegistrationLeavesISRAndELR(t *testing.T)     { runScript(t, "unclean_restart") }
 func TestR10MostCompleteLogIsElected(t *testing.T)              { runScript(t, "all_crashed") }
 func TestR10UncleanElectionIsOptIn(t *testing.T)                { runScript(t, "unclean_election") }
@@ -75,6 +78,7 @@ var commands = map[string]func(*script){
 	"cluster":      (*script).doCluster,   // BROKERS [setting=value...]; starts afresh
 	"controller":   (*script).doTakeOver,  // [setting=value...]; another, with that file, takes over
 	"create":       (*script).doCreate,    // TOPIC LIST... [setting=value...]
+	"set":          (*script).doSet,       // TOPIC|default setting=value...; no value deletes
 	"register":     (*script).doRegister,  // ID [clean|again] [in-session] [stopped=EPOCH] [disks=LIST]
 	"heartbeat":    (*script).doHeartbeat, // ID [behind|fence|shutdown] [seen] [epoch=N]
 	"restart":      (*script).doRestart,   // register, then heartbeat
@@ -189,6 +193,16 @@ func (s *script) doCreate() {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
 	s.create(topic)
+}
+
+func (s *script) doSet() {
+	resource := configapi.Resource{Type: configapi.Topic, Name: s.args[0]}
+	if s.args[0] == "default" {
+		resource = configapi.Resource{Type: configapi.Broker}
+	}
+	if err := s.set(resource, s.settings); err != nil {
+		s.printf("%s: %v", codeName(wire.Code(err)), err)
+	}
 }
 
 func (s *script) doRegister() {
