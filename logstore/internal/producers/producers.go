@@ -7,14 +7,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 )
 
-// remembered is the most batches that a producer may have in flight.
-const remembered = 5
+const (
+	// remembered is the most batches that a producer may have in flight.
+	remembered = 5
+	// maxProducers bounds a table, at about 10 MB.
+	maxProducers = 50_000
+)
 
 // Why a batch is refused.
 var (
@@ -31,7 +37,7 @@ type Stored struct {
 }
 
 type producer struct {
-	id int64
+	id, lastOffset int64
 	// seenMillis is by the broker's clock: a record's timestamp may be old or absent.
 	seenMillis int64
 	epoch      int16
@@ -41,23 +47,32 @@ type producer struct {
 
 // Table is the producers of a partition. The zero Table is empty.
 type Table struct {
-	byID []*producer // Sorted: smaller than a map, and new IDs mostly go at the end.
+	byID map[int64]*producer
 }
 
 // Len is the number of producers.
 func (t *Table) Len() int { return len(t.byID) }
 
-func (t *Table) find(id int64) (int, bool) {
-	return slices.BinarySearchFunc(t.byID, id, func(p *producer, id int64) int { return cmp.Compare(p.id, id) })
+// Knows reports whether the table has a producer.
+func (t *Table) Knows(id int64) bool { return t.byID[id] != nil }
+
+// LastOffsets yields each producer's ID, and the last offset that it wrote.
+func (t *Table) LastOffsets() iter.Seq2[int64, int64] {
+	return func(yield func(id, offset int64) bool) {
+		for id, p := range t.byID {
+			if !yield(id, p.lastOffset) {
+				return
+			}
+		}
+	}
 }
 
 // Check decides whether a client's batch is new, a retry of a stored one, or refused.
 func (t *Table) Check(b batch.Batch) (original Stored, duplicate bool, err error) {
-	i, known := t.find(b.ProducerID())
-	if !known {
+	p := t.byID[b.ProducerID()]
+	if p == nil {
 		return Stored{}, false, nil // Its state may have expired, so it may start anywhere.
 	}
-	p := t.byID[i]
 	if b.ProducerEpoch() < p.epoch {
 		return Stored{}, false, fmt.Errorf("%w: producer %d sent epoch %d, but has reached %d",
 			ErrStaleEpoch, p.id, b.ProducerEpoch(), p.epoch)
@@ -92,17 +107,22 @@ func (t *Table) Record(b batch.Batch, seenMillis int64) {
 		return
 	}
 	p := t.at(b.ProducerID(), b.ProducerEpoch(), seenMillis)
-	if !b.IsControl() {
+	if p.lastOffset = b.LastOffset(); !b.IsControl() {
 		p.push(describe(b))
 	}
 }
 
 func (t *Table) at(id int64, epoch int16, seenMillis int64) *producer {
-	i, known := t.find(id)
-	if !known {
-		t.byID = slices.Insert(t.byID, i, &producer{id: id})
+	p := t.byID[id]
+	if p == nil {
+		if t.byID == nil {
+			t.byID = map[int64]*producer{}
+		} else if len(t.byID) >= maxProducers {
+			t.makeRoom()
+		}
+		p = &producer{id: id}
+		t.byID[id] = p
 	}
-	p := t.byID[i]
 	if p.epoch != epoch {
 		p.epoch, p.count = epoch, 0
 	}
@@ -121,8 +141,17 @@ func (p *producer) push(s Stored) {
 
 // Expire forgets the producers last seen before a time.
 func (t *Table) Expire(beforeMillis int64) {
-	t.byID = slices.DeleteFunc(t.byID, func(p *producer) bool { return p.seenMillis < beforeMillis })
+	maps.DeleteFunc(t.byID, func(_ int64, p *producer) bool { return p.seenMillis < beforeMillis })
 	if len(t.byID) == 0 {
 		t.byID = nil
+	}
+}
+
+// makeRoom forgets the tenth of the producers that have been idle longest, so that
+// many newcomers share one sort. It goes by offsets, on which all replicas agree.
+func (t *Table) makeRoom() {
+	idlest := slices.SortedFunc(maps.Values(t.byID), func(a, b *producer) int { return cmp.Compare(a.lastOffset, b.lastOffset) })
+	for _, p := range idlest[:len(idlest)/10] {
+		delete(t.byID, p.id)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
+	"slices"
 )
 
 // SnapshotSuffix ends the name of a snapshot file.
@@ -26,7 +28,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (t *Table) Snapshot() []byte {
 	be := binary.BigEndian
 	out := make([]byte, headerBytes, headerBytes+len(t.byID)*entryBytes)
-	for _, p := range t.byID {
+	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
+		p := t.byID[id]
 		batches := p.batches[:p.count]
 		if p.count == 0 {
 			batches = []Stored{{LastOffset: none, Timestamp: p.seenMillis, LastSequence: none}}
@@ -74,7 +77,7 @@ func Restore(data []byte, offset int64, seen func(timestamp int64) int64) (Table
 			return Table{}, fmt.Errorf("it holds offset %d, but was taken at %d", s.LastOffset, offset)
 		}
 		p := t.at(int64(be.Uint64(e)), int16(be.Uint16(e[8:])), seen(s.Timestamp))
-		if s.LastOffset != none {
+		if p.lastOffset = s.LastOffset; s.LastOffset != none {
 			p.push(s)
 		}
 	}
