@@ -37,6 +37,9 @@ type Appended struct {
 
 // Append writes a client's validated batch, and gives it its offsets and epoch in place.
 func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
+	if err := l.syncReset(); err != nil {
+		return Appended{}, err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.usable(); err != nil {
@@ -52,7 +55,7 @@ func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (
 		return Appended{}, fmt.Errorf("%w: it has %d bytes, and segment.bytes is %d", ErrBatchLargerThanSegment, len(b), limit)
 	}
 	if epoch < l.epochs.last() {
-		return Appended{}, fmt.Errorf("%w: leader epoch %d cannot follow %d", ErrOutOfOrderBatch, epoch, l.epochs.last())
+		return Appended{}, fmt.Errorf("%w: leader epoch %d cannot follow %d", errOutOfOrderBatch, epoch, l.epochs.last())
 	}
 	b.Assign(l.end.Load(), int32(epoch))
 	if _, err := l.appendRun(b, now); err != nil {
@@ -72,7 +75,7 @@ func (l *Log) AppendReplicated(data []byte, maxEpoch metadata.LeaderEpoch, now t
 	}
 	if first, end := batch.Batch(data), l.end.Load(); first.BaseOffset() < end {
 		if l.Start() != Offset(end) || first.NextOffset() <= end {
-			return fmt.Errorf("%w: it starts at offset %d, and %v ends at %d", ErrOutOfOrderBatch, first.BaseOffset(), l.id, end)
+			return fmt.Errorf("%w: it starts at offset %d, and %v ends at %d", errOutOfOrderBatch, first.BaseOffset(), l.id, end)
 		}
 		// This empty log was restarted at the leader's start, which is inside a batch.
 		if err := l.Reset(Offset(first.BaseOffset())); err != nil {
@@ -104,13 +107,16 @@ func replicable(data []byte, epoch, maxEpoch metadata.LeaderEpoch) ([]byte, erro
 		span := b.LastOffset() - b.BaseOffset()
 		if b.BaseOffset() < next || span < 0 || span >= leapOffsets || b.NextOffset() <= b.BaseOffset() || metadata.LeaderEpoch(b.LeaderEpoch()) < epoch {
 			return nil, fmt.Errorf("%w: offsets %d to %d of leader epoch %d cannot follow offset %d of epoch %d",
-				ErrOutOfOrderBatch, b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), next-1, epoch)
+				errOutOfOrderBatch, b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), next-1, epoch)
 		}
 		next, epoch, rest = b.NextOffset(), metadata.LeaderEpoch(b.LeaderEpoch()), after
 	}
 }
 
 func (l *Log) appendReplicatedRun(data []byte, now time.Time) (rest []byte, err error) {
+	if err := l.syncReset(); err != nil {
+		return nil, err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.usable(); err != nil {
@@ -134,8 +140,11 @@ func (l *Log) appendRun(data []byte, now time.Time) (rest []byte, err error) {
 		n = l.fitting(data, &c, now)
 	}
 	s := l.active()
-	if err := l.write(s, data[:n]); err != nil {
+	if err := l.write(s, data[:n], &c); err != nil {
 		return nil, err
+	}
+	if s.size == 0 && c.MaxCompactionLag != noLimit {
+		l.nominate(now.UnixMilli() + min(c.MaxCompactionLag, leastRollAge).Milliseconds())
 	}
 	l.account(s, data[:n], &c, now)
 	if s.index.WriteDue() {
@@ -174,7 +183,7 @@ func (l *Log) fitting(data []byte, c *config.Topic, now time.Time) int {
 	return n
 }
 
-func (l *Log) write(s *logSegment, run []byte) error {
+func (l *Log) write(s *logSegment, run []byte, c *config.Topic) error {
 	if s.file == nil {
 		if err := l.createFile(s); err != nil {
 			return err
@@ -184,6 +193,11 @@ func (l *Log) write(s *logSegment, run []byte) error {
 		return l.dir.check(err)
 	}
 	defer s.file.Unpin()
+	if s.size == 0 && c.Preallocate {
+		if err := l.preallocate(s, c.SegmentBytes); err != nil {
+			return err
+		}
+	}
 	_, err := s.file.WriteAt(run, s.size)
 	return l.dir.check(err)
 }
@@ -230,6 +244,9 @@ func (l *Log) roll(base int64, now time.Time) error {
 		if err := l.createFile(old); err != nil {
 			return err
 		}
+	}
+	if err := l.releaseUnused(old); err != nil {
+		return err
 	}
 	if err := l.makeLossVisible(base); err != nil {
 		return l.dir.check(err)

@@ -3,11 +3,13 @@ package logstore
 import (
 	"math"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -70,13 +72,13 @@ func TestR22FollowersCheckWhatTheyAreSent(t *testing.T) {
 	first, corrupt := placed(plain(1, 2), 0, 4), placed(plain(3), 2, 4)
 	corrupt[len(corrupt)-5]++
 	wantError(t, r.log.AppendReplicated(slices.Concat(first, corrupt), 4, time.Now()), batch.ErrCorrupt)
-	wantError(t, r.log.AppendReplicated(slices.Concat(first, placed(plain(3), 1, 4)), 4, time.Now()), ErrOutOfOrderBatch)
+	wantError(t, r.log.AppendReplicated(slices.Concat(first, placed(plain(3), 1, 4)), 4, time.Now()), errOutOfOrderBatch)
 	equal(t, "end after refusals", r.log.End(), 0)
 
 	ok(t, r.log.AppendReplicated(slices.Concat(first, placed(plain(3), 2, 5), placed(plain(4), 3, 4)), 4, time.Now()))
 	equal(t, "end before the batch from a later epoch", r.log.End(), 2)
-	wantError(t, r.log.AppendReplicated(first, 4, time.Now()), ErrOutOfOrderBatch)
-	wantError(t, r.log.AppendReplicated(placed(plain(3), 2, 3), 4, time.Now()), ErrOutOfOrderBatch)
+	wantError(t, r.log.AppendReplicated(first, 4, time.Now()), errOutOfOrderBatch)
+	wantError(t, r.log.AppendReplicated(placed(plain(3), 2, 3), 4, time.Now()), errOutOfOrderBatch)
 }
 
 func TestAFollowerRestartedInsideABatchTakesAllOfIt(t *testing.T) {
@@ -244,9 +246,67 @@ func TestR24ProducersOutliveRetentionUntilTheyExpire(t *testing.T) {
 	r.log.SetHighWatermark(1)
 	r.retain(time.Now())
 	r.powerCut()
-	equal(t, "size", r.log.Size(), 0)
+	equal(t, "size", r.log.sizeBytes(), 0)
 	r.retain(time.Now().Add(23 * time.Hour))
 	equal(t, "a retry is a duplicate", appendBatch(t, r.log, sequenced(0, 0, 1), 0).Duplicate, true)
 	r.retain(time.Now().Add(25 * time.Hour))
 	equal(t, "offset for an expired producer", appendBatch(t, r.log, sequenced(0, 7, 1), 0).First, 1)
+}
+
+func TestAReaderCanTellThatMoreFollowsItsSegment(t *testing.T) {
+	r := newRig(t, smallSegments())
+	fill(t, r.log, perSegment+2, 0)
+	equal(t, "up to the segment's end", r.log.SpansSegments(3, perSegment), false)
+	equal(t, "past it", r.log.SpansSegments(3, perSegment+1), true)
+	equal(t, "in the active segment", r.log.SpansSegments(perSegment, noLimit), false)
+}
+
+func TestPreallocationReservesSpaceOnlyForTheActiveSegment(t *testing.T) {
+	c := smallSegments()
+	c.Preallocate, c.SegmentBytes = true, 1<<20
+	r := newRig(t, c)
+	reserved := func(segment int) bool {
+		var stat syscall.Stat_t
+		ok(t, syscall.Stat(r.files("*/*.log")[segment], &stat))
+		equal(t, "size", int(stat.Size), len(plain(1)))
+		return stat.Blocks*512 >= c.SegmentBytes
+	}
+	fill(t, r.log, 1, 0)
+	equal(t, "reserved", reserved(0), true)
+	r.kill()
+	closeSegment(t, r.log)
+	equal(t, "reserved once closed", reserved(0), false)
+	r.disk.FailNext(faultfs.Allocate, syscall.ENOSPC)
+	fill(t, r.log, 1, 0)
+	equal(t, "reserved on a full disk", reserved(1), false)
+	checkFilled(t, r.log, 0, 2)
+}
+
+func TestAResetThatRunsOutOfDescriptorsIsFinishedBeforeAnyAppend(t *testing.T) {
+	for allowed, starved := 0, true; starved; allowed++ {
+		r := newRig(t, smallSegments())
+		fill(t, r.log, 15, 0)
+		r.flush()
+		opens := 0
+		r.disk.Intercept(func(op faultfs.Op, _ string) error {
+			if op == faultfs.Open {
+				if opens++; opens > allowed {
+					return syscall.EMFILE
+				}
+			}
+			return nil
+		})
+		err := r.log.Reset(100)
+		r.disk.Intercept(nil)
+		if starved = err != nil; starved {
+			wantError(t, err, syscall.EMFILE)
+		}
+		if r.log.End() != 100 {
+			ok(t, r.log.Reset(100))
+		}
+		fill(t, r.log, 3, 1)
+		equal(t, "start in the checkpoint", contents(r, "log-start-offset-checkpoint"), "0\n1\norders 0 100\n")
+		r.kill()
+		checkFilled(t, r.log, 100, 103)
+	}
 }

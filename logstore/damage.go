@@ -52,7 +52,7 @@ func (r *recovery) markDamaged() error {
 
 // cut ends the log at a bad spot in its i'th segment. A torn tail is dropped;
 // anything that may be worse is kept for the operator.
-func (r *recovery) cut(i int, bad *CorruptionError) error {
+func (r *recovery) cut(i int, bad *segment.CorruptionError) error {
 	s, later := r.segments[i], r.segments[i+1:]
 	if err := s.file.Pin(); err != nil {
 		return err

@@ -22,8 +22,13 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// retryInterval is the least wait before work that ran out of descriptors is tried again.
-const retryInterval = 100 * time.Millisecond
+const (
+	// retryInterval is the least wait before work that ran out of descriptors is tried again.
+	retryInterval = 100 * time.Millisecond
+	// checkpointRestPerLog spaces out the periodic checkpoints, each of which
+	// describes every log, so that their share of a CPU does not grow with the count.
+	checkpointRestPerLog = 5 * time.Millisecond
+)
 
 // directory is one of log.dirs, which fails as a whole.
 type directory struct {
@@ -84,7 +89,7 @@ func (d *directory) check(err error) error {
 }
 
 func (d *directory) fail(cause error) error {
-	err := fmt.Errorf("%w: %s: %w", ErrOffline, d.path, cause)
+	err := fmt.Errorf("%w: %s: %w", errOffline, d.path, cause)
 	if d.offline.CompareAndSwap(nil, &err) && d.store.serving.Load() {
 		d.logger.Error("taking a log directory offline", "directory", d.path, "error", cause)
 		if notify := d.store.options.OnDirFailure; notify != nil {
@@ -117,10 +122,7 @@ func (d *directory) ask(f func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f()
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
+	signal(d.wake)
 }
 
 func (d *directory) flushSoon(l *Log) {
@@ -138,6 +140,10 @@ func (d *directory) trimSoon(l *Log) {
 		}
 		d.trimmed[l] = struct{}{}
 	})
+}
+
+func (d *directory) removeSoon(path string) {
+	d.ask(func() { d.trash = append(d.trash, path) })
 }
 
 func (d *directory) writeBackSoon(s stretch) {
@@ -160,6 +166,7 @@ func (d *directory) run(stop <-chan struct{}) {
 			err = d.serveRequests()
 		case <-checkpoints.C:
 			err = d.checkpoint()
+			checkpoints.Reset(max(o.HighWatermarkInterval, time.Duration(d.count())*checkpointRestPerLog))
 		case <-flushes.C:
 			err = cmp.Or(d.flushQueued(), d.checkpoint())
 			if d == d.store.dirs[0] || d.store.dirs[0].failure() != nil {
@@ -192,7 +199,7 @@ func (d *directory) serveRequests() error {
 	return cmp.Or(d.flush(urgent, false), d.retain(trimmed, time.Now()), d.emptySomeTrash())
 }
 
-// emptySomeTrash removes one deleted log, so that other work gets its turn.
+// emptySomeTrash removes one deleted log or segment, so that other work gets its turn.
 func (d *directory) emptySomeTrash() error {
 	d.mu.Lock()
 	trash := d.trash
@@ -287,6 +294,7 @@ func (l *Log) describe() checkpoint.Log {
 	entry := checkpoint.Log{
 		Name: l.id.Name, Topic: l.id.Partition.Topic, Partition: l.id.Partition.Index,
 		Start: l.start.Load(), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
+		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon,
 		Epochs: storedEpochs(l.epochs.written[:l.epochs.before(l.recovery.offset)]),
 	}
 	for _, s := range l.segments[:l.segmentAt(l.recovery.segment)] {

@@ -1,6 +1,6 @@
 // Package logstore keeps partitions on disk, in Kafka's formats: segments,
-// indexes, leader epochs, producer state, checkpoints, recovery and retention.
-// It knows nothing of the network. docs/formats/ describes every file.
+// indexes, leader epochs, producer state, checkpoints, recovery, retention and
+// compaction. It knows nothing of the network. docs/formats/ describes every file.
 //
 // # Invariants
 //
@@ -11,20 +11,29 @@
 // directory is offline until the next Open; running out of descriptors only
 // fails the call that met it.
 //
+// Compaction touches only closed segments that are committed and synced. It keeps
+// a batch, emptied if need be, at the end of each segment, at the start of each
+// leader epoch and for each live producer. So every segment still begins where
+// the one before it ends, and a replica that copies the log learns the same
+// epochs and sequences. A failed cleaning changes no record and fails no directory.
+//
 // Only record batches and checksummed files are believed. Anything else is
 // checked against them, and rebuilt if it disagrees.
 //
 // # Locks
 //
-// In order: Store.mu, directory.flushMu, Log.upkeepMu, directory.checkpointMu,
-// Log.syncMu, Log.indexMu, Log.mu, directory.mu. An append takes only the last
-// two. Log.mu is never held while a segment is read. It is held across a sync
-// only to make room for a descriptor, at a roll before the log's first flush, and
-// to leap a billion offsets.
+// In order: Store.mu or cleaner.pickMu, directory.flushMu, Log.upkeepMu,
+// directory.checkpointMu, Log.syncMu, Log.indexMu, Log.mu, directory.mu or
+// cleaner.mu. An append takes only the last two. Log.mu is never held while a
+// segment is read. It is held across a sync only to make room for a descriptor,
+// at a roll before the log's first flush, and to leap a billion offsets. The
+// cleaner copies with no lock, and holds Log.upkeepMu to swap.
 //
 // # Goroutines
 //
 // Each directory has one, for write-back, flushes, checkpoints, retention and
-// deletion. A log has none, and a timer only while flush.ms is counting down.
+// deletion. The cleaner has one that starts and stops its threads; Close waits
+// for them all. A log has none, and a timer only while flush.ms or
+// file.delete.delay.ms is counting down.
 // Options.OnDirFailure runs on a goroutine of its own, so it may call Close.
 package logstore

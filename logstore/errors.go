@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
-	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
 // Errors to test for with errors.Is.
@@ -17,13 +16,13 @@ var (
 	ErrStaleProducerEpoch = producers.ErrStaleEpoch
 	// ErrBatchLargerThanSegment refuses a batch that exceeds segment.bytes.
 	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
-	// ErrOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
-	ErrOutOfOrderBatch = errors.New("batch does not continue the log")
-	// ErrOffline says that a write or sync has failed in the log's directory.
-	ErrOffline = errors.New("log directory is offline")
 	// ErrClosed says that the log was deleted or set aside, or its store closed.
 	ErrClosed = errors.New("log is closed")
 )
 
-// CorruptionError gives the File, Position and Reason of damage that a read met.
-type CorruptionError = segment.CorruptionError
+var (
+	// errOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
+	errOutOfOrderBatch = errors.New("batch does not continue the log")
+	// errOffline says that a write or sync has failed in the log's directory.
+	errOffline = errors.New("log directory is offline")
+)

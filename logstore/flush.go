@@ -242,6 +242,9 @@ func (f *flush) commit() error {
 		l.mu.Unlock()
 		return err
 	}
+	if f.target.segment > l.recovery.segment {
+		l.nominate(0)
+	}
 	l.recovery, l.synced, l.fresh = f.target, max(l.synced, f.target.offset), false
 	if f.epochFile != nil && slices.Equal(f.epochFile, l.epochFile()) {
 		l.epochFileStale = false

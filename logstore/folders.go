@@ -139,7 +139,7 @@ func (d *directory) retiredPath(id ID, suffix string) string {
 func (s *Store) Delete(l *Log) error {
 	path, err := s.retire(l, deleteSuffix)
 	if err == nil {
-		l.dir.ask(func() { l.dir.trash = append(l.dir.trash, path) })
+		l.dir.removeSoon(path)
 	}
 	return err
 }

@@ -45,10 +45,16 @@ func testID(name string, index int32) ID {
 	return id
 }
 
+func (l *Log) sizeBytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size
+}
+
 // smallSegments makes a few dozen batches fill segments and indexes.
 func smallSegments() config.Topic {
 	c := config.DefaultTopic()
-	c.SegmentBytes, c.IndexIntervalBytes, c.RetentionAge = 2000, 200, -1
+	c.SegmentBytes, c.IndexIntervalBytes, c.RetentionAge, c.FileDeleteDelay = 2000, 200, -1, 0
 	return c
 }
 

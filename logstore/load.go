@@ -133,7 +133,7 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 				return err
 			})
 		} else if deletedFolder.MatchString(folder.Name()) {
-			d.ask(func() { d.trash = append(d.trash, filepath.Join(d.path, folder.Name())) })
+			d.removeSoon(filepath.Join(d.path, folder.Name()))
 		}
 	}
 	if err := loading.Wait(); err != nil {

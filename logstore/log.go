@@ -45,6 +45,8 @@ type Log struct {
 	start, end, highWatermark atomic.Int64
 	// history counts truncations. Work done outside mu is void if it has moved.
 	history atomic.Uint32
+	// resetUnsynced says that a Reset ran out of descriptors before it was durable.
+	resetUnsynced atomic.Bool
 
 	mu        sync.Mutex
 	config    unique.Handle[config.Topic]
@@ -54,6 +56,8 @@ type Log struct {
 	epochs    epochHistory
 	producers producers.Table
 	snapshots []int64 // The offsets of the producer snapshots, rising.
+
+	compaction compaction
 
 	activeSinceMillis int64
 	jitter            float32 // The share of segment.jitter.ms that this log draws.
@@ -72,6 +76,7 @@ type Log struct {
 	folderUnsynced bool // A segment's name may not be durable.
 	fresh          bool // Neither may the folder's own name, or partition.metadata.
 	epochFileStale bool
+	preallocated   bool // The active segment has space reserved past its end.
 }
 
 // point is a boundary between batches.
@@ -96,9 +101,6 @@ func newLog(d *directory, id ID) *Log {
 // ID names the log.
 func (l *Log) ID() ID { return l.id }
 
-// Dir is the log directory that holds the log.
-func (l *Log) Dir() string { return l.dir.path }
-
 // Start is the first offset that can be read.
 func (l *Log) Start() Offset { return Offset(l.start.Load()) }
 
@@ -108,15 +110,8 @@ func (l *Log) End() Offset { return Offset(l.end.Load()) }
 // HighWatermark is the end of what is committed.
 func (l *Log) HighWatermark() Offset { return Offset(l.highWatermark.Load()) }
 
-// Size is the bytes in all segments.
-func (l *Log) Size() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.size
-}
-
-// SetConfig gives the log its topic's settings. Retention leaves a log that was
-// found on disk alone until then.
+// SetConfig gives the log its topic's settings. Retention and compaction leave
+// a log that was found on disk alone until then.
 func (l *Log) SetConfig(c config.Topic) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -125,6 +120,11 @@ func (l *Log) SetConfig(c config.Topic) {
 	if c.FlushInterval != before {
 		l.stopFlushTimer()
 		l.startFlushTimer(c.FlushInterval)
+	}
+	if !c.Compact {
+		l.compaction.abort()
+	} else if l.size > 0 {
+		l.nominate(0)
 	}
 }
 
@@ -176,6 +176,8 @@ func (l *Log) shut() {
 	l.closed = true
 	l.history.Add(1)
 	l.stopFlushTimer()
+	l.compaction.abort()
+	l.dir.store.cleaner.forget(l)
 	for _, s := range l.segments {
 		s.retire()
 	}

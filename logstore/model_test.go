@@ -36,7 +36,7 @@ func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
 		c.SegmentIndexBytes = rapid.SampledFrom([]int{60, 1 << 20}).Draw(t, "segment.index.bytes")
 		c.RetentionBytes = rapid.SampledFrom([]int64{-1, 0, 3000}).Draw(t, "retention.bytes")
 		files := rapid.SampledFrom([]int{1, 100}).Draw(t, "open files")
-		m := &model{rig: newRig(t, c, func(o *Options) { o.MaxOpenFiles = files }), clock: 1000}
+		m := &model{rig: newRig(t, c, func(o *Options) { o.maxOpenFiles = files }), clock: 1000}
 		t.Repeat(map[string]func(*rapid.T){
 			"":           m.check,
 			"append":     m.append,
@@ -209,7 +209,7 @@ func (m *model) checkSurvivors(t *rapid.T) {
 		t.Fatalf("%d batches survived, of %d that were synced", kept, m.synced)
 	}
 	m.batches, m.synced = m.batches[:kept], kept
-	if m.log.Size() == 0 {
+	if m.log.sizeBytes() == 0 {
 		// If the start had passed all that survived, the producers went too.
 		m.batches = slices.DeleteFunc(m.batches, func(batch.Batch) bool { return m.log.producers.Len() == 0 })
 		m.synced = len(m.batches)

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -114,6 +115,14 @@ func (l *Log) inspect(s *logSegment, f func(*segment.View) error) error {
 		return err
 	}
 	defer s.file.Unpin()
+	if err := l.inspectPinned(s, f); err != nil {
+		// The index files of a retired segment are gone, or those of its successor.
+		return cmp.Or(s.file.Listed(), err)
+	}
+	return nil
+}
+
+func (l *Log) inspectPinned(s *logSegment, f func(*segment.View) error) error {
 	v, index := l.privateView(s)
 	if index == nil {
 		if err := l.reindex(s, nil); err != nil {
@@ -148,10 +157,10 @@ func (l *Log) reindex(s *logSegment, old *segment.Index) error {
 	defer l.indexMu.Unlock()
 	history := l.history.Load()
 	v, current := l.privateView(s)
-	if current != old {
-		return nil // Another reader has done it.
+	if err := s.file.Listed(); err != nil || current != old { // Another reader may have done it.
+		return err
 	}
-	if err := l.scanIndex(v, old != nil); err != nil {
+	if err := l.scanIndex(s, v, old != nil); err != nil {
 		return err
 	}
 	for {
@@ -171,7 +180,7 @@ func (l *Log) indexInterval() int {
 	return l.config.Value().IndexIntervalBytes
 }
 
-func (l *Log) scanIndex(v *segment.View, rebuild bool) (err error) {
+func (l *Log) scanIndex(s *logSegment, v *segment.View, rebuild bool) (err error) {
 	if rebuild {
 		v.Index = segment.NewIndex(v.Base)
 		err = v.Extend(0, l.indexInterval())
@@ -186,7 +195,7 @@ func (l *Log) scanIndex(v *segment.View, rebuild bool) (err error) {
 		v.Index.MaxTimestamp, v.Index.Partial = max(v.Index.MaxTimestamp, modified), true
 		return err
 	}
-	if rebuild && err == nil {
+	if rebuild && err == nil && s.file.Listed() == nil {
 		l.dir.logger.Warn("rebuilt an index that did not match its segment", "segment", v.Stem+segment.LogSuffix)
 	}
 	return err
@@ -202,7 +211,7 @@ func (l *Log) installIndex(s *logSegment, v *segment.View, history uint32) (done
 		return false, fdcache.ErrRetired
 	}
 	if v.Index.Partial && s == l.active() {
-		return false, &CorruptionError{File: s.file.Path(), Reason: "a batch of the active segment cannot be read"}
+		return false, &segment.CorruptionError{File: s.file.Path(), Reason: "a batch of the active segment cannot be read"}
 	}
 	if s.size > v.Size {
 		v.Size = s.size

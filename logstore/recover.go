@@ -92,7 +92,7 @@ func (r *recovery) listFiles() error {
 		s.retire()
 	}
 	r.segments, r.snapshots, r.indexFiles = nil, nil, map[int64]int{}
-	files, err := r.dir.disk.ReadDir(r.folder())
+	files, err := r.listSettledFiles()
 	if err != nil {
 		return err
 	}
@@ -186,13 +186,13 @@ func (r *recovery) checkFrom(p point) error {
 		if i > first {
 			previous := r.segments[i-1]
 			if gap := s.base - previous.index.Next; gap < 0 || gap > 0 && (gap <= leapOffsets || r.wasLonger(previous)) {
-				return r.cut(i-1, &CorruptionError{File: previous.file.Path(), Position: previous.size, Reason: "the next segment does not continue it"})
+				return r.cut(i-1, &segment.CorruptionError{File: previous.file.Path(), Position: previous.size, Reason: "the next segment does not continue it"})
 			}
 			previous.index.IndexPeak()
 			s.index, position = segment.NewIndex(s.base), 0
 		}
 		err := r.checkSegment(s, position)
-		if bad, ok := errors.AsType[*CorruptionError](err); ok {
+		if bad, ok := errors.AsType[*segment.CorruptionError](err); ok {
 			return r.cut(i, bad)
 		} else if err != nil {
 			return err
@@ -308,6 +308,7 @@ func (r *recovery) finish(settled bool) error {
 	r.start.Store(max(first, r.saved.Start))
 	r.highWatermark.Store(min(max(r.saved.HighWatermark, r.start.Load()), r.end.Load()))
 	r.synced = r.recovery.offset
+	r.compaction = compaction{cleanedTo: min(r.saved.CleanedTo, r.end.Load()), horizon: r.saved.DeleteHorizon}
 	if err := r.settleSegments(); err != nil {
 		return err
 	}
@@ -339,7 +340,7 @@ func (r *recovery) settleSegments() error {
 			err = r.view(s).WriteIndex()
 			s.index.DropBuffers()
 		} else if indexFiles < 2 && s.size > 0 {
-			_, err = r.largestTimestamp(s) // Loading an index rebuilds what it lacks.
+			_, err = r.summaryOf(s) // Loading an index rebuilds what it lacks.
 		}
 		if err != nil {
 			return err

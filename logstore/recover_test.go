@@ -17,6 +17,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -161,12 +162,12 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 
 			calls := r.count(func() {
 				_, err = r.log.Sync()
-				wantError(t, err, ErrOffline)
+				wantError(t, err, errOffline)
 				_, err = r.log.Append(plain(1), 0, time.Now())
-				wantError(t, err, ErrOffline)
+				wantError(t, err, errOffline)
 				_, err = r.store.Create(testID("other", 0), smallSegments())
-				wantError(t, err, ErrOffline)
-				wantError(t, r.store.Close(cleanEpoch), ErrOffline)
+				wantError(t, err, errOffline)
+				wantError(t, r.store.Close(cleanEpoch), errOffline)
 			})
 			equal(t, "calls to a failed disk", len(calls), 0)
 			equal(t, "open files", r.disk.OpenFiles(), 0)
@@ -195,7 +196,7 @@ func TestR20NoFailureDuringCloseLeavesAMarker(t *testing.T) {
 			ok(t, err)
 			return
 		}
-		wantError(t, err, ErrOffline)
+		wantError(t, err, errOffline)
 		r.powerCut()
 		equal(t, "clean epoch", r.store.CleanShutdownEpoch(), metadata.NoBrokerEpoch)
 	}
@@ -244,7 +245,7 @@ func TestRotInAnOldSegmentIsReportedAndNotSkipped(t *testing.T) {
 	r.restart(func() { r.edit(r.files("*/*.log")[0], flipByte((perSegment-1)*size+16)) })
 	equal(t, "offset before the rot", batch.Batch(read(t, r.log, 3, 30, 1, true)).BaseOffset(), 3)
 	_, err := r.log.Read(perSegment-1, 30, 1, true)
-	bad, isCorruption := errors.AsType[*CorruptionError](err)
+	bad, isCorruption := errors.AsType[*segment.CorruptionError](err)
 	if !isCorruption || bad.File != r.files("*/*.log")[0] || bad.Position != int64((perSegment-1)*size) {
 		t.Fatalf("got %v", err)
 	}

@@ -15,7 +15,7 @@ func (d *directory) retain(logs []*Log, now time.Time) error {
 	for _, l := range logs {
 		before := l.Start()
 		hasSpent, err := l.expire(now)
-		if errors.Is(err, ErrOffline) {
+		if errors.Is(err, errOffline) {
 			return err
 		} else if err != nil && !errors.Is(err, ErrClosed) {
 			d.logger.Warn("cannot apply retention", "log", l.id, "error", err)
@@ -56,7 +56,7 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
 	l.mu.Lock()
-	l.producers.Expire(now.Add(-l.dir.store.options.ProducerIDExpiration).UnixMilli())
+	l.producers.Expire(now.Add(-time.Duration(l.dir.store.producerLifetime.Load())).UnixMilli())
 	err = l.usable()
 	c, configured := l.config.Value(), l.configured
 	l.mu.Unlock()
@@ -75,7 +75,7 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 		}
 		expired := size == 0 && c.Delete || end <= l.start.Load() || c.RetentionBytes >= 0 && total-freed-size >= c.RetentionBytes
 		if !expired && c.RetentionAge >= 0 {
-			newest, err := l.newestMillis(s)
+			_, newest, err := l.timesOf(s)
 			if err != nil {
 				return i > 0, err
 			}
@@ -101,15 +101,6 @@ func (l *Log) committedSegment(i int) (s *logSegment, size, end, total int64) {
 		return nil, 0, 0, 0
 	}
 	return s, s.size, end, l.size
-}
-
-// newestMillis dates a segment by its records or, if none has a time, by its file.
-func (l *Log) newestMillis(s *logSegment) (int64, error) {
-	largest, err := l.largestTimestamp(s)
-	if err != nil || largest >= 0 {
-		return largest, err
-	}
-	return l.modifiedMillis(s.base)
 }
 
 // passSegment moves the start to the end of a segment, unless that has grown since it was judged.
@@ -158,11 +149,12 @@ func (r removal) apply() error {
 		s.retire()
 	}
 	l.epochs.written = slices.Delete(l.epochs.written, 0, max(0, l.epochs.before(l.segments[0].base)-1))
-	snapshots := l.unlistSpentSnapshots()
+	snapshots, delay := l.unlistSpentSnapshots(), l.config.Value().FileDeleteDelay
+	l.nominate(0) // Its dirty ratio has changed.
 	l.mu.Unlock()
 	l.dir.noteChange()
 	for _, s := range spent {
-		if err := l.removeFiles(s.base, segmentSuffixes...); err != nil {
+		if err := l.deleteSegment(s.base, delay); err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,7 @@ func TestRetentionBySizeKeepsAtLeastTheLimit(t *testing.T) {
 	r.log.SetHighWatermark(40)
 	r.retain(time.Now())
 	checkFilled(t, r.log, 2*perSegment, 40)
-	equal(t, "size", r.log.Size(), int64(18*len(plain(1))))
+	equal(t, "size", r.log.sizeBytes(), int64(18*len(plain(1))))
 }
 
 func TestRetentionWaitsForALogsSettings(t *testing.T) {
@@ -92,7 +92,7 @@ func TestR23ARangeOutlivesItsSegment(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := smallSegments()
 			c.RetentionBytes = 0
-			r := newRig(t, c, func(o *Options) { o.MaxOpenFiles = 1 })
+			r := newRig(t, c, func(o *Options) { o.maxOpenFiles = 1 })
 			fill(t, r.log, 30, 0)
 			r.log.SetHighWatermark(30)
 			held, err := r.log.Read(3, 30, 1, true)
@@ -112,4 +112,29 @@ func TestR23ARangeOutlivesItsSegment(t *testing.T) {
 			equal(t, "open files", r.disk.OpenFiles(), open-1)
 		})
 	}
+}
+
+func TestR14ASyncedStartSurvivesAPowerCut(t *testing.T) {
+	r := newRig(t, smallSegments())
+	fill(t, r.log, 30, 0)
+	r.log.SetHighWatermark(30)
+	r.flush()
+	ok(t, r.log.AdvanceStart(5))
+	ok(t, r.store.SyncStarts(r.log))
+	r.powerCut()
+	checkFilled(t, r.log, 5, 30)
+}
+
+func TestFilesThatWaitedForDeletionGoAfterARestart(t *testing.T) {
+	c := smallSegments()
+	c.RetentionBytes, c.FileDeleteDelay = 0, time.Hour
+	r := newRig(t, c)
+	fill(t, r.log, 3, 0)
+	r.log.SetHighWatermark(3)
+	r.retain(time.Now())
+	equal(t, "files that wait", len(r.files("*/*.deleted")), 1)
+	r.restart()
+	ok(t, r.dir().serveRequests())
+	equal(t, "files that wait", len(r.files("*/*.deleted")), 0)
+	equal(t, "clean epoch", r.store.CleanShutdownEpoch(), cleanEpoch)
 }

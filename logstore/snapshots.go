@@ -81,7 +81,7 @@ func (l *Log) replayProducers(upTo int64) (replayed, error) {
 	segments := slices.Clone(l.segments[:l.segmentAt(upTo)+1])
 	l.mu.Unlock()
 
-	now, lifetime := time.Now().UnixMilli(), l.dir.store.options.ProducerIDExpiration
+	now, lifetime := time.Now().UnixMilli(), time.Duration(l.dir.store.producerLifetime.Load())
 	earliest := now - max(0, lifetime-reloadGrace).Milliseconds()
 	seen := func(timestamp int64) int64 { return min(max(timestamp, earliest), now) }
 	var r replayed

@@ -34,12 +34,11 @@ type Options struct {
 	// CheckpointInterval is how often changed logs are flushed and their recovery
 	// points advanced; a minute by default. Busy logs are flushed sooner.
 	CheckpointInterval time.Duration
-	// HighWatermarkInterval is how often changed offsets are checkpointed; 5 s by default.
+	// HighWatermarkInterval is how often changed offsets are checkpointed; 5 s by
+	// default. A directory with thousands of logs does it less often.
 	HighWatermarkInterval time.Duration
 	// RetentionCheckInterval is how often segments and producers expire; 5 minutes by default.
 	RetentionCheckInterval time.Duration
-	// MaxOpenFiles bounds the segments kept open; by default, half of RLIMIT_NOFILE.
-	MaxOpenFiles int
 	// MaxBatchExpandedBytes bounds what a lookup by time decompresses; 128 MiB by default.
 	MaxBatchExpandedBytes int
 	// OnDirFailure hears, once, that a directory has gone offline.
@@ -47,6 +46,9 @@ type Options struct {
 	// OnStartChange hears that retention has moved a log's start. No lock is held,
 	// but Close waits for it.
 	OnStartChange func(*Log)
+
+	// maxOpenFiles bounds the segments kept open; by default, half of RLIMIT_NOFILE.
+	maxOpenFiles int
 }
 
 func (o *Options) fillDefaults() error {
@@ -66,7 +68,7 @@ func (o *Options) fillDefaults() error {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return fmt.Errorf("reading the limit on open files: %w", err)
 	}
-	o.MaxOpenFiles = positiveOr(o.MaxOpenFiles, int(min(limit.Cur/2, 1<<20)))
+	o.maxOpenFiles = positiveOr(o.maxOpenFiles, int(min(limit.Cur/2, 1<<20)))
 	return nil
 }
 
@@ -78,6 +80,9 @@ type Store struct {
 	files      *fdcache.Cache
 	dirs       []*directory
 	cleanEpoch metadata.BrokerEpoch
+	cleaner    *cleaner
+
+	producerLifetime atomic.Int64 // A time.Duration.
 
 	serving    atomic.Bool // Open has succeeded.
 	stop       chan struct{}
@@ -97,6 +102,7 @@ func Open(o Options) (*Store, error) {
 	for _, d := range s.dirs {
 		s.background.Go(func() { d.run(s.stop) })
 	}
+	s.background.Go(func() { s.cleaner.run(s.stop) })
 	return s, nil
 }
 
@@ -108,7 +114,9 @@ func open(o Options) (*Store, error) {
 	if err := o.fillDefaults(); err != nil {
 		return nil, err
 	}
-	s := &Store{options: o, files: fdcache.New(o.MaxOpenFiles), stop: make(chan struct{})}
+	s := &Store{options: o, files: fdcache.New(o.maxOpenFiles), stop: make(chan struct{})}
+	s.cleaner = newCleaner(s)
+	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {
 		d := &directory{
 			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1),
@@ -128,6 +136,9 @@ func open(o Options) (*Store, error) {
 // CleanShutdownEpoch is the epoch given to the last Close. It is NoBrokerEpoch
 // after a crash, and if any record has been lost since.
 func (s *Store) CleanShutdownEpoch() metadata.BrokerEpoch { return s.cleanEpoch }
+
+// SetProducerIDExpiration changes Options.ProducerIDExpiration, from retention's next pass on.
+func (s *Store) SetProducerIDExpiration(d time.Duration) { s.producerLifetime.Store(int64(d)) }
 
 // Logs lists the logs, by name and partition.
 func (s *Store) Logs() []*Log {

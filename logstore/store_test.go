@@ -143,7 +143,7 @@ func TestSeveralDirectories(t *testing.T) {
 
 	s = reopen(a, b)
 	for i, l := range createLogs(t, s, "new", 4) {
-		equal(t, "directory", l.Dir(), []string{b, b, a, b}[i])
+		equal(t, "directory", l.dir.path, []string{b, b, a, b}[i])
 	}
 	ok(t, s.Close(2))
 	s = reopen(b, a)
@@ -156,12 +156,12 @@ func TestSeveralDirectories(t *testing.T) {
 	s = reopen(a, b)
 	disk.FailNext(faultfs.Write, syscall.EIO)
 	_, err = s.Logs()[0].Append(plain(1), 0, time.Now())
-	wantError(t, err, ErrOffline)
+	wantError(t, err, errOffline)
 	for _, l := range createLogs(t, s, "after", 2) {
-		equal(t, "directory", l.Dir(), a)
+		equal(t, "directory", l.dir.path, a)
 		fill(t, l, 1, 0)
 	}
-	wantError(t, s.Close(5), ErrOffline)
+	wantError(t, s.Close(5), errOffline)
 
 	ok(t, os.CopyFS(filepath.Join(b, "old-0"), os.DirFS(filepath.Join(a, "old-0"))))
 	if _, err := Open(Options{Dirs: []string{a, b}}); err == nil || !strings.Contains(err.Error(), "same partition") {
@@ -170,7 +170,7 @@ func TestSeveralDirectories(t *testing.T) {
 }
 
 func TestDescriptorsAreBoundedAndSyncedBeforeTheyGo(t *testing.T) {
-	r := newRig(t, smallSegments(), func(o *Options) { o.MaxOpenFiles = 3 })
+	r := newRig(t, smallSegments(), func(o *Options) { o.maxOpenFiles = 3 })
 	logs := createLogs(t, r.store, "many", 10)
 	calls := r.count(func() {
 		for _, l := range logs {

@@ -137,7 +137,7 @@ func TestR22R23ReadersRaceWithTruncationAndRetention(t *testing.T) {
 	c := smallSegments()
 	c.RetentionBytes = 6000
 	r := newRig(t, c, func(o *Options) {
-		o.MaxOpenFiles = 2
+		o.maxOpenFiles = 2
 		o.CheckpointInterval, o.HighWatermarkInterval, o.RetentionCheckInterval = time.Millisecond, time.Millisecond, time.Millisecond
 	})
 	r.store.background.Go(func() { r.dir().run(r.store.stop) })

@@ -55,27 +55,43 @@ func (l *Log) lookUp(upTo Offset, search func(timeQuery) (Found, bool, error)) (
 	}
 }
 
-// largestTimestamp is that of a segment that is not empty.
-func (l *Log) largestTimestamp(s *logSegment) (largest int64, err error) {
+// summaryOf describes a segment that is not empty.
+func (l *Log) summaryOf(s *logSegment) (summary segment.Summary, err error) {
 	l.mu.Lock()
 	loaded := s.index != nil
 	if loaded {
-		largest = s.index.MaxTimestamp
+		summary = s.index.Summary()
 	}
 	l.mu.Unlock()
 	if !loaded {
 		err = l.inspect(s, func(v *segment.View) error {
-			largest = v.Index.MaxTimestamp
+			summary = v.Index.Summary()
 			return nil
 		})
 	}
-	return largest, err
+	return summary, err
+}
+
+// timesOf dates a segment's first batch and its newest record, by its file where they have no time.
+func (l *Log) timesOf(s *logSegment) (first, newest int64, err error) {
+	summary, err := l.summaryOf(s)
+	first, newest = summary.FirstTimestamp, summary.MaxTimestamp
+	if !summary.HasRecords {
+		newest = max(newest, first)
+	}
+	if err == nil && newest < 0 {
+		newest, err = l.modifiedMillis(s.base)
+	}
+	if first < 0 {
+		first = newest
+	}
+	return first, newest, err
 }
 
 func (q timeQuery) firstAtOrAfter(timestamp int64) (found Found, ok bool, err error) {
 	for _, s := range q.segments {
-		largest, err := q.log.largestTimestamp(s)
-		if err == nil && largest >= timestamp {
+		summary, err := q.log.summaryOf(s)
+		if err == nil && summary.MaxTimestamp >= timestamp {
 			err = q.log.inspect(s, func(v *segment.View) error {
 				scan, err := v.ScanFromTime(timestamp, q.start)
 				if err != nil {
@@ -101,7 +117,7 @@ func (q timeQuery) firstAtOrAfter(timestamp int64) (found Found, ok bool, err er
 }
 
 func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool, error) {
-	b, err := scan.Batch()
+	b, err := scan.Borrow(new([]byte))
 	if err != nil {
 		return Found{}, false, err
 	}
@@ -117,8 +133,8 @@ func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool,
 func (q timeQuery) newest() (Found, bool, error) {
 	best := int64(segment.NoTimestamp)
 	for _, s := range slices.Backward(q.segments) {
-		largest, err := q.log.largestTimestamp(s)
-		if err == nil && largest > best {
+		summary, err := q.log.summaryOf(s)
+		if err == nil && summary.MaxTimestamp > best {
 			err = q.log.inspect(s, func(v *segment.View) (err error) {
 				best, err = q.largestIn(v, best)
 				return err
@@ -141,12 +157,12 @@ func (q timeQuery) largestIn(v *segment.View, best int64) (int64, error) {
 	}
 	defer scan.Close()
 	for scan.Next() && scan.Header.BaseOffset() < q.upTo {
-		if scan.Header.BaseOffset() >= q.start && scan.Header.NextOffset() <= q.upTo {
+		if scan.Header.RecordCount() > 0 && scan.Header.BaseOffset() >= q.start && scan.Header.NextOffset() <= q.upTo {
 			best = max(best, scan.Header.MaxTimestamp())
 			continue
 		}
 		// Only some of this batch's records count.
-		b, err := scan.Batch()
+		b, err := scan.Borrow(new([]byte))
 		if err != nil {
 			return best, err
 		}

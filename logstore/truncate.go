@@ -109,6 +109,8 @@ func (l *Log) applyCut(c cut) error {
 func (l *Log) retract(p point) error {
 	l.mu.Lock()
 	l.history.Add(1) // Voids a flush that is under way.
+	l.compaction.abort()
+	l.compaction.cleanedTo = min(l.compaction.cleanedTo, p.offset)
 	l.start.Store(min(l.start.Load(), p.offset))
 	l.highWatermark.Store(min(l.highWatermark.Load(), p.offset))
 	if p.offset < l.recovery.offset || p.segment < l.recovery.segment {
@@ -179,13 +181,23 @@ func (l *Log) reset(start int64) error {
 	if err := l.restartAt(start); err != nil {
 		return err
 	}
-	// The checkpoint must not describe the old log once the new one has batches.
+	l.resetUnsynced.Store(true)
+	return l.syncReset()
+}
+
+// syncReset finishes a Reset. No append may precede that: the checkpoint must not
+// describe the old log once the new one has batches.
+func (l *Log) syncReset() error {
+	if !l.resetUnsynced.Load() {
+		return nil
+	}
 	if _, err := l.Sync(); err != nil {
-		return l.dir.fail(err)
+		return err
 	}
 	if err := l.dir.checkpoint(); err != nil {
-		return l.dir.fail(err)
+		return err
 	}
+	l.resetUnsynced.Store(false)
 	return nil
 }
 
@@ -210,6 +222,7 @@ func (l *Log) restartAt(start int64) error {
 	l.end.Store(start)
 	l.recovery, l.synced = point{offset: start, segment: start}, start
 	l.epochs.written = nil
+	l.compaction.cleanedTo, l.compaction.horizon = 0, 0
 	l.dir.noteChange()
 	return nil
 }

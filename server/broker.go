@@ -129,6 +129,23 @@ func (b *Broker) open() (err error) {
 	return nil
 }
 
+// configureStore gives the store the settings that can change while it runs. The first call starts the cleaner.
+func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
+	if b.isReady() && !d.NodeConfigs {
+		return
+	}
+	c := b.settings(img)
+	b.store.SetProducerIDExpiration(config.ProducerIDExpiration.Get(c))
+	if config.LogCleanerEnable.Get(c) {
+		b.store.SetCleaner(logstore.CleanerOptions{
+			Threads:           config.LogCleanerThreads.Get(c),
+			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Get(c),
+			IOBytesPerSecond:  config.LogCleanerIOMaxBytesPerSecond.Get(c),
+			Backoff:           config.LogCleanerBackoff.Get(c),
+		})
+	}
+}
+
 // quorum returns a client of the controllers, with connections of its own.
 func (b *Broker) quorum() *peer.Quorum {
 	addresses := make([]string, len(b.config.Voters))

@@ -13,6 +13,7 @@ import (
 func (b *Broker) publishers() []metadata.Publisher {
 	publishers := []metadata.Publisher{
 		b.replicas,
+		publisherFunc(b.configureStore),
 		b.groups,
 		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),
 		&b.offsets,

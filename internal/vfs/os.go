@@ -35,6 +35,10 @@ func (f osFile) StartWriteback(offset, length int64) error {
 	return f.wrap("sync_file_range", unix.SyncFileRange(int(f.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE))
 }
 
+func (f osFile) Allocate(bytes int64) error {
+	return f.wrap("fallocate", unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, bytes))
+}
+
 func (f osFile) wrap(op string, err error) error {
 	if err == nil {
 		return nil

@@ -31,6 +31,9 @@ type File interface {
 	Fd() uintptr
 	Stat() (fs.FileInfo, error)
 	Truncate(size int64) error
+	// Allocate reserves disk space for the file's first bytes, and leaves its size
+	// as it is. Truncate gives back what lies past the end.
+	Allocate(bytes int64) error
 	// Sync makes a file's bytes, or a directory's entries, durable.
 	Sync() error
 	// SyncFS makes durable everything on the file system that holds this file,

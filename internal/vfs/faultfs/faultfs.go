@@ -28,6 +28,7 @@ const (
 	Read      Op = "read"
 	Write     Op = "write"
 	Truncate  Op = "truncate"
+	Allocate  Op = "allocate"
 	Sync      Op = "sync"
 	Writeback Op = "writeback"
 	Mkdir     Op = "mkdir"
@@ -257,6 +258,10 @@ func (f *file) Truncate(size int64) error {
 		}
 		return err
 	})
+}
+
+func (f *file) Allocate(bytes int64) error {
+	return f.fs.do(Allocate, f.path, func() error { return f.File.Allocate(bytes) })
 }
 
 // Sync only updates the record: a real fsync would slow tests and prove nothing.

@@ -21,7 +21,7 @@ import (
 const StateFile = "kontiki-checkpoint"
 
 const (
-	stateVersion = 1
+	stateVersion = 2
 	crcAt        = 2
 	headerBytes  = 6
 )
@@ -50,6 +50,9 @@ type Log struct {
 	RecoveryPoint int64
 	Segments      []Segment
 	Epochs        []Epoch
+	// CleanedTo is the end of what is compacted. DeleteHorizon is when the first
+	// of its tombstones may go, in Unix milliseconds, or 0.
+	CleanedTo, DeleteHorizon int64
 }
 
 // Segment is a segment and its synced bytes.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/kontiki-log/kontiki/metadata"
@@ -21,23 +22,31 @@ const (
 type OffsetFile struct {
 	Name   string
 	offset func(*Log) int64
+	sparse bool // It leaves out the partitions whose offset is 0.
 }
 
-// OffsetFiles are the three of them.
+// OffsetFiles are the four of them.
 var OffsetFiles = [...]OffsetFile{
-	{"recovery-point-offset-checkpoint", func(l *Log) int64 { return l.RecoveryPoint }},
-	{"replication-offset-checkpoint", func(l *Log) int64 { return l.HighWatermark }},
-	{"log-start-offset-checkpoint", func(l *Log) int64 { return l.Start }},
+	{"recovery-point-offset-checkpoint", func(l *Log) int64 { return l.RecoveryPoint }, false},
+	{"replication-offset-checkpoint", func(l *Log) int64 { return l.HighWatermark }, false},
+	{"log-start-offset-checkpoint", func(l *Log) int64 { return l.Start }, false},
+	{"cleaner-offset-checkpoint", func(l *Log) int64 { return l.CleanedTo }, true},
 }
 
 // Encode returns the file's contents.
 func (f OffsetFile) Encode(s State) []byte {
-	out := fmt.Appendf(nil, "0\n%d\n", len(s.Logs))
+	var lines []byte
+	count := 0
 	for i := range s.Logs {
 		l := &s.Logs[i]
-		out = fmt.Appendf(out, "%s %d %d\n", l.Name, l.Partition, f.offset(l))
+		if offset := f.offset(l); offset != 0 || !f.sparse {
+			lines = append(append(lines, l.Name...), ' ')
+			lines = append(strconv.AppendInt(lines, int64(l.Partition), 10), ' ')
+			lines = append(strconv.AppendInt(lines, offset, 10), '\n')
+			count++
+		}
 	}
-	return out
+	return append(fmt.Appendf(nil, "0\n%d\n", count), lines...)
 }
 
 // EncodeEpochs returns the contents of EpochFile.

@@ -13,7 +13,7 @@ import (
 var ErrRetired = errors.New("file is no longer part of its log")
 
 // File is a file that is open only while it is needed. It is a vfs.Source.
-// Fd, ReadAt, WriteAt, Truncate and StartWriteback need it to be pinned.
+// Fd, ReadAt, WriteAt, Truncate, Allocate and StartWriteback need it to be pinned.
 type File struct {
 	disk *Disk
 	path string
@@ -33,6 +33,26 @@ var errSyncFailed = errors.New("an earlier fsync of the file failed")
 
 // File names a file without opening it.
 func (d *Disk) File(path string) *File { return &File{disk: d, path: path} }
+
+// Adopt takes over a synced, open file that is about to be renamed to path, and pins it.
+func (d *Disk) Adopt(path string, open vfs.File) *File {
+	f := &File{disk: d, path: path, open: open}
+	f.pins.Store(1)
+	d.cache.mu.Lock()
+	defer d.cache.mu.Unlock()
+	d.cache.open[f] = struct{}{}
+	return f
+}
+
+// Listed returns ErrRetired once the file has been retired.
+func (f *File) Listed() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.retired {
+		return ErrRetired
+	}
+	return nil
+}
 
 // Path is where the file is.
 func (f *File) Path() string { return f.path }
@@ -139,6 +159,9 @@ func (f *File) Truncate(size int64) error {
 	defer f.MarkDirty()
 	return f.open.Truncate(size)
 }
+
+// Allocate is vfs.File.Allocate.
+func (f *File) Allocate(bytes int64) error { return f.open.Allocate(bytes) }
 
 // StartWriteback is vfs.File.StartWriteback.
 func (f *File) StartWriteback(offset, length int64) error {

@@ -15,11 +15,13 @@ const bufferedEntries = 256
 type Index struct {
 	// Next is the offset after the last batch, or the base of an empty segment.
 	Next int64
-	// FirstTimestamp is the largest in the first batch; MaxTimestamp, in any.
+	// FirstTimestamp is the largest in the first batch; MaxTimestamp, in any that
+	// has records. A batch that compaction has emptied still states a time.
 	FirstTimestamp, MaxTimestamp int64
 	// Partial marks the index of a damaged segment, whose MaxTimestamp is a guess.
 	Partial bool
 
+	hasRecords       bool
 	offsets, times   table
 	indexedTimestamp int64 // Of the last time entry.
 	indexedPosition  int32 // Of the last offset entry.
@@ -46,7 +48,8 @@ func (x *Index) Add(base int64, b batch.Batch, position int64, interval int) {
 	if position == 0 {
 		x.FirstTimestamp = b.MaxTimestamp()
 	}
-	if b.MaxTimestamp() > x.MaxTimestamp {
+	x.hasRecords = x.hasRecords || b.RecordCount() > 0
+	if b.MaxTimestamp() > x.MaxTimestamp && b.RecordCount() > 0 {
 		x.MaxTimestamp, x.peakOffset = b.MaxTimestamp(), relative
 	}
 	if position-int64(x.indexedPosition) > int64(interval) {
@@ -70,6 +73,19 @@ func (x *Index) IndexPeak() {
 // Room is how many more entries fit in files of at most maxBytes, keeping one for IndexPeak.
 func (x *Index) Room(maxBytes int) int {
 	return min(maxBytes/offsetLayout.width-x.offsets.len(offsetLayout), maxBytes/timeLayout.width-1-x.times.len(timeLayout))
+}
+
+// Summary is what an Index knows of its segment as a whole.
+type Summary struct {
+	Next, FirstTimestamp, MaxTimestamp int64
+	HasRecords                         bool
+	IndexBytes                         int64 // Of the larger index.
+}
+
+// Summary describes the segment.
+func (x *Index) Summary() Summary {
+	indexBytes := max(x.offsets.len(offsetLayout)*offsetLayout.width, x.times.len(timeLayout)*timeLayout.width)
+	return Summary{x.Next, x.FirstTimestamp, x.MaxTimestamp, x.hasRecords, int64(indexBytes)}
 }
 
 // WriteDue reports whether enough entries have gathered, or the first, which
@@ -151,7 +167,7 @@ func (v *View) rewind(upTo int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	x.Next, x.FirstTimestamp, x.Partial = v.Base, NoTimestamp, false
+	x.Next, x.FirstTimestamp, x.Partial, x.hasRecords = v.Base, NoTimestamp, false, peak != noTimeEntry
 	x.indexedPosition, x.peakOffset = int32(lastOffset.value), int32(peak.offset)
 	x.indexedTimestamp, x.MaxTimestamp = peak.value, peak.value
 	position := min(lastOffset.value, peakPosition)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
@@ -140,7 +141,7 @@ func (s *Scanner) bytesAt(position int64, atLeast int) ([]byte, error) {
 		return s.window[position-s.windowAt:], nil
 	}
 	size := int64(headerWindow)
-	if s.CheckCRC {
+	if s.CheckCRC || atLeast > batch.HeaderBytes {
 		size = bodyWindow
 	}
 	n, err := s.view.File.ReadAt(s.buffer[:min(size, s.view.Size-position)], position)
@@ -154,16 +155,33 @@ func (s *Scanner) bytesAt(position int64, atLeast int) ([]byte, error) {
 	return nil, err
 }
 
-// Batch reads the whole of the current batch.
-func (s *Scanner) Batch() (batch.Batch, error) {
-	b := make(batch.Batch, s.Header.Size())
-	if _, err := s.view.File.ReadAt(b, s.Position); err != nil {
+// Borrow reads and checks the whole of the current batch, which is valid until
+// Next or Close. One too large for the scanner's own buffer is read into spill.
+func (s *Scanner) Borrow(spill *[]byte) (b batch.Batch, err error) {
+	size := s.Header.Size()
+	if size <= bodyWindow {
+		b, err = s.bytesAt(s.Position, size)
+	} else {
+		b, err = s.readInto(spill, size)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := b.CheckCRC(); err != nil {
+	if err := b[:size].CheckCRC(); err != nil {
 		return nil, s.Corrupt("%v", err)
 	}
-	return b, nil
+	return b[:size], nil
+}
+
+func (s *Scanner) readInto(spill *[]byte, size int) ([]byte, error) {
+	if size > cap(*spill) {
+		if err := s.verify(); err != nil { // Before memory is spent on a garbled length.
+			return nil, err
+		}
+		*spill = slices.Grow((*spill)[:0], size)
+	}
+	_, err := s.view.File.ReadAt((*spill)[:size], s.Position)
+	return (*spill)[:size], err
 }
 
 // HasBatchFrom reports whether a whole valid batch starts at any byte from

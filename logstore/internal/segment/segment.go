@@ -54,6 +54,8 @@ type View struct {
 	Base  int64
 	Size  int64
 	Index *Index
+	// IndexEnding is added to the names of the index files that WriteIndex writes.
+	IndexEnding string
 }
 
 // ScanAt returns a scanner whose current batch is the first that ends after

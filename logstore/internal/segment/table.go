@@ -130,7 +130,7 @@ func (t *table) write(v *View, l *layout) error {
 	if t.written() {
 		return nil
 	}
-	f, err := v.FS.OpenFile(v.Stem+l.suffix, os.O_WRONLY|os.O_CREATE)
+	f, err := v.FS.OpenFile(v.Stem+l.suffix+v.IndexEnding, os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return err
 	}
