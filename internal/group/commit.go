@@ -147,7 +147,7 @@ func (c *commit) store(step *coordinator.Step, g *group, buffer []byte, limit in
 			*code = kerr.OffsetMetadataTooLarge.Code
 			return
 		}
-		value.offset, value.leaderEpoch, value.topicID = asked.Offset, max(asked.LeaderEpoch, -1), topic.ID
+		value.offset, value.leaderEpoch, value.topicID = asked.Offset, asked.LeaderEpoch, topic.ID
 		g.offsets.put(topic.Name, asked.Partition, value)
 		key := appendOffsetKey(buffer, g.id, topic.Name, asked.Partition)
 		encoded := value.appendValue(key[len(key):])

@@ -24,7 +24,7 @@ func (s *Service) Join(c Caller, client Client, req *kmsg.JoinGroupRequest) {
 		if err != nil {
 			s.explain(kmsg.JoinGroup, id, err)
 			resp = &kmsg.JoinGroupResponse{ErrorCode: wire.Code(err), Generation: -1}
-			if !errors.Is(err, kerr.GroupMaxSizeReached) {
+			if !errors.Is(err, kerr.GroupMaxSizeReached) && !kerr.IsRetriable(err) {
 				resp.MemberID = memberID
 			}
 		}

@@ -41,6 +41,8 @@ type Group struct {
 	bytes      int                  // the sum of the members' sizes
 	topics     *subscriptions       // nil until asked for
 
+	// interrupted says that a generation has ended unassigned, so the assignments are out of date.
+	interrupted bool
 	// phaseEnd limits the wait for joins, or after them for syncs.
 	phaseEnd time.Time
 	// gatherUntil is set in the first rebalance of an empty group, which waits for
@@ -82,7 +84,7 @@ func (g *Group) ProtocolType() string { return g.protocolType }
 // IsEmpty reports whether the group has no members and expects none back.
 func (g *Group) IsEmpty() bool { return g.state == empty }
 
-// Describe shows metadata and assignments only while they are settled.
+// Describe shows the protocol and its metadata only while they are settled.
 func (g *Group) Describe(*coordinator.Step) kmsg.DescribeGroupsResponseGroup {
 	out := kmsg.NewDescribeGroupsResponseGroup()
 	out.Group, out.State, out.ProtocolType = g.id, g.State(), g.protocolType
@@ -91,6 +93,8 @@ func (g *Group) Describe(*coordinator.Step) kmsg.DescribeGroupsResponseGroup {
 		if g.state == stable {
 			out.Protocol = g.protocol
 			shown.ProtocolMetadata, _ = p.metadata(g.protocol)
+		}
+		if !g.interrupted {
 			shown.MemberAssignment = p.assignment
 		}
 		out.Members = append(out.Members, shown)

@@ -24,6 +24,7 @@ func (g *Group) rebalance(step *coordinator.Step) {
 		p.owesSync = false
 	}
 	first := g.state == empty
+	g.interrupted = g.state == completing
 	g.enter(step, preparing)
 	limit := step.Now.Add(g.rebalanceTimeout())
 	switch delay := config.GroupInitialRebalanceDelay.Get(step.Config); {

@@ -58,6 +58,7 @@ func (g *Group) assign(step *coordinator.Step, assignments []kmsg.SyncGroupReque
 			p.assignment = given.MemberAssignment
 		}
 	}
+	g.interrupted = false
 	g.enter(step, stable)
 	g.Store(step)
 	for _, p := range g.members {
