@@ -37,6 +37,9 @@ var properties = map[string]string{
 	"broker.session.timeout.ms":    "6000",
 	"replica.fetch.backoff.ms":     "50",
 	"replica.fetch.wait.max.ms":    "100",
+
+	"offsets.topic.num.partitions":     "2",
+	"group.initial.rebalance.delay.ms": "0",
 }
 
 // A cluster is where one side's nodes are.

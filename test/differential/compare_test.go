@@ -89,7 +89,7 @@ func (c comparison) same(path, field string, kafka, kontiki any) bool {
 	if same := equivalent[path]; same != nil {
 		return same(kafka, kontiki)
 	}
-	if _, ok := chosenByServer[field]; ok {
+	if chosen, ok := chosenByServer[field]; ok && reflect.TypeOf(kafka) == reflect.TypeOf(chosen.none) {
 		return c.run.aliases.pair(field, kafka, kontiki)
 	}
 	if text, ok := kafka.(string); ok {
@@ -116,8 +116,8 @@ func (c comparison) structs(path string, kafka, kontiki reflect.Value) {
 
 func (c comparison) lists(path string, kafka, kontiki reflect.Value) {
 	byPosition := ordered[subscripts.ReplaceAllString(path, "")]
-	theirs := identities(kafka, byPosition, func(id any) any { return c.run.aliases.forKontiki("TopicID", id) })
-	ours := identities(kontiki, byPosition, func(id any) any { return id })
+	theirs := identities(kafka, byPosition, c.run.aliases.forKontiki)
+	ours := identities(kontiki, byPosition, func(_ string, id any) any { return id })
 	for i, id := range theirs {
 		if j := slices.Index(ours, id); j >= 0 {
 			c.values(path+"["+id+"]", kafka.Index(i), kontiki.Index(j))
@@ -133,7 +133,7 @@ func (c comparison) lists(path string, kafka, kontiki reflect.Value) {
 }
 
 // identities names each item of a list. The second item of one name is "name#2".
-func identities(list reflect.Value, byPosition bool, topicID func(any) any) (ids []string) {
+func identities(list reflect.Value, byPosition bool, translate func(field string, id any) any) (ids []string) {
 	seen := map[string]int{}
 	for _, item := range list.Seq2() {
 		var parts []string
@@ -143,7 +143,10 @@ func identities(list reflect.Value, byPosition bool, topicID func(any) any) (ids
 			}
 		}
 		if f := item.FieldByName("TopicID"); len(parts) == 0 && f.IsValid() {
-			parts = append(parts, fmt.Sprintf("%x", topicID(f.Interface())))
+			parts = append(parts, fmt.Sprintf("%x", translate("TopicID", f.Interface())))
+		}
+		if f := item.FieldByName("MemberID"); f.IsValid() {
+			parts = append(parts, fmt.Sprint(translate("MemberID", f.Interface())))
 		}
 		id := strings.Join(parts, " ")
 		if byPosition {
@@ -157,7 +160,10 @@ func identities(list reflect.Value, byPosition bool, topicID func(any) any) (ids
 	return ids
 }
 
-func says(text reflect.Value) bool { return !text.IsNil() && text.Elem().Len() > 0 }
+// says is false for "NONE", which some of Kafka's replies give as the message of no error.
+func says(text reflect.Value) bool {
+	return !text.IsNil() && text.Elem().Len() > 0 && text.Elem().String() != "NONE"
+}
 
 func show(v reflect.Value) string {
 	if v = reflect.Indirect(v); !v.IsValid() || v.Kind() == reflect.Slice && v.IsNil() {

@@ -26,6 +26,7 @@ var declared = []difference{
 	declare("Read-only broker settings", `\[BROKER 1].*ReadOnly: Kafka false, Kontiki true`),
 	declare("No broker loggers", `^DescribeConfigs/loggers .*Kafka NONE, Kontiki INVALID_REQUEST`),
 	declare("Repeated resources", `^DescribeConfigs/repeated .*#2]: Kafka has it`),
+	declare("Repeated groups and offsets", `^(FindCoordinator|DeleteGroups|CommittedOffsets)/repeated .*#2]: Kafka has it`),
 	declare("Topics created on first use", `^MetadataCreates/first use .*Kafka UNKNOWN_TOPIC_OR_PARTITION, Kontiki NONE`),
 	declare("Out of range on a follower", `^Fetch/follower out of range .*(Kafka OFFSET_OUT_OF_RANGE, Kontiki NOT_LEADER|Brokers\[2]: Kafka lacks it)`,
 		`^Fetch/later epoch on a follower .*Kafka OFFSET_OUT_OF_RANGE, Kontiki NONE`),

@@ -14,6 +14,8 @@ var chosenByServer = map[string]struct {
 	"ClusterID":  {"cluster", ""},
 	"TopicID":    {"topic", [16]byte{}},
 	"ProducerID": {"producer", int64(-1)},
+	"MemberID":   {"member", ""},
+	"LeaderID":   {"member", ""}, // Where it is a string.
 	"SessionID":  {"fetch session", int32(0)},
 }
 
@@ -25,7 +27,7 @@ var nullIsEmpty = map[string]bool{"AbortedTransactions": true}
 
 // identifying has the fields by which the items of two lists are matched, in any order.
 // Items with none of them are matched by position, and so are those of ordered lists.
-var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName"}
+var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName", "Group", "Key"}
 
 // ordered has the lists whose order is part of the protocol.
 var ordered = map[string]bool{
