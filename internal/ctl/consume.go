@@ -42,7 +42,8 @@ that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "
 With --group, kctl joins a consumer group and shares the topic's partitions with its other members. It resumes from the
 group's offsets, commits each record once it is printed, and leaves the group when it ends. --from-beginning and --offset
 apply only where the group has no offset; a start at the end is committed, so that the next run misses nothing. --to-end
-stops when the group, through any of its members, has read that far.`,
+stops when the group, through any of its members, has read that far. A record in a pipe counts as printed, so take a few
+with --max-messages, not with head.`,
 		Example: `  kctl consume greetings --from-beginning
   kctl consume orders --partition 3 --offset 1200 --max-messages 10 --print-key --print-metadata
   kctl consume orders --to-end --json > orders.jsonl
@@ -294,7 +295,7 @@ func (r *reader) checkTopic(ctx context.Context) error {
 	case errors.Is(err, kerr.UnknownTopicOrPartition), err == nil && now.ID != r.topic.ID:
 		return fmt.Errorf("topic %q was deleted", r.topic.Name)
 	case err != nil:
-		return fmt.Errorf("lost the cluster (%s); check that its brokers are running", plainCause(err))
+		return lostCluster(err)
 	case r.group != "":
 		r.client.ForceMetadataRefresh() // The group assigns new partitions once its leader sees them.
 		_, err = newAdmin(r.client).findCoordinator(ctx, r.group)
@@ -309,4 +310,8 @@ func (r *reader) checkTopic(ctx context.Context) error {
 	r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{now.Name: added})
 	r.topic = now
 	return nil
+}
+
+func lostCluster(cause error) error {
+	return fmt.Errorf("lost the cluster (%s); check that its brokers are running", plainCause(cause))
 }

@@ -174,8 +174,10 @@ func (r *reader) dropCommitted(ctx context.Context) (left int64, err error) {
 func (r *reader) awaitOthers(ctx context.Context) error {
 	left, err := r.dropCommitted(ctx)
 	switch {
-	case err != nil:
+	case coordinatorIsMoving(err):
 		return err
+	case err != nil:
+		return lostCluster(err)
 	case left != r.left:
 		r.left, r.progressed = left, time.Now()
 	case time.Since(r.progressed) >= r.conn.timeout && !r.finished():

@@ -38,17 +38,9 @@ members that are not consumers, such as Connect's workers.`,
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-			var incomplete error
-			if len(names) == 0 {
-				var all []groupSummary
-				all, incomplete = a.listGroups(ctx, nil, nil)
-				for _, g := range all {
-					names = append(names, g.Name)
-				}
-			}
-			groups, err := a.describeGroups(ctx, slices.Compact(slices.Sorted(slices.Values(names))), conn.patience())
+			groups, err := a.describeGroups(ctx, names, conn.patience())
 			if asJSON {
-				return errors.Join(incomplete, err, writeJSON(cmd.OutOrStdout(), groups))
+				return errors.Join(err, writeJSON(cmd.OutOrStdout(), groups))
 			}
 			for i, g := range groups {
 				if i > 0 {
@@ -58,7 +50,7 @@ members that are not consumers, such as Connect's workers.`,
 					return err
 				}
 			}
-			return errors.Join(incomplete, err)
+			return err
 		})
 	}
 	return cmd

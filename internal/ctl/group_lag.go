@@ -64,18 +64,27 @@ func (g *groupState) setPartitions(committed map[topicPartition]int64) {
 	slices.SortFunc(g.Partitions, func(a, b groupPartition) int { return a.compare(b.topicPartition) })
 }
 
-// describeGroups returns those of the groups that it can, with their lag, and
-// what went wrong with the others. A partition's leader may be silent for patience.
+// describeGroups returns the named groups, or all, with their lag and in order of name,
+// beside what went wrong with the others. A partition's leader may be silent for patience.
 func (a admin) describeGroups(ctx context.Context, names []string, patience time.Duration) ([]*groupState, error) {
+	var listed []groupSummary
+	var incomplete error
+	if len(names) == 0 {
+		listed, incomplete = a.listGroups(ctx, nil, nil)
+	}
+	for _, g := range listed {
+		names = append(names, g.Name)
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	groups, failures := make([]*groupState, len(names)), make([]error, len(names))
 	var describing errgroup.Group
 	describing.SetLimit(groupsAtOnce)
 	for i, name := range names {
 		describing.Go(func() error {
-			if g, err := a.describeGroup(ctx, name); err != nil {
-				failures[i] = err
-			} else {
+			if g, err := a.describeGroup(ctx, name); err == nil {
 				groups[i] = g
+			} else if listed == nil || !errors.Is(err, kerr.GroupIDNotFound) { // A listed group may be gone by now.
+				failures[i] = err
 			}
 			return nil
 		})
@@ -91,7 +100,7 @@ func (a admin) describeGroups(ctx context.Context, names []string, patience time
 	for _, g := range groups {
 		g.setLag(ends)
 	}
-	return groups, errors.Join(append(failures, err)...)
+	return groups, errors.Join(append(failures, incomplete, err)...)
 }
 
 // endOffsets has an entry for each of the groups' partitions whose leader answers.
