@@ -51,7 +51,7 @@ type order struct {
 
 // fetcherFor needs Manager.mu.
 func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.PartitionID) *fetcher {
-	lanes := int(config.NumReplicaFetchers.Get(m.config))
+	lanes := config.NumReplicaFetchers.Get(m.config)
 	id := fetcherID{source, (int(partition.Topic[0]) + int(partition.Index)) % lanes}
 	f := m.fetchers[id]
 	if f == nil {

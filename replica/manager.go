@@ -65,14 +65,14 @@ func NewManager(o Options) *Manager {
 		dialer:           o.Dialer,
 		log:              o.Logger,
 		maxLag:           config.ReplicaLagTimeMax.Get(o.Config),
-		maxFetchBytes:    int(config.FetchMaxBytes.Get(o.Config)),
-		maxExpandedBytes: int(config.MaxBatchExpandedBytes.Get(o.Config)),
+		maxFetchBytes:    config.FetchMaxBytes.Get(o.Config),
+		maxExpandedBytes: config.MaxBatchExpandedBytes.Get(o.Config),
 		leaderless:       newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
 		unopened:         map[metadata.PartitionID]struct{}{},
 	}
 	m.image.Store(metadata.Empty())
-	m.sessions.slots = int(config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config))
+	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
 	m.proposer.queued = newSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.proposeChanges)

@@ -53,7 +53,7 @@ func TestR49SizeLimitsCutOnlyASuffix(t *testing.T) {
 	c.produce(-1, "a", first)
 	c.produce(-1, "a", records(batch.BuildOptions{}, 4))
 	whole := fetched(c.do(fetchRequest(12, "a", 0))).RecordBatches
-	for limit := range len(whole) {
+	for limit := range whole {
 		req := fetchRequest(12, "a", 1)
 		req.MaxBytes = int32(limit)
 		got := fetched(c.do(req)).RecordBatches

@@ -37,6 +37,7 @@ var declared = []difference{
 	declare("Spelling of values", `^TopicSettings/.*Value: Kafka "( \w+ |\+8|TRUE)"`, `=createtime .*Kafka INVALID_CONFIG, Kontiki NONE`),
 	declare("Negative retention", `^TopicSettings/retention.bytes=-2 .*Kafka NONE, Kontiki INVALID_CONFIG`),
 	declare("Operations on a controller", `^DescribeCluster/node 101 .*ClusterAuthorizedOperations: Kafka 8096, Kontiki -2147483648`),
+	declare("Last known ELR", `^WithABrokerDown .*LastKnownELR: Kafka \[2], Kontiki \[]`),
 	declare("Bytes after a batch", `^ProduceOddBatches/trailing bytes/`),
 	declare("Source of broker.id", `Configs\[broker.id]\.(Source|ConfigSynonyms)`),
 }
