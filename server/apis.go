@@ -35,6 +35,8 @@ func (b *Broker) routes() []api.Route {
 		api.Parked(0, 5, inTurn(b.groups.List)),
 		api.Parked(0, 6, b.describeGroups).MaxFrame(groupListBytes),
 		api.Parked(0, 3, b.deleteGroups).MaxFrame(groupListBytes),
+		api.Parked(0, 1, b.consumerGroupHeartbeat).MaxFrame(groupListBytes),
+		api.Parked(0, 1, b.consumerGroupDescribe).MaxFrame(groupListBytes),
 
 		api.Forwarded[*kmsg.CreateTopicsRequest](2, 7, b.controller),
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),

@@ -101,6 +101,9 @@ var layouts = map[kmsg.Key]layout{
 		text.until(7), structs(text, int32s).until(7),
 		structs(text, text.since(9), fixed(4).since(9), structs(text.until(9), fixed(16).since(10), int32s)).since(8), fixed(1).since(7),
 	},
+
+	kmsg.ConsumerGroupHeartbeat: {text, text, fixed(4), text, text, fixed(4), texts, text.since(1), text, structs(fixed(16), int32s)},
+	kmsg.ConsumerGroupDescribe:  {texts, fixed(1)},
 }
 
 // decodedSize estimates the memory that decoding body takes, and refuses a body

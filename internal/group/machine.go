@@ -60,6 +60,8 @@ type machine struct {
 	removalsEnd, membersEnd int64
 	// cleanAt is when offsets and groups are next checked for expiry.
 	cleanAt time.Time
+	// image is the last that the groups were told of.
+	image *metadata.Image
 }
 
 func newMachine() *machine { return &machine{groups: map[string]*group{}} }
@@ -80,6 +82,7 @@ func (m *machine) holds(g *group) bool { return m.groups[g.id] == g }
 func (m *machine) change(step *coordinator.Step, g *group, f func()) {
 	end, replies := step.End, len(step.Replies)
 	f()
+	g.downgradeIfDue(step)
 	if step.End > end {
 		g.membersEnd, m.membersEnd = step.End, step.End
 	}
@@ -128,6 +131,7 @@ func reply(step *coordinator.Step, after int64, send func(error)) {
 }
 
 func (m *machine) Start(step *coordinator.Step) {
+	m.image = step.Image
 	for _, g := range m.groups {
 		g.offsets.adoptTopicIDs(step.Image)
 		m.change(step, g, func() { g.members.Start(step) })
@@ -137,6 +141,7 @@ func (m *machine) Start(step *coordinator.Step) {
 }
 
 func (m *machine) Publish(step *coordinator.Step, d metadata.Delta) {
+	m.followTopics(step, d)
 	m.dropDeletedTopics(step, d)
 	if d.Reset || d.NodeConfigs {
 		m.planCleaning(step)

@@ -38,7 +38,10 @@ func (s *Service) Join(c Caller, client Client, req *kmsg.JoinGroupRequest) {
 			reply(step, g.membersEnd, func(lost error) { answer(nil, cmp.Or(lost, err)) })
 			return
 		}
-		m.change(step, g, func() { g.members.Join(step, client, req, answer) })
+		m.change(step, g, func() {
+			g.yieldIfVacant(step)
+			g.members.Join(step, client, req, answer)
+		})
 	})
 	if err != nil {
 		answer(nil, err)
@@ -53,7 +56,7 @@ func (m *machine) checkJoin(step *coordinator.Step, g *group, req *kmsg.JoinGrou
 		return wire.Errorf(kerr.InvalidSessionTimeout,
 			"the session timeout is %d ms; group.min.session.timeout.ms and group.max.session.timeout.ms allow %d to %d",
 			req.SessionTimeoutMillis, least.Milliseconds(), most.Milliseconds())
-	case req.MemberID != "" && !m.holds(g):
+	case req.MemberID != "" && (!m.holds(g) || g.isVacant()):
 		return kerr.UnknownMemberID
 	}
 	// A rebalance that cannot be stored would only stop the members that are at work.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
+	"github.com/kontiki-log/kontiki/internal/group/internal/consumer"
 )
 
 // newestValueVersion is the last that Kafka has defined for offsets and classic groups alike.
@@ -23,6 +24,9 @@ func (m *machine) Replay(record coordinator.Record) error {
 		return m.replayOffset(record)
 	case classic.KeyType:
 		return m.replayClassic(record)
+	}
+	if id, ok := consumer.GroupOf(record.Key); ok {
+		return m.replayConsumer(id, record)
 	}
 	return nil
 }

@@ -1,0 +1,134 @@
+package group
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/coordinator"
+	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
+	"github.com/kontiki-log/kontiki/internal/group/internal/consumer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// ConsumerHeartbeat serves ConsumerGroupHeartbeat.
+func (s *Service) ConsumerHeartbeat(c Caller, client Client, req *kmsg.ConsumerGroupHeartbeatRequest) {
+	answer := func(resp *kmsg.ConsumerGroupHeartbeatResponse, err error) {
+		if err != nil {
+			resp = &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err)}
+		}
+		c.Reply(resp)
+	}
+	err := s.do(req.Group, func(m *machine, step *coordinator.Step, g *group) {
+		m.change(step, g, func() {
+			resp, refusal := m.consumerHeartbeat(step, g, client, req)
+			step.Reply(func(lost error) { answer(resp, cmp.Or(lost, refusal)) })
+		})
+	})
+	if err != nil {
+		answer(nil, err)
+	}
+}
+
+func (m *machine) consumerHeartbeat(step *coordinator.Step, g *group, client Client, req *kmsg.ConsumerGroupHeartbeatRequest) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
+	members, err := m.consumers(g)
+	if refusal := cmp.Or(checkConsumerProtocol(step), consumer.Validate(step.Config, req, members)); refusal != nil {
+		return nil, refusal
+	}
+	if joins := req.MemberEpoch == 0; joins && members == nil {
+		members, err = g.upgrade(step, client, req)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return members.ConsumerHeartbeat(step, client, req)
+}
+
+func checkConsumerProtocol(step *coordinator.Step) error {
+	if !slices.Contains(config.GroupCoordinatorRebalanceProtocols.Get(step.Config), consumer.Type) {
+		return wire.Errorf(kerr.UnsupportedVersion, "The consumer protocol is not among the broker's group.coordinator.rebalance.protocols.")
+	}
+	return nil
+}
+
+// consumers returns the members of a group of the consumer protocol.
+func (m *machine) consumers(g *group) (*consumer.Group, error) {
+	if members, ok := g.members.(*consumer.Group); ok {
+		return members, nil
+	}
+	if !m.holds(g) {
+		return nil, notFound(g.id)
+	}
+	return nil, wire.Errorf(kerr.GroupIDNotFound, "Group %s is not a consumer group.", g.id)
+}
+
+// DescribeConsumers serves ConsumerGroupDescribe, which must name no group twice.
+func (s *Service) DescribeConsumers(c Caller, req *kmsg.ConsumerGroupDescribeRequest) {
+	resp := &kmsg.ConsumerGroupDescribeResponse{Groups: make([]kmsg.ConsumerGroupDescribeResponseGroup, len(req.Groups))}
+	parts := gather(func() { c.Reply(resp) })
+	for i, id := range req.Groups {
+		result := &resp.Groups[i]
+		parts.expect()
+		finish := func(err error) {
+			if err != nil {
+				*result = kmsg.NewConsumerGroupDescribeResponseGroup()
+				result.Group, result.ErrorCode, result.ErrorMessage = id, wire.Code(err), wire.Message(err)
+			} else if req.IncludeAuthorizedOperations {
+				result.AuthorizedOperations = groupOperations
+			}
+			parts.done()
+		}
+		err := s.doNamed(id, func(m *machine, step *coordinator.Step, g *group) {
+			members, refusal := m.consumers(g)
+			if refusal = cmp.Or(checkConsumerProtocol(step), refusal); refusal == nil {
+				*result = members.DescribeConsumer(step)
+			}
+			reply(step, g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
+		})
+		if err != nil {
+			finish(err)
+		}
+	}
+	parts.done()
+}
+
+// followTopics tells the groups that the broker assigns for which topics have come, gone or grown.
+func (m *machine) followTopics(step *coordinator.Step, d metadata.Delta) {
+	before := m.image
+	if m.image = step.Image; len(m.groups) == 0 {
+		return
+	}
+	changed := consumer.ChangedTopics(before, step.Image, d)
+	if len(changed) == 0 {
+		return
+	}
+	for _, g := range m.groups {
+		if members, ok := g.members.(*consumer.Group); ok {
+			m.change(step, g, func() { members.TopicsChanged(step, changed) })
+		}
+	}
+}
+
+// replayConsumer relies on a group's records of one protocol being deleted before it has any of the other.
+func (m *machine) replayConsumer(id string, record coordinator.Record) error {
+	g := m.open(id)
+	members, ok := g.members.(*consumer.Group)
+	if !ok {
+		if record.Value == nil {
+			return nil
+		}
+		members = consumer.New(id)
+	}
+	if err := members.Replay(record.Key, record.Value); err != nil {
+		return err
+	}
+	if g.members = members; !members.IsStored() {
+		g.members = classic.New(id)
+	}
+	m.replayed(g)
+	return nil
+}

@@ -1,0 +1,128 @@
+package consumer
+
+import (
+	"regexp"
+	"regexp/syntax"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/coordinator"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// Matching takes time in proportion to an expression's steps, for every topic in the cluster.
+const (
+	maxRegexBytes = 4096
+	maxRegexSteps = 8192
+)
+
+// A pattern is a regular expression and the topics that it matches.
+type pattern struct {
+	// compiled is nil for a stored expression that cannot be compiled here. It then gains no topics.
+	compiled *regexp.Regexp
+	topics   []string // sorted
+	users    int      // subscriptions
+	// unwritten says that topics has changed since its record. That waits for the next target, as topics often come in bursts.
+	unwritten bool
+}
+
+func compile(regex string) (*regexp.Regexp, error) {
+	if len(regex) > maxRegexBytes {
+		return nil, wire.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex is %d bytes long; the limit is %d.", len(regex), maxRegexBytes)
+	}
+	if tree, err := syntax.Parse(regex, syntax.Perl); err == nil && steps(tree) > maxRegexSteps {
+		return nil, wire.Errorf(kerr.InvalidRegularExpression,
+			"SubscribedTopicRegex has %d steps once its repeats are written out; the limit is %d: `%s`", steps(tree), maxRegexSteps, regex)
+	}
+	compiled, err := regexp.Compile(regex)
+	if err != nil {
+		return nil, wire.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex `%s` is not a valid regular expression: %v.", regex, err)
+	}
+	// So a match of the whole name is the one found. Adding anchors to the text instead could change its meaning.
+	compiled.Longest()
+	return compiled, nil
+}
+
+// steps is about how many instructions an expression compiles to.
+func steps(re *syntax.Regexp) int {
+	if re.Op == syntax.OpLiteral {
+		return len(re.Rune)
+	}
+	n := 1
+	for _, sub := range re.Sub {
+		n += steps(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		n *= max(1, re.Min, re.Max)
+	}
+	return n
+}
+
+func (p *pattern) matches(name string) bool {
+	if p.compiled == nil {
+		_, stored := slices.BinarySearch(p.topics, name)
+		return stored
+	}
+	at := p.compiled.FindStringIndex(name)
+	return at != nil && at[0] == 0 && at[1] == len(name)
+}
+
+// usePattern resolves an expression at its first use, which may be after it was replayed.
+func (g *Group) usePattern(step *coordinator.Step, regex string, compiled *regexp.Regexp) *pattern {
+	p, stored := g.patterns[regex]
+	if !stored {
+		p = &pattern{}
+		g.patterns[regex] = p
+	}
+	if p.users++; p.users > 1 {
+		return p
+	}
+	p.compiled = compiled
+	var topics []string
+	for topic := range step.Image.Topics() {
+		if p.matches(topic.Name) {
+			topics = append(topics, topic.Name)
+		}
+	}
+	g.watch(step.Image, topics...)
+	if !stored || !slices.Equal(topics, p.topics) {
+		p.topics, g.stale = topics, true
+		g.writePattern(step, regex)
+	}
+	return p
+}
+
+func (g *Group) releasePattern(step *coordinator.Step, regex string) {
+	p := g.patterns[regex]
+	if p.users--; p.users == 0 {
+		g.unwatch(p.topics...)
+		delete(g.patterns, regex)
+		step.Write(g.key(patternKey, regex), nil)
+	}
+}
+
+// rematch tries an expression on only the topics that have changed.
+func (g *Group) rematch(step *coordinator.Step, p *pattern, changed []string) {
+	var came []string
+	var went map[string]bool
+	for _, name := range changed {
+		_, had := slices.BinarySearch(p.topics, name)
+		switch exists := step.Image.Topic(name) != nil; {
+		case exists && !had && p.matches(name):
+			came = append(came, name)
+			g.watch(step.Image, name)
+		case had && !exists:
+			if went == nil {
+				went = map[string]bool{}
+			}
+			went[name] = true
+			g.unwatch(name)
+		}
+	}
+	if len(came)+len(went) > 0 {
+		p.topics = append(slices.DeleteFunc(p.topics, func(name string) bool { return went[name] }), came...)
+		slices.Sort(p.topics)
+		g.stale, p.unwritten = true, true
+	}
+}
