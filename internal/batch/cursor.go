@@ -122,7 +122,7 @@ func (c *cursor) take(n int, spill *[]byte) []byte {
 }
 
 // field consumes a length and that many bytes, which must not pass end. It
-// returns them only if they were at hand; a negative length is null.
+// returns them only if they were at hand, and nil only for null, a negative length.
 func (c *cursor) field(name string, end int) (value []byte, null bool) {
 	n := c.varint32()
 	switch {
@@ -136,7 +136,7 @@ func (c *cursor) field(name string, end int) (value []byte, null bool) {
 	for n > 0 && c.err == nil {
 		n -= len(c.some(n))
 	}
-	return nil, false
+	return []byte{}, false
 }
 
 // body reads a record of the given length, with Offset and Timestamp as deltas. It

@@ -7,7 +7,8 @@
 // Compressed records are streamed through a small window, so a batch costs the
 // codec's working memory and not its expanded size. Validate and FirstAtOrAfter
 // wait for a turn to use that memory: one per CPU, or the single turn for batches
-// that need more than 8 MiB. A turn is never held while the caller's code runs or
-// while waiting for another. Decoders are made on first use and pooled, so an idle
-// process holds none. The package starts no goroutine.
+// that need more than 8 MiB. Recompression streams too, under the same turns. A turn is
+// never held while the caller's code runs or while waiting for another. Decoders and
+// encoders are made on first use and pooled, so an idle process holds none. The
+// package starts no goroutine.
 package batch

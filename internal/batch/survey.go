@@ -11,12 +11,14 @@ const maxRecordErrors = 100
 // survey is what validation learns from one pass over a batch's records.
 type survey struct {
 	base, earliest, latest int64 // the base timestamp, and the acceptable range
+	// A null key has a negative size.
+	minKeyBytes, maxRecordBytes int
 
-	maxTimestamp  int64
-	misnumbered   bool
-	untimely      int
-	expandedBytes int
-	faults        []RecordError
+	maxTimestamp      int64
+	misnumbered       bool
+	untimely, keyless int
+	expandedBytes     int
+	faults            []RecordError
 }
 
 func (s *survey) walk(b Batch, maxExpandedBytes int) error {
@@ -27,9 +29,7 @@ func (s *survey) walk(b Batch, maxExpandedBytes int) error {
 		if c.chunk, c.index = s.sprint(c.chunk, c.index, count); c.index == count {
 			break
 		}
-		if offsetDelta, timestampDelta := c.skim(); c.err == nil {
-			s.note(c.index, offsetDelta, s.base+timestampDelta)
-		}
+		s.step(&c)
 	}
 	err := c.finish()
 	if c.source != nil {
@@ -38,22 +38,48 @@ func (s *survey) walk(b Batch, maxExpandedBytes int) error {
 	if err != nil {
 		return err
 	}
-	if s.untimely > 0 {
-		message := fmt.Sprintf("%d of the batch's %d records are outside the allowed time; the first: %s", s.untimely, b.RecordCount(), s.faults[0].Message)
+	return s.verdict(b.RecordCount())
+}
+
+// verdict lists the records at fault. As in Kafka, a bad time decides the kind.
+func (s *survey) verdict(count int32) error {
+	switch {
+	case s.untimely > 0:
+		message := fmt.Sprintf("%d of the batch's %d records are outside the allowed time; the first fault: %s", s.untimely, count, s.faults[0].Message)
 		return &Error{Kind: InvalidTimestamp, Message: message, Records: s.faults}
+	case s.keyless > 0:
+		message := fmt.Sprintf("%d of the batch's %d records have no key, which a compacted topic needs", s.keyless, count)
+		return &Error{Kind: InvalidRecord, Message: message, Records: s.faults}
 	}
 	return nil
 }
 
-func (s *survey) note(index int32, offsetDelta, timestamp int64) {
+// step reads one record with care.
+func (s *survey) step(c *cursor) {
+	length := c.length()
+	if length > s.maxRecordBytes {
+		c.malformed("expands to %d bytes; max.decompressed.message.bytes is %d", length, s.maxRecordBytes)
+	}
+	var r Record
+	if c.body(&r, length, 0); c.err != nil {
+		return
+	}
+	timestamp := s.base + r.Timestamp
 	s.maxTimestamp = max(s.maxTimestamp, timestamp)
-	s.misnumbered = s.misnumbered || offsetDelta != int64(index)
-	if s.allows(timestamp) {
-		return
+	s.misnumbered = s.misnumbered || r.Offset != int64(c.index)
+	switch {
+	case r.Key == nil && s.minKeyBytes == 0:
+		if s.keyless++; len(s.faults) < maxRecordErrors {
+			s.faults = append(s.faults, RecordError{Index: c.index, Message: "the record has no key, and the topic is compacted"})
+		}
+	case !s.allows(timestamp):
+		if s.untimely++; len(s.faults) < maxRecordErrors {
+			s.noteTime(c.index, timestamp)
+		}
 	}
-	if s.untimely++; s.untimely > maxRecordErrors {
-		return
-	}
+}
+
+func (s *survey) noteTime(index int32, timestamp int64) {
 	side, limit, setting := "after", s.latest, "message.timestamp.after.max.ms"
 	if timestamp < s.earliest {
 		side, limit, setting = "before", s.earliest, "message.timestamp.before.max.ms"
@@ -85,7 +111,8 @@ func (s *survey) sprint(chunk []byte, index, count int32) (rest []byte, next int
 			at = skipHeaders(chunk, at, headers)
 		}
 		timestamp := s.base + int64(timestampDelta)
-		if at != end || at > len(chunk) || offsetDelta != int(index) || !s.allows(timestamp) {
+		if at != end || at > len(chunk) || offsetDelta != int(index) || !s.allows(timestamp) ||
+			keyBytes < s.minKeyBytes || length > s.maxRecordBytes {
 			break
 		}
 		maxTimestamp, start = max(maxTimestamp, timestamp), end

@@ -7,10 +7,17 @@ import (
 
 // Rules are the limits that a produced batch must meet.
 type Rules struct {
-	// MaxBytes bounds the batch as sent, and MaxExpandedBytes a compressed
-	// batch's records once expanded.
+	// MaxBytes bounds the batch as sent and as stored, and MaxExpandedBytes a
+	// compressed batch's records once expanded.
 	MaxBytes, MaxExpandedBytes int
-	Now                        time.Time
+	// MaxRecordBytes, unless 0, bounds each record of a batch that is sent compressed.
+	MaxRecordBytes int
+	// RequireKeys refuses records whose key is null.
+	RequireKeys bool
+	// Recompress stores a batch that came with another codec under Compression.
+	Recompress  bool
+	Compression Compression
+	Now         time.Time
 	// LogAppendTime stamps the batch with Now, whatever its records say.
 	LogAppendTime bool
 	// TimestampBeforeMax and TimestampAfterMax bound how far a record's time may
@@ -25,8 +32,8 @@ type Rules struct {
 
 // Validate checks the bytes that a client produced to one partition, which must
 // be exactly one batch, and returns that batch ready to append. It corrects the
-// maximum timestamp and the CRC in place. Only for misnumbered, uncompressed
-// records is the result a new batch. Every error is an *Error.
+// maximum timestamp and the CRC in place. Only for misnumbered records, or
+// another codec, is the result a new batch. Every error is an *Error.
 func Validate(records []byte, r Rules) (Batch, error) {
 	b, err := onlyBatch(records)
 	if err != nil {
@@ -38,8 +45,7 @@ func Validate(records []byte, r Rules) (Batch, error) {
 	if err := r.checkHeader(b); err != nil {
 		return nil, err
 	}
-	s := survey{base: b.BaseTimestamp(), maxTimestamp: NoTimestamp}
-	s.earliest, s.latest = r.timeRange()
+	s := r.newSurvey(b)
 	if err := r.walk(&s, b); err != nil {
 		return nil, err
 	}
@@ -52,7 +58,24 @@ func Validate(records []byte, r Rules) (Batch, error) {
 		s.maxTimestamp = r.Now.UnixMilli()
 	}
 	b.stamp(s.maxTimestamp, r.LogAppendTime)
+	if r.changesCodec(b) {
+		return r.Compression.recompress(b, r.MaxBytes, r.MaxExpandedBytes)
+	}
 	return b, nil
+}
+
+func (r *Rules) changesCodec(b Batch) bool { return r.Recompress && b.Codec() != r.Compression.Codec }
+
+func (r *Rules) newSurvey(b Batch) survey {
+	s := survey{base: b.BaseTimestamp(), maxTimestamp: NoTimestamp, minKeyBytes: math.MinInt, maxRecordBytes: math.MaxInt}
+	s.earliest, s.latest = r.timeRange()
+	if r.RequireKeys {
+		s.minKeyBytes = 0
+	}
+	if r.MaxRecordBytes > 0 && b.Codec() != None {
+		s.maxRecordBytes = r.MaxRecordBytes
+	}
+	return s
 }
 
 // walk keeps a small request of many batches from costing minutes of expansion.
@@ -145,8 +168,13 @@ func (r *Rules) timeRange() (earliest, latest int64) {
 // renumber rebuilds an uncompressed batch whose offset deltas do not count up
 // from 0. Kafka stores such a batch as sent, so its producer must work here too,
 // but consumers would then see repeated or foreign offsets. Like Kafka, we refuse
-// a compressed one.
-func (r *Rules) renumber(b Batch) (Batch, error) {
+// a compressed one, unless its codec has to change in any case.
+func (r *Rules) renumber(b Batch) (_ Batch, err error) {
+	if b.Codec() != None && r.changesCodec(b) {
+		if b, err = (Compression{Codec: None}).recompress(b, r.MaxBytes, r.MaxExpandedBytes); err != nil {
+			return nil, err
+		}
+	}
 	if b.Codec() != None {
 		return nil, errorf(InvalidRecord, "the offset deltas of the batch's %d records do not count up from 0", b.RecordCount())
 	}
