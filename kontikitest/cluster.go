@@ -18,6 +18,8 @@ const patience = time.Minute
 // Options shape a cluster. The zero value gives three brokers and one controller.
 type Options struct {
 	Brokers, Controllers int
+	// Racks are the brokers' broker.rack, dealt to them in turn.
+	Racks []string
 	// Properties are server settings for every node, by Kafka's names. Unless they say
 	// otherwise, topics have up to three replicas, and with three the minimum ISR is 2.
 	Properties map[string]string
@@ -41,7 +43,7 @@ func Start(t testing.TB, o Options) *Cluster {
 	}
 	t.Cleanup(release)
 	c := &Cluster{t: t, layout: devcluster.Layout{
-		Dir: t.TempDir(), Host: host, Controllers: cmp.Or(o.Controllers, 1), Brokers: cmp.Or(o.Brokers, 3), Properties: o.Properties,
+		Dir: t.TempDir(), Host: host, Controllers: cmp.Or(o.Controllers, 1), Brokers: cmp.Or(o.Brokers, 3), Racks: o.Racks, Properties: o.Properties,
 	}}
 	c.must(c.layout.Format(metadata.NewUUID().String()))
 	for _, n := range c.layout.Nodes() {

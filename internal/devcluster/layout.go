@@ -34,6 +34,8 @@ type Layout struct {
 	Controllers, Brokers int
 	// BrokerPort and ControllerPort each start a run of ports. Zero gives a default that suits a host from ReserveHost.
 	BrokerPort, ControllerPort int
+	// Racks are dealt to the brokers in turn.
+	Racks []string
 	// Properties go into every node's file, over the layout's own. Topics have
 	// up to three replicas by default, and with three the minimum ISR is 2.
 	Properties map[string]string
@@ -114,6 +116,9 @@ func (l Layout) node(role config.Role, id int, listener, address string) Node {
 		"min.insync.replicas":        strconv.Itoa(max(1, replicas-1)),
 
 		"offsets.topic.replication.factor": strconv.Itoa(replicas),
+	}
+	if role == config.RoleBroker && len(l.Racks) > 0 {
+		n.Properties["broker.rack"] = l.Racks[(id-firstBrokerID)%len(l.Racks)]
 	}
 	maps.Copy(n.Properties, l.Properties)
 	return n

@@ -22,6 +22,7 @@ import (
 // Options shape a Cluster. Zero values give three brokers and three controllers.
 type Options struct {
 	Brokers, Controllers int
+	Racks                []string
 	Properties           map[string]string
 }
 
@@ -48,7 +49,7 @@ func New(t testing.TB, o Options) *Cluster {
 	t.Cleanup(release)
 	c := &Cluster{
 		Layout: devcluster.Layout{
-			Dir: t.TempDir(), Host: host, Controllers: cmp.Or(o.Controllers, 3), Brokers: cmp.Or(o.Brokers, 3), Properties: o.Properties,
+			Dir: t.TempDir(), Host: host, Controllers: cmp.Or(o.Controllers, 3), Brokers: cmp.Or(o.Brokers, 3), Racks: o.Racks, Properties: o.Properties,
 		},
 		ClusterID: metadata.NewUUID().String(), t: t, processes: map[int32]*devcluster.Process{},
 	}
