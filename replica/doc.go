@@ -4,18 +4,19 @@
 //
 // Always: log start <= high watermark <= log end. A role and its leader epoch
 // change only under the partition's lock, and every append and truncation checks
-// them under that lock.
+// them under that lock. What a follower's fetch says of its log, the end and the
+// start alike, is its acknowledgement.
 //
 // The leader's decisions are in internal/isr, without I/O; a partition is the
 // shell that carries them out. An idle partition has no goroutine or timer.
 //
 // Lock order: Manager.mu, session.serving, partition.mu, then any of session.mu,
-// fetcher.mu, proposer.mu and the session cache's. No partition's lock is held
+// fetcher.mu, proposer.mu, startSyncer.mu and the session cache's. No partition's lock is held
 // across a network call, a fetch's read of the disk or a reply: what an event sets
 // off is gathered in a wakeups and run after the lock is released. A follower does
 // hold it while it truncates, which reads and syncs.
 //
 // Goroutines, all of which Close waits for: one fetcher per source broker and
 // num.replica.fetchers, the proposer of ISR changes, the reporter of leaderless
-// logs, a ticker, and one for each leader whose log is being synced.
+// logs, the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
 package replica

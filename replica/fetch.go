@@ -45,6 +45,7 @@ type fetch struct {
 	version     int16
 	full        bool
 	leaderOnly  bool
+	rack        string // of a consumer that may be sent to a follower
 	brokerEpoch metadata.BrokerEpoch
 	minBytes    int
 	maxBytes    int
@@ -71,6 +72,9 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 		maxBytes:    min(int(req.MaxBytes), m.maxFetchBytes),
 		arrivedAt:   now,
 		deadline:    now.Add(time.Duration(req.MaxWaitMillis) * time.Millisecond),
+	}
+	if m.rackAware && replica < 0 {
+		f.rack = req.Rack
 	}
 
 	s := m.sessions.find(req.SessionID)
@@ -152,7 +156,9 @@ func (s *session) gather(w *wakeups, arrived bool) (enough bool) {
 		// The first batch is sent whatever its size, or the reader could be stuck.
 		a.read(&v, f.maxBytes-bytes, bytes == 0)
 		bytes += v.records.Length
-		enough = enough || v.err != nil || v.diverged
+		enough = enough || v.turnsAway() || a.isAwaited(&v) ||
+			// A read ends with its segment, so waiting would not add to it.
+			bytes < f.minBytes && v.records.Length > 0 && a.partition.log.SpansSegments(a.offset, v.readable)
 		if f.full || a.isNews(&v) || a.unread(&v) {
 			s.reply.found = append(s.reply.found, finding{a, v})
 		} else {
@@ -195,7 +201,7 @@ func (s *session) answer() {
 			if found.watch.partition == nil {
 				unknown += 1 + len(found.watch.name.Topic)/ordinaryNameBytes
 			}
-			if found.err != nil || found.diverged || found.watch.unread(&found.view) {
+			if found.turnsAway() || found.watch.unread(&found.view) {
 				s.enqueue(found.watch)
 			}
 		}

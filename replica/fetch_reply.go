@@ -52,8 +52,9 @@ func (b *replyBuilder) build(s *session, f *fetch) (*kmsg.FetchResponse, []vfs.R
 		}
 		told := describe(s, a, v, f.version)
 		a.toldHighWatermark, a.toldStart = v.highWatermark, v.start
-		if v.err != nil {
-			a.toldHighWatermark = -1
+		if v.err != nil || v.diverged {
+			// The reader takes neither from such a reply.
+			a.toldHighWatermark, a.toldStart = -1, -1
 		}
 		b.partitions, b.records = append(b.partitions, told), append(b.records, v.records)
 		topic.Partitions = b.partitions[len(b.partitions)-len(topic.Partitions)-1:]
@@ -69,6 +70,9 @@ func describe(s *session, a *watch, v *view, version int16) kmsg.FetchResponseTo
 	case 0:
 		out.HighWatermark, out.LastStableOffset = int64(v.highWatermark), int64(v.highWatermark)
 		out.LogStartOffset = int64(v.start)
+		if v.redirected {
+			out.PreferredReadReplica = int32(v.nearest)
+		}
 		if v.diverged {
 			out.DivergingEpoch.Epoch, out.DivergingEpoch.EndOffset = int32(v.lastEpoch), int64(v.epochEnd)
 		}

@@ -71,6 +71,11 @@ func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.Partit
 func (f *fetcher) follow(p *partition, epoch metadata.LeaderEpoch) { f.give(p, order{epoch: epoch}) }
 func (f *fetcher) unfollow(p *partition)                           { f.give(p, order{epoch: metadata.NoLeaderEpoch}) }
 
+// askAgain has the next request name a partition, which may have been resting.
+func (f *fetcher) askAgain(p *partition, epoch metadata.LeaderEpoch) {
+	f.give(p, order{epoch: epoch, retry: true})
+}
+
 func (f *fetcher) give(p *partition, o order) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -29,6 +29,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 	if p.fetcher == nil || asked != (position{p.epoch, p.log.End()}) {
 		return nil
 	}
+	defer p.secureStart()
 	leaderStart := logstore.Offset(reply.LogStartOffset)
 	switch {
 	case reply.ErrorCode == kerr.OffsetOutOfRange.Code:
@@ -49,6 +50,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 		p.notify(w, committed)
 	}
 	if start := min(leaderStart, p.log.HighWatermark()); start > p.log.Start() {
+		p.secureStart() // The append may have restarted the log lower, at the base of a batch.
 		p.notify(w, startMoved)
 		return p.log.AdvanceStart(start)
 	}

@@ -69,6 +69,8 @@ func (s *followedSet) obey(orders map[*partition]order) {
 			if known && entry.resting {
 				entry.resting = false
 				s.resting--
+			}
+			if known {
 				s.move(entry)
 			}
 		case o.epoch == metadata.NoLeaderEpoch:
@@ -114,8 +116,8 @@ func (s *followedSet) rest(entry *followed, err error) {
 	entry.resting = true
 	s.resting++
 	s.forgotten = append(s.forgotten, p.log.ID().Partition)
-	retry := order{epoch: entry.asked.epoch, retry: true}
-	time.AfterFunc(entry.backoff, func() { f.give(p, retry) })
+	epoch := entry.asked.epoch
+	time.AfterFunc(entry.backoff, func() { f.askAgain(p, epoch) })
 }
 
 // isElectionNoise holds for what two brokers say while one has newer metadata.
@@ -194,7 +196,7 @@ func (s *followedSet) nameMoved() {
 		asked := kmsg.NewFetchRequestTopicPartition()
 		asked.Partition, asked.PartitionMaxBytes = id.Index, s.partitionMaxBytes
 		asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = int32(entry.asked.epoch), int32(log.LastBatchEpoch())
-		asked.FetchOffset, asked.LogStartOffset = int64(entry.asked.offset), int64(log.Start())
+		asked.FetchOffset, asked.LogStartOffset = int64(entry.asked.offset), entry.partition.syncedStart.Load()
 		s.partitions = append(s.partitions, asked)
 		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].TopicID != id.Topic {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: id.Topic})

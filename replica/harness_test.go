@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -29,6 +30,8 @@ type world struct {
 	img     *metadata.Image
 	topic   metadata.UUID
 	brokers map[metadata.BrokerID]*testBroker
+	// selector is the replica.selector.class of the brokers that start from now on.
+	selector string
 }
 
 type testBroker struct {
@@ -49,7 +52,9 @@ var orders0 = TopicPartition{Topic: "orders"}
 func newWorld(t *testing.T, partitions int32, settings map[string]string) *world {
 	w := &world{t: t, img: metadata.Empty(), brokers: map[metadata.BrokerID]*testBroker{}}
 	for id := metadata.BrokerID(1); id <= 3; id++ {
-		w.commit(metadata.RegisterBroker{Broker: metadata.Broker{ID: id, Epoch: metadata.BrokerEpoch(id), Incarnation: metadata.NewUUID()}})
+		w.commit(metadata.RegisterBroker{Broker: metadata.Broker{
+			ID: id, Epoch: metadata.BrokerEpoch(id), Incarnation: metadata.NewUUID(), Rack: "rack" + strconv.Itoa(int(id)),
+		}})
 	}
 	w.createTopic(partitions, settings)
 	for id := metadata.BrokerID(1); id <= 3; id++ {
@@ -79,7 +84,7 @@ func (w *world) start(id metadata.BrokerID, dir string) *testBroker {
 	cfg, err := config.Parse(map[string]string{
 		"process.roles": "broker", "node.id": strconv.Itoa(int(id)), "log.dirs": dir, "listeners": "PLAINTEXT://127.0.0.1:1",
 		"controller.listener.names": "CONTROLLER", "controller.quorum.voters": "101@127.0.0.1:2",
-		"max.incremental.fetch.session.cache.slots": "2",
+		"max.incremental.fetch.session.cache.slots": "2", "replica.selector.class": w.selector,
 	}, config.RoleBroker)
 	w.check(err)
 	store, err := logstore.Open(logstore.Options{Dirs: []string{dir}})
@@ -255,6 +260,7 @@ func (w *world) ask(follower, leader metadata.BrokerID) inTransit {
 	req := w.consumerFetch(int64(asked.offset))
 	req.ReplicaState.ID, req.ReplicaState.Epoch = int32(follower), int64(w.img.Broker(follower).Epoch)
 	req.Topics[0].Partitions[0].CurrentLeaderEpoch = int32(asked.epoch)
+	req.Topics[0].Partitions[0].LogStartOffset = p.syncedStart.Load()
 	req.Topics[0].Partitions[0].LastFetchedEpoch = int32(p.log.LastBatchEpoch())
 	return inTransit{p, asked, only(<-w.brokers[leader].poll(req))}
 }
@@ -270,8 +276,10 @@ func (w *world) deliver(r inTransit) {
 func (w *world) catchUp(follower, leader metadata.BrokerID) {
 	w.t.Helper()
 	for {
+		start := w.brokers[follower].partition().syncedStart.Load()
 		r := w.ask(follower, leader)
-		if w.deliver(r); r.to.log.End() == r.asked.offset {
+		w.deliver(r)
+		if synctest.Wait(); r.to.log.End() == r.asked.offset && r.to.syncedStart.Load() == start {
 			return
 		}
 	}

@@ -39,11 +39,13 @@ type Manager struct {
 	maxLag           time.Duration
 	maxFetchBytes    int
 	maxExpandedBytes int
+	rackAware        bool // consumers are sent to followers in their rack
 
 	image      atomic.Pointer[metadata.Image]
 	partitions sync.Map // metadata.PartitionID to *partition
 	sessions   sessionCache
 	proposer   proposer
+	starts     startSyncer
 	leaderless signal
 
 	ctx     context.Context
@@ -67,16 +69,18 @@ func NewManager(o Options) *Manager {
 		maxLag:           config.ReplicaLagTimeMax.Get(o.Config),
 		maxFetchBytes:    config.FetchMaxBytes.Get(o.Config),
 		maxExpandedBytes: config.MaxBatchExpandedBytes.Get(o.Config),
+		rackAware:        config.ReplicaSelectorClass.Get(o.Config) == config.RackAwareReplicaSelector,
 		leaderless:       newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
 		unopened:         map[metadata.PartitionID]struct{}{},
 	}
 	m.image.Store(metadata.Empty())
 	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
-	m.proposer.queued = newSignal()
+	m.proposer.queued, m.starts.queued = newSignal(), newSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.proposeChanges)
 	m.workers.Go(m.reportLeaderlessLogs)
+	m.workers.Go(m.syncStarts)
 	m.workers.Go(m.tick)
 	return m
 }
@@ -91,13 +95,6 @@ func (m *Manager) Close() {
 	}
 	m.mu.Unlock()
 	m.workers.Wait()
-}
-
-// StartMoved tells readers that retention has moved a log's start.
-func (m *Manager) StartMoved(log *logstore.Log) {
-	if p := m.hostedAs(log.ID().Partition); p != nil {
-		p.locked(func(w *wakeups) { p.notify(w, startMoved) })
-	}
 }
 
 // TopicPartition names a partition as a request does: by Topic, or by TopicID if

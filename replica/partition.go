@@ -21,6 +21,8 @@ type partition struct {
 	m        *Manager
 	log      *logstore.Log
 	settings atomic.Pointer[config.Topic]
+	// syncedStart is a start that no crash can undo. It changes under mu.
+	syncedStart atomic.Int64
 
 	mu        sync.Mutex
 	withdrawn bool
@@ -34,13 +36,16 @@ type partition struct {
 // leadership is all that ends with a leader's epoch.
 type leadership struct {
 	*isr.Leader
-	waiters  []*pendingWrite
-	syncing  bool
-	onCommit func() // of a Tenure
+	waiters   []*pendingWrite
+	deletions []*pendingDeletion
+	syncing   bool
+	onCommit  func() // of a Tenure
 }
 
 func newPartition(m *Manager, log *logstore.Log) *partition {
-	return &partition{m: m, log: log, epoch: metadata.NoLeaderEpoch, leaderID: metadata.NoBroker}
+	p := &partition{m: m, log: log, epoch: metadata.NoLeaderEpoch, leaderID: metadata.NoBroker}
+	p.syncedStart.Store(int64(log.Start()))
+	return p
 }
 
 func (p *partition) String() string {
@@ -90,7 +95,7 @@ func (p *partition) takeRole(w *wakeups, now time.Time, a isr.Assignment) {
 func (p *partition) lead(w *wakeups, now time.Time) {
 	p.log.BeginEpoch(p.epoch)
 	p.leader = &leadership{Leader: isr.New(isr.Election{
-		Self: p.m.self, Epoch: p.epoch, End: p.log.End(), HighWatermark: p.log.HighWatermark(), MaxLag: p.m.maxLag,
+		Self: p.m.self, Epoch: p.epoch, Start: p.log.Start(), End: p.log.End(), HighWatermark: p.log.HighWatermark(), MaxLag: p.m.maxLag,
 	})}
 	p.noteAppend(w, now)
 }
@@ -101,6 +106,9 @@ func (p *partition) resign(w *wakeups) {
 	if p.leader != nil {
 		for _, write := range p.leader.waiters {
 			w.finish(write, p.notLeader())
+		}
+		for _, d := range p.leader.deletions {
+			d.settle(-1, p.notLeader())
 		}
 		p.leader = nil
 	}
@@ -124,6 +132,7 @@ func (p *partition) carryOut(w *wakeups, effects isr.Effects) {
 		}
 	}
 	p.releaseWaiters(w)
+	p.leader.releaseDeletions()
 }
 
 // checkRole refuses a request that is not for this replica as it is now. The

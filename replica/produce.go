@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -95,7 +96,12 @@ func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 		return wire.Errorf(kerr.InvalidTopicException, "%s is an internal topic, which clients cannot write to", name)
 	}
 	settings := p.settings.Load()
+	compression, recompress := compressionOf(settings)
 	valid, invalid := batch.Validate(write.result.Records, batch.Rules{
+		MaxRecordBytes:     settings.MaxDecompressedMessageBytes,
+		RequireKeys:        settings.Compact,
+		Recompress:         recompress,
+		Compression:        compression,
 		MaxBytes:           settings.MaxMessageBytes,
 		MaxExpandedBytes:   m.maxExpandedBytes,
 		Now:                now,
@@ -131,6 +137,23 @@ func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 	p.notify(w, grew)
 	p.noteAppend(w, now)
 	return nil
+}
+
+// compressionOf is how a topic stores batches, unless it leaves that to the producer.
+func compressionOf(settings *config.Topic) (c batch.Compression, imposed bool) {
+	switch settings.Compression {
+	case "uncompressed":
+		return batch.Compression{Codec: batch.None}, true
+	case "gzip":
+		return batch.Compression{Codec: batch.Gzip, Level: settings.GzipLevel}, true
+	case "snappy":
+		return batch.Compression{Codec: batch.Snappy}, true
+	case "lz4":
+		return batch.Compression{Codec: batch.LZ4, Level: settings.LZ4Level}, true
+	case "zstd":
+		return batch.Compression{Codec: batch.Zstd, Level: settings.ZstdLevel}, true
+	}
+	return c, false
 }
 
 func (p *partition) acceptsWrites(replicated bool) error {

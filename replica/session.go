@@ -68,7 +68,11 @@ func (s *session) update(req *kmsg.FetchRequest) {
 				s.watches[name] = a
 			}
 			a.offset, a.maxBytes = logstore.Offset(asked.FetchOffset), int(asked.PartitionMaxBytes)
-			a.leaderEpoch = max(metadata.LeaderEpoch(asked.CurrentLeaderEpoch), metadata.NoLeaderEpoch)
+			a.start = logstore.Offset(asked.LogStartOffset)
+			if epoch := max(metadata.LeaderEpoch(asked.CurrentLeaderEpoch), metadata.NoLeaderEpoch); epoch != a.leaderEpoch {
+				// A follower drops what it was told under the epoch before.
+				a.leaderEpoch, a.toldHighWatermark, a.toldStart = epoch, -1, -1
+			}
 			a.lastEpoch = max(metadata.LeaderEpoch(asked.LastFetchedEpoch), metadata.NoLeaderEpoch)
 			s.enqueue(a)
 		}

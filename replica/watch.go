@@ -25,6 +25,7 @@ type watch struct {
 	queued    bool // in session.candidates
 
 	offset      logstore.Offset
+	start       logstore.Offset // of a follower's log
 	maxBytes    int
 	leaderEpoch metadata.LeaderEpoch
 	lastEpoch   metadata.LeaderEpoch // of the last batch that the reader holds
@@ -42,15 +43,20 @@ const (
 	roleChanged
 )
 
-// notify marks the watchers that c concerns. Only records and a change of role
-// end a long poll; other news travels with the next reply.
+// notify marks the watchers that c concerns. News that a reader is not waiting for
+// ends no long poll, and travels with the next reply.
 func (p *partition) notify(w *wakeups, c change) {
 	for _, watch := range p.watchers {
 		follower := watch.session.isFollower()
 		if c == grew && !follower {
 			continue
 		}
-		urgent := c == grew || c == roleChanged || c == committed && !follower
+		urgent := true
+		if c == startMoved {
+			urgent = follower
+		} else if c == committed {
+			urgent = !follower || p.m.rackAware
+		}
 		watch.session.mark(w, watch, urgent)
 	}
 }
@@ -85,6 +91,10 @@ type view struct {
 	readable      logstore.Offset // the reader may have what is below this
 	records       vfs.Range
 
+	// Set if the reader is to go to a follower.
+	redirected bool
+	nearest    metadata.BrokerID
+
 	// Set if the reader's log has left the leader's.
 	diverged  bool
 	lastEpoch metadata.LeaderEpoch
@@ -105,8 +115,12 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 	v := p.bounds(a, f)
 	if arrived && a.session.isFollower() && v.err == nil && !v.diverged {
 		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
-			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Session: a.session,
+			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
 		}))
+	}
+	if f.rack != "" && p.leader != nil && v.err == nil && !v.diverged {
+		v.nearest = p.nearest(f, a.offset)
+		v.redirected = v.nearest != metadata.NoBroker
 	}
 	v.highWatermark = p.log.HighWatermark()
 	p.mu.Unlock()
@@ -154,8 +168,18 @@ func (p *partition) bounds(a *watch, f *fetch) view {
 	return v
 }
 
+// turnsAway reports whether the reader must do something else than read on.
+func (v *view) turnsAway() bool { return v.err != nil || v.diverged || v.redirected }
+
 // unread reports whether the partition has records that the reader may have.
-func (a *watch) unread(v *view) bool { return v.err == nil && !v.diverged && a.offset < v.readable }
+func (a *watch) unread(v *view) bool { return !v.turnsAway() && a.offset < v.readable }
+
+// isAwaited reports whether a follower must hear of v at once: a deletion waits
+// for it to move its start, and its own consumers for its high watermark.
+func (a *watch) isAwaited(v *view) bool {
+	return a.session.isFollower() && (v.start > max(a.start, 0) && v.start != a.toldStart ||
+		a.session.m.rackAware && v.highWatermark != a.toldHighWatermark)
+}
 
 // read adds up to budget bytes of records to v, holding no lock.
 func (a *watch) read(v *view, budget int, atLeastOne bool) {
@@ -169,6 +193,5 @@ func (a *watch) read(v *view, budget int, atLeastOne bool) {
 
 // isNews reports whether an incremental reply must mention the partition.
 func (a *watch) isNews(v *view) bool {
-	return v.err != nil || v.diverged || v.records.Length > 0 ||
-		v.highWatermark != a.toldHighWatermark || v.start != a.toldStart
+	return v.turnsAway() || v.records.Length > 0 || v.highWatermark != a.toldHighWatermark || v.start != a.toldStart
 }

@@ -20,6 +20,8 @@ type fetchCall struct {
 	broker *Broker
 }
 
+func (c fetchCall) ListenerName() string { return c.Listener }
+
 func (c fetchCall) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	var leaders leaderHints
 	for i := range resp.Topics {

@@ -29,6 +29,8 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 		resp.Topics = each(req.(*kmsg.ListOffsetsRequest).Topics, f.listOffsets)
 	case *kmsg.OffsetForLeaderEpochResponse:
 		resp.Topics = each(req.(*kmsg.OffsetForLeaderEpochRequest).Topics, f.offsetForLeaderEpoch)
+	case *kmsg.DeleteRecordsResponse:
+		resp.Topics = each(req.(*kmsg.DeleteRecordsRequest).Topics, f.deleteRecords)
 	case *kmsg.MetadataResponse:
 		resp.Topics = each(req.(*kmsg.MetadataRequest).Topics, f.metadata)
 	case *kmsg.DescribeTopicPartitionsResponse:
@@ -132,6 +134,13 @@ func (f failure) offsetForLeaderEpoch(t kmsg.OffsetForLeaderEpochRequestTopic) k
 	return kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic,
 		Partitions: each(t.Partitions, func(p kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
 			return kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, LeaderEpoch: -1, EndOffset: -1}
+		})}
+}
+
+func (f failure) deleteRecords(t kmsg.DeleteRecordsRequestTopic) kmsg.DeleteRecordsResponseTopic {
+	return kmsg.DeleteRecordsResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.DeleteRecordsRequestTopicPartition) kmsg.DeleteRecordsResponseTopicPartition {
+			return kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, LowWatermark: -1}
 		})}
 }
 

@@ -14,7 +14,7 @@ import (
 // refusals gives, for each API, how many error codes answer its fullRequest at
 // the oldest version and at the newest.
 var refusals = map[kmsg.Key][2]int{
-	kmsg.Produce: {4, 4}, kmsg.Fetch: {4, 1}, kmsg.ListOffsets: {4, 4}, kmsg.OffsetForLeaderEpoch: {4, 4},
+	kmsg.Produce: {4, 4}, kmsg.Fetch: {4, 1}, kmsg.ListOffsets: {4, 4}, kmsg.OffsetForLeaderEpoch: {4, 4}, kmsg.DeleteRecords: {4, 4},
 	kmsg.Metadata: {2, 3}, kmsg.InitProducerID: {1, 1}, kmsg.DescribeCluster: {1, 1}, kmsg.DescribeQuorum: {1, 1},
 	kmsg.CreateTopics: {2, 2}, kmsg.DeleteTopics: {2, 2}, kmsg.CreatePartitions: {2, 2}, kmsg.ElectLeaders: {4, 5},
 	kmsg.DescribeTopicPartitions: {2, 2}, kmsg.DescribeConfigs: {2, 2},

@@ -25,6 +25,7 @@ type Fetch struct {
 	From        metadata.BrokerID
 	BrokerEpoch metadata.BrokerEpoch
 	Offset      logstore.Offset
+	Start       logstore.Offset // of the follower's log, as it is on disk
 	Session     Session
 }
 
@@ -32,11 +33,13 @@ type follower struct {
 	id         metadata.BrokerID
 	inSync     bool // in the committed ISR
 	proposed   bool // in a proposal that may yet be committed
+	eligible   bool // out of the ISR, yet fit to lead (KIP-966)
+	live       bool // registered and unfenced
 	active     bool // registered, unfenced and not shutting down
 	registered metadata.BrokerEpoch
 
 	fetchedAs        metadata.BrokerEpoch
-	end              logstore.Offset
+	start, end       logstore.Offset
 	session          Session
 	caughtUpAt       time.Time
 	fetchedAt        time.Time
@@ -48,7 +51,7 @@ func newFollower(id metadata.BrokerID) follower {
 }
 
 func (f *follower) register(b *metadata.Broker) {
-	f.active = b.Active()
+	f.live, f.active = b != nil && !b.Fenced, b.Active()
 	if b != nil {
 		f.registered = b.Epoch
 	}
@@ -94,7 +97,7 @@ func (l *Leader) Fetched(now time.Time, fetch Fetch) Effects {
 		f.caughtUpAt = f.fetchedAt
 	}
 	f.fetchedAs, f.end, f.session = fetch.BrokerEpoch, fetch.Offset, fetch.Session
-	f.fetchedAt, f.leaderEndAtFetch = now, l.end
+	f.start, f.fetchedAt, f.leaderEndAtFetch = max(fetch.Start, 0), now, l.end
 
 	var effects Effects
 	if l.inFlight == nil && l.canJoin(f) {
@@ -105,7 +108,8 @@ func (l *Leader) Fetched(now time.Time, fetch Fetch) Effects {
 }
 
 // canJoin asks for the epoch's start as well as the high watermark, since a new
-// leader's high watermark may be below records that were acknowledged.
+// leader's high watermark may be below records that were acknowledged. A follower
+// that has slept through a deletion must carry it out before it can be elected.
 func (l *Leader) canJoin(f *follower) bool {
-	return !f.inSync && f.mayJoin() && f.end >= l.highWatermark && f.end >= l.epochStart
+	return !f.inSync && f.mayJoin() && f.end >= l.highWatermark && f.end >= l.epochStart && f.start >= l.start
 }

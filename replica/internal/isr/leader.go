@@ -26,7 +26,7 @@ type Leader struct {
 	inFlight       *Proposal
 	followers      []follower
 
-	end           logstore.Offset
+	start, end    logstore.Offset
 	stored        logstore.Offset // how much of its own log the leader may count as a copy
 	mustSyncTo    logstore.Offset
 	highWatermark logstore.Offset
@@ -36,7 +36,7 @@ type Leader struct {
 type Election struct {
 	Self          metadata.BrokerID
 	Epoch         metadata.LeaderEpoch
-	End           logstore.Offset
+	Start, End    logstore.Offset
 	HighWatermark logstore.Offset
 	// MaxLag is how long a follower may trail before it leaves the ISR.
 	MaxLag time.Duration
@@ -64,7 +64,7 @@ type Effects struct {
 func New(e Election) *Leader {
 	return &Leader{
 		self: e.Self, epoch: e.Epoch, epochStart: e.End, maxLag: e.MaxLag, partitionEpoch: -1, minISR: 1,
-		end: e.End, stored: e.HighWatermark, highWatermark: e.HighWatermark,
+		start: e.Start, end: e.End, stored: e.HighWatermark, highWatermark: e.HighWatermark,
 	}
 }
 
@@ -93,7 +93,9 @@ func (l *Leader) Update(now time.Time, a Assignment) Effects {
 		l.commit(now, a.Partition.ISR, a.Partition.Epoch)
 	}
 	for i := range l.followers {
-		l.followers[i].register(a.Broker(l.followers[i].id))
+		f := &l.followers[i]
+		f.register(a.Broker(f.id))
+		f.eligible = slices.Contains(a.Partition.ELR, f.id)
 	}
 	return l.reconsider(now)
 }
