@@ -41,6 +41,21 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	}
 }
 
+func TestOwnershipSettlesOnEqualSharesAndCatchesAClash(t *testing.T) {
+	o := newOwnership(2)
+	o.apply(o.take, 0, []int32{0, 1})
+	o.apply(o.release, 0, []int32{1})
+	if o.closed {
+		t.Error("settled while a member had nothing")
+	}
+	if o.apply(o.take, 1, []int32{1}); !o.closed || o.failure() != nil {
+		t.Errorf("with a partition each: settled %v, failure %v", o.closed, o.failure())
+	}
+	if o.apply(o.take, 1, []int32{0}); o.failure() == nil {
+		t.Error("a second owner went unnoticed")
+	}
+}
+
 func TestTalliesCatchEveryKindOfHarm(t *testing.T) {
 	type placed struct{ partition, offset, serial, size int64 }
 	tallyOf := func(records ...placed) *tally {

@@ -11,14 +11,14 @@ import (
 var workloads = []*workload{
 	launchWorkload, idleWorkload,
 	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload,
-	latencyWorkload, wideWorkload,
+	latencyWorkload, commitsWorkload, settleWorkload, compactionWorkload, wideWorkload,
 	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
 }
 
 type workload struct {
 	name, title string
 	figures     []report.Figure
-	// run makes one trial, and records each of the figures once.
+	// run makes one trial, and records each of the figures: once, or for trials of its own.
 	run func(context.Context, *trial) error
 
 	needs      readiness
