@@ -113,8 +113,8 @@ func TestR14StartNeverPassesTheHighWatermark(t *testing.T) {
 func TestR14DeletionWaitsForWhoeverIsLiveOrElectable(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		leader := w.brokers[1]
-		w.commitBatch("abc", 2, 3)
 		w.assign(1, 1, 2)
+		w.commitBatch("abc", 2)
 		deletion := leader.deleteBefore(1)
 		w.catchUp(2, 1)
 		expect(t, "with a live replica outside the ISR", deletion.String(), "waiting")
@@ -139,8 +139,10 @@ func TestR14ReturningFollowerDeletesBeforeItJoins(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		leader := w.brokers[1]
 		w.commitBatch("abc", 2, 3)
+		w.commit(metadata.ChangeBroker{ID: 3, Epoch: 3, Fenced: true})
 		w.assign(1, 1, 2)
 		leader.deleteBefore(2)
+		w.commit(metadata.ChangeBroker{ID: 3, Epoch: 3})
 		w.ask(3, 1)
 		synctest.Wait()
 		select {

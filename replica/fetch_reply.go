@@ -77,8 +77,8 @@ func describe(s *session, a *watch, v *view, version int16) kmsg.FetchResponseTo
 			out.DivergingEpoch.Epoch, out.DivergingEpoch.EndOffset = int32(v.lastEpoch), int64(v.epochEnd)
 		}
 	case kerr.OffsetOutOfRange.Code:
-		if s.isFollower() {
-			// It saves the follower asking where to start again.
+		if s.isFollower() || v.showsStart {
+			// It tells a follower where to start again, and a follower's consumer to ask the leader.
 			out.LogStartOffset = int64(v.start)
 		}
 	case kerr.NotLeaderForPartition.Code, kerr.FencedLeaderEpoch.Code:

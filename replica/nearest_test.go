@@ -62,6 +62,21 @@ func TestLeaderNamesAFollowerThatCanServe(t *testing.T) {
 	})
 }
 
+func TestFollowerSendsItsConsumerBackForDeletedRecords(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.selectByRack()
+		follower := w.start(2, w.stop(2))
+		w.commitBatch("ab", 2, 3)
+		w.brokers[1].deleteBefore(1)
+		w.catchUp(2, 1)
+		behind := only(<-follower.poll(fromRack("rack2", w.consumerFetch(0))))
+		expect(t, "before its start", codeName(behind.ErrorCode), "OFFSET_OUT_OF_RANGE")
+		expect(t, "start shown", behind.LogStartOffset, 1)
+		expect(t, "past its end", summary(t, follower.poll(fromRack("rack2", w.consumerFetch(3)))), "0:NOT_LEADER_FOR_PARTITION")
+		expect(t, "a consumer that takes it for the leader", summary(t, follower.poll(w.consumerFetch(0))), "0:NOT_LEADER_FOR_PARTITION")
+	})
+}
+
 func TestCommitEndsFollowersPollsOnlyUnderASelector(t *testing.T) {
 	for selector, want := range map[bool]string{false: "waiting", true: "0:"} {
 		inWorld(t, func(t *testing.T, w *world) {

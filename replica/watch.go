@@ -90,6 +90,7 @@ type view struct {
 	start         logstore.Offset
 	readable      logstore.Offset // the reader may have what is below this
 	records       vfs.Range
+	showsStart    bool // to a consumer, although the offset is out of range
 
 	// Set if the reader is to go to a follower.
 	redirected bool
@@ -159,9 +160,10 @@ func (p *partition) bounds(a *watch, f *fetch) view {
 		}
 	}
 	if a.offset < v.start || a.offset > p.log.End() {
-		v.err = kerr.OffsetOutOfRange
-		if p.leader == nil {
-			// Only the leader's word should make a consumer give up its position.
+		v.err, v.showsStart = kerr.OffsetOutOfRange, p.leader == nil
+		// Only the leader's word should make a consumer give up its position. One that
+		// was sent here knows that, and franz-go goes back on no other code.
+		if p.leader == nil && (f.rack == "" || a.offset >= v.start) {
 			v.err = p.notLeader()
 		}
 	}

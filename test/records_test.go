@@ -86,7 +86,8 @@ func TestConsumerReadsFromItsRackAndOutlivesTheFollower(t *testing.T) {
 	s.write(producer, "near", 0, 10)
 
 	var from sources
-	consumer := s.Client(kgo.ConsumeTopics("near"), kgo.Rack("c"), kgo.WithHooks(&from))
+	// franz-go stays with a follower, even a dead one, until it is time to ask the leader again.
+	consumer := s.Client(kgo.ConsumeTopics("near"), kgo.Rack("c"), kgo.RecheckPreferredReplicaInterval(200*time.Millisecond), kgo.WithHooks(&from))
 	s.read(consumer, 0, 10)
 	s.write(producer, "near", 10, 20)
 	s.read(consumer, 10, 20)
