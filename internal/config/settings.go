@@ -131,7 +131,7 @@ var (
 	NumRecoveryThreadsPerDataDir = declare(brokers, "num.recovery.threads.per.data.dir", "2", between(1, maxThreads),
 		"How many logs of each directory are opened and recovered at a time.")
 	ProducerIDExpiration = declare(brokers, "producer.id.expiration.ms", "86400000", intMillisFrom(1),
-		"How long a partition remembers a producer that has stopped writing.")
+		"How long a partition remembers a producer that has stopped writing.").live()
 	LogRetentionCheckInterval = declare(brokers, "log.retention.check.interval.ms", "300000", millisFrom(1),
 		"How often segments are checked against the retention limits.")
 	LogFlushOffsetCheckpointInterval = declare(brokers, "log.flush.offset.checkpoint.interval.ms", "60000", intMillisFrom(1),

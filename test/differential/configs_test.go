@@ -26,7 +26,9 @@ func init() {
 			"invalid broker": one(broker, "x"),
 			"cluster":        one(broker, ""),
 			"unknown type":   append(one(99, "x"), one(topic, a.name, "retention.ms")...),
-			"loggers":        one(kmsg.ConfigResourceTypeBrokerLogger, "1", "root"),
+			"group":          one(kmsg.ConfigResourceTypeGroupConfig, "g", "consumer.session.timeout.ms", "consumer.assignment.interval.ms"),
+			"whole group":    one(kmsg.ConfigResourceTypeGroupConfig, "g"),
+			"nameless group": one(kmsg.ConfigResourceTypeGroupConfig, ""),
 			"repeated":       append(one(topic, a.name, "retention.ms"), one(topic, a.name, "retention.ms")...),
 		}
 		for _, version := range s.versions(kmsg.DescribeConfigs) {
@@ -49,16 +51,20 @@ func init() {
 			"flush.messages", "flush.ms", "index.interval.bytes", "max.message.bytes", "message.timestamp.after.max.ms",
 			"message.timestamp.before.max.ms", "min.insync.replicas", "retention.bytes", "retention.ms", "segment.bytes",
 			"segment.index.bytes", "segment.jitter.ms", "segment.ms", "unclean.leader.election.enable",
+			"compression.gzip.level", "compression.lz4.level", "compression.zstd.level", "delete.retention.ms", "file.delete.delay.ms",
+			"max.compaction.lag.ms", "max.decompressed.message.bytes", "min.compaction.lag.ms", "preallocate",
 		} {
 			for _, value := range values {
 				create(name, value)
 			}
 		}
 		for name, choices := range map[string][]string{
-			"cleanup.policy":         {"delete", "compact", "x"},
-			"compression.type":       {"producer", "gzip", "x"},
-			"message.timestamp.type": {"CreateTime", "LogAppendTime", "createtime", "x"},
-			"preallocate":            {"true"},
+			"cleanup.policy":            {"delete", "compact", "compact,delete", "", "x"},
+			"compression.type":          {"producer", "gzip", "x"},
+			"message.timestamp.type":    {"CreateTime", "LogAppendTime", "createtime", "x"},
+			"min.cleanable.dirty.ratio": {"0.0", "0.25", "1.0", "1.0E-5", "1.5", "-1", "x"},
+			"internal.segment.bytes":    {"1024", "x"},
+			"remote.storage.enable":     {"false", "true"},
 		} {
 			for _, value := range choices {
 				create(name, value)
