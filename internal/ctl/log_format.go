@@ -28,13 +28,18 @@ type dumpedBatch struct {
 	LastSequence  int32  `json:"lastSequence"`
 	Transactional bool   `json:"transactional"`
 	Control       bool   `json:"control"`
+	DeleteHorizon *int64 `json:"deleteHorizon"` // When compaction may drop the batch's tombstones.
 }
 
 func newDumpedBatch(b batch.Batch, position int64, crcValid bool) dumpedBatch {
+	var horizon *int64
+	if millis, ok := b.DeleteHorizon(); ok {
+		horizon = &millis
+	}
 	return dumpedBatch{
 		"batch", position, b.Size(), b.BaseOffset(), b.LastOffset(), b.RecordCount(), crcValid, b.Codec().String(), b.LeaderEpoch(),
 		b.MaxTimestamp(), b.IsLogAppendTime(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.LastSequence(),
-		b.IsTransactional(), b.IsControl(),
+		b.IsTransactional(), b.IsControl(), horizon,
 	}
 }
 
@@ -84,6 +89,9 @@ func (f dumpFormat) batch(b dumpedBatch) error {
 	}
 	if b.BaseSequence >= 0 {
 		fmt.Fprintf(f.w, " sequences=%d..%d", b.BaseSequence, b.LastSequence)
+	}
+	if b.DeleteHorizon != nil {
+		fmt.Fprintf(f.w, " delete-horizon=%s", dumpedTime(*b.DeleteHorizon))
 	}
 	if b.Transactional {
 		fmt.Fprint(f.w, " transactional")

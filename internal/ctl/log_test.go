@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -84,6 +85,13 @@ func TestDumpShowsTransactionsAndAwkwardBytes(t *testing.T) {
 	expectDump(t, firstSegment, segment, "--json", 0,
 		`^\{"type":"batch","position":0,.*"crcValid":true,.*"producerId":7,"producerEpoch":2,"baseSequence":10,`,
 		`^\{"type":"record","offset":0,.*"key":"null","value":"G//igK4=","valueEncoding":"base64"\}$`)
+}
+
+func TestDumpShowsTheDeleteHorizon(t *testing.T) {
+	b := batch.Build(batch.BuildOptions{}, batch.Record{Key: []byte("k"), Timestamp: 2000})
+	b[22] |= 0x40 // The flag that makes the base timestamp a horizon.
+	binary.BigEndian.PutUint32(b[17:], crc32.Checksum(b[21:], crc32.MakeTable(crc32.Castagnoli)))
+	expectDump(t, firstSegment, b, "", 0, ` delete-horizon=1970-01-01T00:00:02.000Z$`)
 }
 
 func TestDumpDecodesTheOffsetsTopic(t *testing.T) {
