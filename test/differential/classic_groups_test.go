@@ -185,7 +185,10 @@ func (m *classicMember) playAlone(s session, t, other topic) {
 		if m.instance != nil {
 			m.id, version = pick(s, m.id, ""), max(version, 5)
 		}
-		m.topics = pick(s, m.topics, []string{t.name}, []string{t.name, other.name}, nil)
+		// Until the next rebalance, Kafka goes by the topics that a static member had before its restart.
+		if m.id != "" || m.instance == nil {
+			m.topics = pick(s, m.topics, []string{t.name}, []string{t.name, other.name}, nil)
+		}
 		m.join(s, version)
 	case 2:
 		ask(s, drawRefusedJoin(s, *m))
