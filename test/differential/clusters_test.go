@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/internal/kafkapeer"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -36,11 +37,15 @@ var properties = map[string]string{
 	"broker.heartbeat.interval.ms": "500",
 	"broker.session.timeout.ms":    "6000",
 	"replica.fetch.backoff.ms":     "50",
+	"replica.selector.class":       config.RackAwareReplicaSelector,
 	"replica.fetch.wait.max.ms":    "100",
 
 	"offsets.topic.num.partitions":     "2",
 	"group.initial.rebalance.delay.ms": "0",
 }
+
+// racks are those of brokers 1 and 2.
+var racks = []string{"east", "west"}
 
 // A cluster is where one side's nodes are.
 type cluster struct {
@@ -58,7 +63,7 @@ func (c *cluster) add(p *devcluster.Process) {
 }
 
 func startKontiki(t *testing.T) *cluster {
-	running := rig.Start(t, rig.Options{Controllers: 1, Brokers: brokerCount, Properties: properties})
+	running := rig.Start(t, rig.Options{Controllers: 1, Brokers: brokerCount, Racks: racks, Properties: properties})
 	c := newCluster("Kontiki", running.Layout)
 	for _, node := range running.Nodes() {
 		c.add(running.Process(node.ID))
@@ -79,7 +84,7 @@ func startKafka(t *testing.T) *cluster {
 	host, release, err := devcluster.ReserveHost()
 	must(t, err)
 	t.Cleanup(release)
-	layout := devcluster.Layout{Dir: t.TempDir(), Host: host, Controllers: 1, Brokers: brokerCount, Properties: properties}
+	layout := devcluster.Layout{Dir: t.TempDir(), Host: host, Controllers: 1, Brokers: brokerCount, Racks: racks, Properties: properties}
 	nodes, err := layout.Write()
 	must(t, err)
 	must(t, kafka.Format(t.Context(), nodes, metadata.NewUUID().String()))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
@@ -186,6 +187,7 @@ func codeName(code reflect.Value) string {
 type fetchedBatch struct {
 	kmsg.RecordBatch
 	CRCMatches bool
+	Expanded   []byte // the records, decompressed
 	// CutBytes is the length of a last batch that a size limit cut short.
 	CutBytes int
 }
@@ -198,6 +200,9 @@ func decodeBatches(data []byte) (batches []fetchedBatch) {
 			return append(batches, fetchedBatch{RecordBatch: kmsg.RecordBatch{ProducerID: -1}, CutBytes: len(data)})
 		}
 		decoded.CRC, decoded.CRCMatches = 0, b.CheckCRC() == nil
+		if decoded.Expanded, err = kgo.DefaultDecompressor().Decompress(decoded.Records, kgo.CompressionCodecType(b.Codec())); err != nil {
+			decoded.Expanded = []byte(err.Error())
+		}
 		batches, data = append(batches, decoded), rest
 	}
 	return batches
