@@ -289,7 +289,7 @@ func (c *cleaning) rewrite(g group) error {
 // sift returns what is left of a scanner's batch.
 func (c *cleaning) sift(scan *segment.Scanner) (b batch.Batch, changed bool, err error) {
 	if h := scan.Header; h.RecordCount() > 0 && !exempt(h) && c.keys.AllSuperseded(h.BaseOffset(), h.LastOffset()) {
-		return c.sifter.Empty(h), true, c.spend(len(h)) // Mapping has checked its CRC.
+		return c.sifter.Empty(h), true, c.spend(min(h.Size(), segment.HeaderWindow)) // Mapping has checked its CRC.
 	}
 	if b, err = c.read(scan); err != nil || exempt(b) || b.BaseOffset() >= c.mappedTo {
 		return b, false, err

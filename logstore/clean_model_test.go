@@ -27,6 +27,7 @@ type keyModel struct {
 }
 
 func TestEachKeysLatestValueSurvivesAnyMixOfWritesCleaningsAndCrashes(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		c := compacted()
 		c.SegmentBytes = rapid.SampledFrom([]int64{300, 700}).Draw(t, "segment.bytes")
@@ -82,7 +83,7 @@ func (m *keyModel) compact(t *rapid.T) {
 		ok(t, m.dir().flushQueued())
 		m.synced = m.log.End()
 	}
-	thread := testThread(m.store, rapid.SampledFrom([]int64{1, 250, 1 << 20}).Draw(t, "memory"))
+	thread := testThread(m.store, rapid.SampledFrom([]int64{1 << 20, 1 << 20, 250, 1}).Draw(t, "memory"))
 	m.crashDuring(t, func() {
 		thread.cleanNext(context.Background(), m.now)
 		equal(t, "set aside", m.log.compaction.pausedUntil, 0)

@@ -1,10 +1,12 @@
 package logstore
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,12 +19,16 @@ import (
 var unthrottled = CleanerOptions{Threads: 2, DedupeBufferBytes: 1 << 20, IOBytesPerSecond: math.MaxFloat64, Backoff: 15 * time.Second}
 
 // withRunningStore gives f a log in a store with its goroutines, on a clock that only sleeping moves.
-func withRunningStore(t *testing.T, c config.Topic, f func(t *testing.T, r *rig)) {
+func withRunningStore(t *testing.T, c config.Topic, f func(t *testing.T, r *rig), adjust ...func(*Options)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, config: c}
 		r.disk = r.adopt(t.TempDir())
+		options := Options{FS: r.disk, Dirs: []string{r.disk.Dir()}}
+		for _, f := range adjust {
+			f(&options)
+		}
 		var err error
-		r.store, err = Open(Options{FS: r.disk, Dirs: []string{r.disk.Dir()}})
+		r.store, err = Open(options)
 		ok(t, err)
 		defer func() { ok(t, r.store.Close(cleanEpoch)) }()
 		r.log, err = r.store.Create(testID("orders", 0), c)
@@ -93,6 +99,39 @@ func TestTheCleanerKeepsToItsRateAndStopsAtOnce(t *testing.T) {
 		began := time.Now()
 		t.Cleanup(func() { equal(t, "time to close", time.Since(began), 0) })
 	})
+}
+
+func TestR23ReadersAndWritersRaceWithTheCleaner(t *testing.T) {
+	c := compacted()
+	c.SegmentBytes, c.IndexIntervalBytes = 600, 0
+	var complaints bytes.Buffer
+	withRunningStore(t, c, func(t *testing.T, r *rig) {
+		eager := unthrottled
+		eager.Backoff = 0
+		r.store.SetCleaner(eager)
+		put(t, r.log, "a=0 b=0 c=0")
+		var users sync.WaitGroup
+		for range 2 {
+			users.Go(func() {
+				for range 40 {
+					time.Sleep(leastRest) // The cleaner wakes at the same instant.
+					if got := show(t, r.log); !strings.Contains(got, "a=") || !strings.Contains(got, "b=") || !strings.Contains(got, "c=") {
+						t.Errorf("a reader got %q", got)
+					}
+				}
+			})
+		}
+		for range 40 {
+			time.Sleep(leastRest)
+			put(t, r.log, "a=1", "b=1 c=1", "a=2", "c=2", "b=2")
+			r.log.SetHighWatermark(r.log.End())
+		}
+		users.Wait()
+		closeSegment(t, r.log)
+		pass(time.Second)
+		equal(t, "records", show(t, r.log), "240:a=2 241:c=2 242:b=2")
+	}, logTo(&complaints))
+	equal(t, "complaints", complaints.String(), "")
 }
 
 func TestARemovedSegmentWaitsOutTheDeleteDelay(t *testing.T) {

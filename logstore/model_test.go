@@ -29,6 +29,7 @@ type model struct {
 }
 
 func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		c := smallSegments()
 		c.SegmentBytes = rapid.SampledFrom([]int64{600, 2000, 1 << 20}).Draw(t, "segment.bytes")

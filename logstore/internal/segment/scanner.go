@@ -17,8 +17,9 @@ const (
 	crcAt       = 17
 	crcCoversAt = 21
 
-	// headerWindow spans the default index interval, so a lookup takes one read.
-	headerWindow = 8 << 10
+	// HeaderWindow is how much is read for a header. It spans the default index
+	// interval, so a lookup takes one read.
+	HeaderWindow = 8 << 10
 	bodyWindow   = 128 << 10
 )
 
@@ -140,7 +141,7 @@ func (s *Scanner) bytesAt(position int64, atLeast int) ([]byte, error) {
 	if position >= s.windowAt && position+int64(atLeast) <= s.windowAt+int64(len(s.window)) {
 		return s.window[position-s.windowAt:], nil
 	}
-	size := int64(headerWindow)
+	size := int64(HeaderWindow)
 	if s.CheckCRC || atLeast > batch.HeaderBytes {
 		size = bodyWindow
 	}
