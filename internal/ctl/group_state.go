@@ -174,7 +174,7 @@ func (a admin) describeGroup(ctx context.Context, name string) (*groupState, err
 	err = outwaitCoordinator(ctx, func() (err error) {
 		// Only DescribeGroups answers for both types, but it does not tell them apart.
 		g, err = a.describeConsumerGroup(ctx, name)
-		if err != nil && !coordinatorIsMoving(err) {
+		if errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnsupportedVersion) {
 			g, err = a.describeClassicGroup(ctx, name)
 		}
 		return err

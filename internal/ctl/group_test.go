@@ -16,9 +16,10 @@ import (
 
 func startForGroups(t *testing.T, brokers int, copies string) *kontikitest.Cluster {
 	return kontikitest.Start(t, kontikitest.Options{Brokers: brokers, Properties: map[string]string{
-		"group.initial.rebalance.delay.ms": "0",
-		"offsets.topic.num.partitions":     "2",
-		"offsets.topic.replication.factor": copies,
+		"group.initial.rebalance.delay.ms":      "0",
+		"group.consumer.assignment.interval.ms": "0",
+		"offsets.topic.num.partitions":          "2",
+		"offsets.topic.replication.factor":      copies,
 	}})
 }
 

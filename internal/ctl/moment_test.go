@@ -28,10 +28,10 @@ func TestParseDatetime(t *testing.T) {
 
 func TestParseAge(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"90m": 90 * time.Minute, " 1h30m ": 90 * time.Minute, "PT1H30M": 90 * time.Minute, "7d": 168 * time.Hour,
+		"90m": 90 * time.Minute, "1h30m": 90 * time.Minute, "PT1H30M": 90 * time.Minute, "7d": 168 * time.Hour,
 		"P7D": 168 * time.Hour, "1d12h": 36 * time.Hour, "P1DT0.5S": 24*time.Hour + time.Second/2, "0s": 0,
 	} {
-		if got, err := parseAge(text); err != nil || got != want {
+		if got, err := parseAge(" " + text + " "); err != nil || got != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
