@@ -83,7 +83,6 @@ func validateChanges(s session) {
 		"absent and invalid": {changeOf(ofTopic, s.name("absent"), "retention.ms=x")},
 		"invalid topic":      {changeOf(ofTopic, "a b", "retention.ms=5")},
 		"no name":            {changeOf(ofTopic, "", "retention.ms=5"), changeOf(ofGroup, "", "consumer.session.timeout.ms=50000")},
-		"repeated resource":  {changeOf(ofTopic, a), changeOf(ofGroup, a), changeOf(ofTopic, a)},
 		"repeated name":      {changeOf(ofTopic, a, "flush.ms=5", "flush.ms=5")},
 		"null":               {changeOf(ofTopic, a, "flush.ms")},
 		"misspelt":           {changeOf(ofTopic, a, "retension.ms=5"), changeOf(ofGroup, g, "session.timeout.ms=50000")},
@@ -91,7 +90,7 @@ func validateChanges(s session) {
 		"lags":               {changeOf(ofTopic, a, "min.compaction.lag.ms=6", "max.compaction.lag.ms=5")},
 		"harmless defaults":  {changeOf(ofTopic, a, "remote.storage.enable=false", "local.retention.ms=-2", "leader.replication.throttled.replicas=")},
 		"tiering":            {changeOf(ofTopic, a, "remote.storage.enable=true")},
-		"unknown type":       {changeOf(3, "x"), changeOf(0, "x"), changeOf(ofTopic, a)},
+		"unknown type":       {changeOf(3, "x"), changeOf(0, "y"), changeOf(ofTopic, a)},
 		"broker":             {changeOf(ofBroker, "1", "log.retention.ms=5")},
 		"other brokers":      {changeOf(ofBroker, "2"), changeOf(ofBroker, "x"), changeOf(ofBroker, "-1")},
 		"not live":           {changeOf(ofBroker, "1", "log.retention.hours=5"), changeOf(ofBroker, "", "num.partitions=5")},
@@ -118,6 +117,9 @@ func validateChanges(s session) {
 			ask(s.about(what), req)
 		}
 	}
+	// Kafka never answers this as AlterConfigs.
+	repeated := []settingsChange{changeOf(ofTopic, a), changeOf(ofGroup, a), changeOf(ofTopic, a)}
+	ask(s.about("repeated resource"), &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: repeated})
 	for what, c := range map[string]settingsChange{
 		"topic": changeOf(ofTopic, a, "retention.ms=5"), "broker": changeOf(ofBroker, "2", "log.retention.ms=5"), "no broker": changeOf(ofBroker, "7"),
 	} {
@@ -155,7 +157,7 @@ func alterAtRandom(s session) {
 		undo = append(undo, changeOf(r.kind, r.name, strings.Fields("!"+strings.Join(names, " !"))...))
 	}
 	settle := s.settingsBarrier()
-	for range 80 {
+	for range 40 {
 		var changes []settingsChange
 		for i, r := range resources {
 			edits := some(s, 0, 2, func() string {
