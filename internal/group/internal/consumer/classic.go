@@ -41,7 +41,7 @@ func (g *Group) join(step *coordinator.Step, client member.Client, req *kmsg.Joi
 	resp := kmsg.NewPtrJoinGroupResponse()
 	resp.MemberID = idOrNew(req.MemberID)
 	if req.MemberID == "" && req.InstanceID == nil && req.Version >= firstKnownIDVersion {
-		resp.ErrorCode, resp.Protocol = kerr.MemberIDRequired.Code, new("")
+		resp.ErrorCode = kerr.MemberIDRequired.Code
 		return resp, nil
 	}
 	sent, err := readSubscription(step.Image, req.Protocols[0].Metadata)
