@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"slices"
 	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -34,10 +35,12 @@ func (s *Service) Commit(caller Caller, req *kmsg.OffsetCommitRequest) {
 	c := &commit{caller: caller, req: req}
 	var refusal error
 	err := s.do(req.Group, func(m *machine, step *coordinator.Step, g *group) {
-		if c.resolve(step.Image) == 0 {
+		known := c.resolve(step.Image)
+		if known == 0 {
 			reply(step, 0, c.answer)
 			return
 		}
+		step.Records = slices.Grow(step.Records, known)
 		m.changeOffsets(step, g, func() { refusal = c.apply(m, step, g) })
 		after := g.membersEnd
 		if c.refusal = refusal; refusal == nil {
