@@ -17,7 +17,7 @@ import (
 const (
 	committingGroups    = 64
 	committedPartitions = 4
-	commitRounds        = 6
+	commitRounds        = 5
 	commitRound         = 3 * time.Second
 )
 

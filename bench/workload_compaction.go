@@ -23,7 +23,7 @@ const (
 	compactionRecordBytes = 256
 	compactionRecords     = 512 << 10
 	recordsPerKey         = 32
-	compactionPasses      = 3
+	compactionPasses      = 2
 	cleanerBackoff        = 20 * time.Millisecond
 	// A record that is this much later than the others starts a segment. Both systems allow an hour.
 	segmentAge = 30 * time.Minute
@@ -39,7 +39,7 @@ var (
 	}
 )
 
-// runCompaction counts the fastest pass, since the first is also the warm-up of this path. The
+// runCompaction counts the faster pass, since the first is also the warm-up of this path. The
 // cleaner's rest is short only meanwhile, or its polling would count against an idle cluster.
 func runCompaction(ctx context.Context, t *trial) error {
 	backoff := kadm.AlterConfig{Name: "log.cleaner.backoff.ms", Value: new(strconv.FormatInt(cleanerBackoff.Milliseconds(), 10))}

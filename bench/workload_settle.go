@@ -48,7 +48,7 @@ var (
 	}
 
 	settleWorkload = &workload{
-		name: "settle", title: "100 members join a group at once, 100 partitions",
+		name: "settle", title: "100 members join a group at once, 100 partitions; 100 ms heartbeats, no delays",
 		figures: []report.Figure{classicProtocol.figure, consumerProtocol.figure},
 		run:     runSettle, needs: warm,
 	}

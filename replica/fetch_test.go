@@ -85,6 +85,20 @@ func TestLongPoll(t *testing.T) {
 	})
 }
 
+func TestPollDoesNotWaitAtTheEndOfASegment(t *testing.T) {
+	inSoloWorld(t, func(t *testing.T, w *world, b *testBroker) {
+		w.commit(metadata.SetTopicConfig{Topic: w.topic, Name: "segment.ms", Value: new("1000")})
+		b.put(0, "a")
+		time.Sleep(time.Minute)
+		b.put(0, "b")
+		for offset, want := range []string{"0:a", "waiting"} {
+			req := waiting(w.consumerFetch(int64(offset)))
+			req.MinBytes = 1000
+			expect(t, "below min.bytes", summary(t, b.poll(req)), want)
+		}
+	})
+}
+
 func TestLongPollEndsWithItsReader(t *testing.T) {
 	inSoloWorld(t, func(t *testing.T, w *world, b *testBroker) {
 		ctx, hangUp := context.WithCancel(t.Context())
