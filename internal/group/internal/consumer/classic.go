@@ -104,17 +104,20 @@ func (g *Group) checkClassicJoin(step *coordinator.Step, req *kmsg.JoinGroupRequ
 // sharedProtocol is the first of those offered that every classic member supports.
 // There must always be one, so that the group can turn classic again.
 func (g *Group) sharedProtocol(offered []kmsg.JoinGroupRequestProtocol) (name string, ok bool) {
-	i := slices.IndexFunc(offered, func(p kmsg.JoinGroupRequestProtocol) bool {
-		for _, m := range g.members {
-			if m.classic == nil {
-				continue
-			}
-			if _, supports := m.classic.metadataFor(p.Name); !supports {
-				return false
+	// A name's count rises only if all the members before had it, and once for each, however often they list it.
+	supporters, members := map[string]int{}, 0
+	for _, m := range g.members {
+		if m.classic == nil {
+			continue
+		}
+		for _, p := range m.classic.protocols {
+			if supporters[p.Name] == members {
+				supporters[p.Name]++
 			}
 		}
-		return true
-	})
+		members++
+	}
+	i := slices.IndexFunc(offered, func(p kmsg.JoinGroupRequestProtocol) bool { return supporters[p.Name] == members })
 	if i < 0 {
 		return "", false
 	}

@@ -108,19 +108,20 @@ func (g *Group) sortedMembers() []*participant {
 }
 
 // find looks a member up by its instance ID if the request has one, and otherwise by its own.
+// Its errors cut stored names short, as one LeaveGroup can ask for a million members.
 func (g *Group) find(memberID string, instanceID *string) (*participant, error) {
 	if instanceID == nil {
 		if m := g.members[memberID]; m != nil {
 			return m, nil
 		}
-		return nil, wire.Errorf(kerr.UnknownMemberID, "Member %s is not a member of group %s.", memberID, g.id)
+		return nil, wire.Errorf(kerr.UnknownMemberID, "Member %s is not a member of group %.255s.", memberID, g.id)
 	}
 	m := g.static[*instanceID]
 	if m == nil {
 		return nil, wire.Errorf(kerr.UnknownMemberID, "Instance id %s is unknown.", *instanceID)
 	}
 	if m.id != memberID {
-		return nil, wire.Errorf(kerr.FencedInstanceID, "Static member %s with instance id %s was fenced by member %s.", memberID, *instanceID, m.id)
+		return nil, wire.Errorf(kerr.FencedInstanceID, "Static member %s with instance id %s was fenced by member %.255s.", memberID, *instanceID, m.id)
 	}
 	return m, nil
 }
