@@ -18,7 +18,7 @@ import (
 type change struct {
 	profile
 	interest interest
-	compiled *regexp.Regexp // if the group does not have the regex yet
+	compiled *regexp.Regexp // of interest.regex
 }
 
 // CheckJoin returns the error, if any, with which ConsumerHeartbeat would refuse a member that joins.
@@ -88,8 +88,13 @@ func (g *Group) checkHeartbeat(step *coordinator.Step, client member.Client, req
 		return nil, c, err
 	}
 	c = requested(m, client, req)
-	if regex := c.interest.regex; regex != "" && g.patterns[regex] == nil {
-		c.compiled, err = compile(regex)
+	if p := g.patterns[c.interest.regex]; p != nil {
+		c.compiled = p.compiled // A join may remove its last user before subscribing to it.
+	} else if c.interest.regex != "" {
+		c.compiled, err = compile(c.interest.regex)
+	}
+	if err == nil {
+		err = checkNamesFit(step, req.SubscribedTopicNames)
 	}
 	if err == nil {
 		err = g.checkSize(step, m, req.MemberID, &c)

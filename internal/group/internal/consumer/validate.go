@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 	"strings"
@@ -78,6 +79,19 @@ func checkLimits(topics []string, ids ...*string) error {
 		if len(name) > maxTextBytes {
 			return tooLong(name)
 		}
+	}
+	return nil
+}
+
+// checkNamesFit keeps a member's record within a segment. One that cannot be appended
+// would make every group of the partition load again.
+func checkNamesFit(step *coordinator.Step, topics []string) error {
+	size := 0
+	for _, name := range topics {
+		size += binary.MaxVarintLen16 + len(name)
+	}
+	if size > 0 && size > member.MaxBytes(step) {
+		return wire.Errorf(kerr.InvalidRequest, "The subscription's topic names take %d bytes; the limit is %d.", size, member.MaxBytes(step))
 	}
 	return nil
 }
