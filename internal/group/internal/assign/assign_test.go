@@ -245,6 +245,8 @@ func largeGroups() map[string]Group {
 		"equal":      shaped(1000, 50, 1000, everything),
 		"two kinds":  shaped(2, 25_000, 1000, func(m, t int) bool { return t <= m%2 }),
 		"nested":     shaped(1000, 50, 1000, func(m, t int) bool { return t <= m }),
+		"narrowing":  shaped(1000, 50, 1000, func(m, t int) bool { return t >= m }),
+		"window":     shaped(1000, 50, 1000, func(m, t int) bool { return t >= m && t < m+100 }),
 		"ring":       shaped(1000, 50, 1000, func(m, t int) bool { return t == m || t == (m+1)%1000 }),
 		"random":     shaped(1000, 50, 1000, func(_, _ int) bool { return random.IntN(2) == 0 }),
 		"few topics": shaped(500, 100, 1000, func(_, _ int) bool { return random.IntN(100) == 0 }),
@@ -254,6 +256,16 @@ func largeGroups() map[string]Group {
 // halfGrown is a group whose second half has just joined.
 func halfGrown(g Group) Group {
 	return g.after(Uniform(Group{g.Topics, g.Subscriptions, g.Members[:len(g.Members)/2]}))
+}
+
+func TestLargeGroupsAreWhollyAssigned(t *testing.T) {
+	for shape, g := range largeGroups() {
+		t.Run(shape, func(t *testing.T) {
+			g = halfGrown(g)
+			checkValid(t, g, Uniform(g))
+			checkValid(t, g, Range(g))
+		})
+	}
 }
 
 func BenchmarkAssignors(b *testing.B) {

@@ -1,25 +1,13 @@
 package assign
 
 import (
-	"math"
+	"cmp"
 	"slices"
 
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-const (
-	nobody = -1
-	// deadEnd is the mark of a topic or subscription from which no spare partition can be reached.
-	deadEnd = math.MaxInt
-)
-
-// keptRule says whether a member may be made to swap a partition that it had before.
-type keptRule bool
-
-const (
-	leaveKept keptRule = false
-	moveKept  keptRule = true
-)
+const nobody = -1
 
 // A board is an assignment being made. Partitions are numbered through all the topics.
 // One is spare if it has no owner, or an owner over its quota. No partition ever
@@ -30,32 +18,28 @@ type board struct {
 	load, quota     []int   // by member; without quotas nobody is over
 	topics          []topicState
 	subscriptions   []subscriptionState
-	search          int // counts searches, to mark what each has seen
-	queue           []int
+	kept            keptRule
 }
 
 type topicState struct {
 	first, count int
+	readers      []int // subscriptions
 	// cursor passes over the partitions twice: for those without an owner, then for other spare ones.
 	cursor int
-	seen   int
-	resume int // the partition at which a search last succeeded
+	route
 }
 
 type subscriptionState struct {
-	open   []int // its topics that may still have a spare partition
-	turn   int
-	seen   int
-	resume int // the topic at which a search last succeeded
-	link   link
+	// open has its topics that may still have a spare partition, with those that fewest read last.
+	open []int
+	// The last tier of them have equally few readers, and are taken in turn.
+	tier, turn int
+	route
 }
-
-// A link is a step of a chain: member hands a partition to the member of the link before.
-type link struct{ member, partition, before int }
 
 func newBoard(g Group) *board {
 	b := &board{
-		Group: g, load: make([]int, len(g.Members)),
+		Group: g, kept: moveKept, load: make([]int, len(g.Members)),
 		topics: make([]topicState, len(g.Topics)), subscriptions: make([]subscriptionState, len(g.Subscriptions)),
 	}
 	total := 0
@@ -64,7 +48,19 @@ func newBoard(g Group) *board {
 		total += int(topic.Partitions)
 	}
 	for s, topics := range g.Subscriptions {
-		b.subscriptions[s].open = slices.Clone(topics)
+		for _, t := range topics {
+			b.topics[t].readers = append(b.topics[t].readers, s)
+		}
+	}
+	// Taking first what few others could saves most chains.
+	byDemand := positions(len(g.Topics))
+	slices.SortFunc(byDemand, func(x, y int) int {
+		return cmp.Or(cmp.Compare(len(b.topics[y].readers), len(b.topics[x].readers)), cmp.Compare(x, y))
+	})
+	for _, t := range byDemand {
+		for _, s := range b.topics[t].readers {
+			b.subscriptions[s].open = append(b.subscriptions[s].open, t)
+		}
 	}
 	b.owner = slices.Repeat([]int32{nobody}, total)
 	return b
@@ -99,17 +95,24 @@ func (b *board) give(partition, member int) {
 	b.load[member]++
 }
 
-// spareFor takes a subscription's topics in turn, so that a member gets a share of each.
+// spareFor takes like topics in turn, so that a member gets a share of each.
 func (b *board) spareFor(subscription int) (partition int, ok bool) {
 	s := &b.subscriptions[subscription]
 	for len(s.open) > 0 {
-		s.turn %= len(s.open)
-		if partition, ok = b.spareIn(&b.topics[s.open[s.turn]]); ok {
+		last := len(s.open) - 1
+		if s.tier == 0 {
+			for fewest := len(b.topics[s.open[last]].readers); s.tier <= last && len(b.topics[s.open[last-s.tier]].readers) == fewest; {
+				s.tier++
+			}
+		}
+		s.turn %= s.tier
+		i := len(s.open) - s.tier + s.turn
+		if partition, ok = b.spareIn(&b.topics[s.open[i]]); ok {
 			s.turn++
 			return partition, true
 		}
-		last := len(s.open) - 1
-		s.open[s.turn], s.open = s.open[last], s.open[:last]
+		s.open[i], s.open = s.open[last], s.open[:last]
+		s.tier--
 	}
 	return 0, false
 }
@@ -126,87 +129,6 @@ func (b *board) spareIn(t *topicState) (partition int, ok bool) {
 		}
 	}
 	return 0, false
-}
-
-// gain gets a member one more partition: a spare one, or else one from a member that can
-// make up for it, by the shortest such chain. It reports false if there is none.
-func (b *board) gain(member int, kept keptRule) bool {
-	start := b.Members[member].Subscription
-	if b.subscriptions[start].seen == deadEnd {
-		return false
-	}
-	b.search++
-	b.queue = b.queue[:0]
-	if b.reach(start, link{member: member, before: nobody}) {
-		return true
-	}
-	for i := 0; i < len(b.queue); i++ {
-		from := b.queue[i]
-		s, topics := &b.subscriptions[from], b.Subscriptions[from]
-		for range topics {
-			if b.reachOwners(&b.topics[topics[s.resume]], from, kept) {
-				return true
-			}
-			s.resume = (s.resume + 1) % len(topics)
-		}
-	}
-	for _, s := range b.queue {
-		b.subscriptions[s].seen = deadEnd
-		for _, t := range b.Subscriptions[s] {
-			b.topics[t].seen = deadEnd
-		}
-	}
-	return false
-}
-
-// reachOwners extends the search to the owners of a topic that has nothing spare.
-func (b *board) reachOwners(t *topicState, from int, kept keptRule) (done bool) {
-	if t.seen >= b.search {
-		return false
-	}
-	t.seen = b.search
-	for range t.count {
-		p := t.first + t.resume
-		if t.resume++; t.resume == t.count {
-			t.resume = 0
-		}
-		owner := b.owner[p]
-		s := b.Members[owner].Subscription
-		if b.subscriptions[s].seen >= b.search || kept == leaveKept && b.previous[p] == owner {
-			continue
-		}
-		if b.reach(s, link{member: int(owner), partition: p, before: from}) {
-			return true
-		}
-	}
-	return false
-}
-
-// reach carries out the chain that ends with l if its member can take a spare
-// partition. Otherwise the search will go on from that member's topics.
-func (b *board) reach(subscription int, l link) (done bool) {
-	spare, ok := b.spareFor(subscription)
-	if !ok {
-		b.subscriptions[subscription].seen, b.subscriptions[subscription].link = b.search, l
-		b.queue = append(b.queue, subscription)
-		return false
-	}
-	b.give(spare, l.member)
-	for l.before != nobody {
-		handed := l.partition
-		l = b.subscriptions[l.before].link
-		b.give(handed, l.member)
-	}
-	return true
-}
-
-func (b *board) forgetDeadEnds() {
-	for t := range b.topics {
-		b.topics[t].seen = 0
-	}
-	for s := range b.subscriptions {
-		b.subscriptions[s].seen = 0
-	}
 }
 
 func (b *board) result() [][]metadata.PartitionID {

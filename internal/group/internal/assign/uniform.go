@@ -18,15 +18,9 @@ func Uniform(g Group) [][]metadata.PartitionID {
 	// Those with the least choice go first, so that others need not make way for them.
 	order := positions(len(g.Members))
 	slices.SortStableFunc(order, func(x, y int) int { return cmp.Compare(len(b.topicsOf(x)), len(b.topicsOf(y))) })
-	for _, kept := range []keptRule{leaveKept, moveKept} {
-		b.forgetDeadEnds()
-		for _, m := range order {
-			for b.load[m] < b.quota[m] {
-				if !b.gain(m, kept) {
-					break
-				}
-			}
-		}
+	for _, b.kept = range []keptRule{leaveKept, moveKept} {
+		b.survey()
+		b.fill(order, func(m int) int { return b.quota[m] })
 	}
 	return b.result()
 }
@@ -38,14 +32,16 @@ func evenQuotas(g Group, held []int) []int {
 	b := newBoard(g)
 	playing := positions(len(g.Members))
 	slices.SortStableFunc(playing, func(x, y int) int { return cmp.Compare(held[y], held[x]) })
-	for len(playing) > 0 {
-		gained := playing[:0]
-		for _, m := range playing {
-			if b.gain(m, moveKept) {
-				gained = append(gained, m)
+	for round := 1; len(playing) > 0; round++ {
+		for rest := playing; len(rest) > 0; {
+			equals := 1
+			for equals < len(rest) && held[rest[equals]] == held[rest[0]] {
+				equals++
 			}
+			b.fill(rest[:equals], func(int) int { return round })
+			rest = rest[equals:]
 		}
-		playing = gained
+		playing = slices.DeleteFunc(playing, func(m int) bool { return b.load[m] < round })
 	}
 	return b.load
 }
