@@ -47,8 +47,12 @@ func (r *rig) before(want faultfs.Op, ending string, f func() error) {
 
 // crashesDuring returns what a power cut might leave before each call of f's that changes the disk.
 func (r *rig) crashesDuring(rng *rand.Rand, f func()) (crashes []*faultfs.FS) {
-	r.disk.Intercept(func(op faultfs.Op, _ string) error {
-		if op == faultfs.Write || op == faultfs.Sync || op == faultfs.Rename || op == faultfs.Remove {
+	r.disk.Intercept(func(op faultfs.Op, path string) error {
+		copies := map[faultfs.Op]int{faultfs.Write: 1, faultfs.Sync: 1, faultfs.Rename: 1, faultfs.Remove: 1}[op]
+		if op == faultfs.Sync && strings.HasSuffix(path, r.log.id.String()) {
+			copies = 12 // Any subset of the folder's changes may survive.
+		}
+		for range copies {
 			crashes = append(crashes, r.crashCopy(rng))
 		}
 		return nil
