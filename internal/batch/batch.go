@@ -152,12 +152,14 @@ func (b Batch) seal() {
 }
 
 // stamp sets the maximum timestamp and its type, and reseals b if that changed it.
+// It drops a producer's delete horizon, or compaction would remove the batch's
+// tombstones before a reader or a lagging replica could see them.
 func (b Batch) stamp(maxTimestamp int64, logAppendTime bool) {
-	if b.MaxTimestamp() == maxTimestamp && b.IsLogAppendTime() == logAppendTime {
+	if b.MaxTimestamp() == maxTimestamp && b.IsLogAppendTime() == logAppendTime && b.flags()&deleteHorizonFlag == 0 {
 		return
 	}
 	binary.BigEndian.PutUint64(b[atMaxTimestamp:], uint64(maxTimestamp))
-	b[atAttributes+1] &^= logAppendTimeFlag
+	b[atAttributes+1] &^= logAppendTimeFlag | deleteHorizonFlag
 	if logAppendTime {
 		b[atAttributes+1] |= logAppendTimeFlag
 	}

@@ -114,6 +114,15 @@ func TestBrokerComputesMaxTimestamp(t *testing.T) {
 	}
 }
 
+func TestR26AProducerCannotSetTheDeleteHorizon(t *testing.T) {
+	for _, codec := range codecs {
+		sent := edit(timed(codec, 10, 20), func(h *kmsg.RecordBatch) { h.Attributes |= deleteHorizonFlag })
+		if b, err := Validate(sent, lenient()); err != nil || !bytes.Equal(b, timed(codec, 10, 20)) {
+			t.Errorf("%v: the flag was not cleared: %v", codec, err)
+		}
+	}
+}
+
 func TestR29TimestampLimits(t *testing.T) {
 	rules := lenient()
 	rules.TimestampBeforeMax, rules.TimestampAfterMax = time.Second, time.Hour
