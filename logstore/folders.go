@@ -20,8 +20,6 @@ const (
 	maxNameBytes = 255
 	deleteSuffix = "-delete"
 	straySuffix  = "-stray"
-	// metadataTopic names the folders of a controller that shares the directory.
-	metadataTopic = "__cluster_metadata"
 )
 
 var (
@@ -32,7 +30,7 @@ var (
 // parseFolder reads a folder's name as that of a log, whose topic ID it leaves unset.
 func parseFolder(name string) (ID, bool) {
 	match := logFolder.FindStringSubmatch(name)
-	if match == nil || match[1] == metadataTopic {
+	if match == nil || match[1] == metadata.LogName {
 		return ID{}, false
 	}
 	index, err := strconv.ParseInt(match[2], 10, 32)

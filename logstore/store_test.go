@@ -119,7 +119,7 @@ func TestWhatWeDidNotMakeIsLeftAlone(t *testing.T) {
 
 func TestNamesThatAreNoFolderAreRefused(t *testing.T) {
 	r := newRig(t, smallSegments())
-	for _, id := range []ID{testID("", 0), testID("../up", 0), testID("a", -1), testID(metadataTopic, 0), testID(strings.Repeat("n", 254), 0)} {
+	for _, id := range []ID{testID("", 0), testID("../up", 0), testID("a", -1), testID(metadata.LogName, 0), testID(strings.Repeat("n", 254), 0)} {
 		if _, err := r.store.Create(id, smallSegments()); err == nil {
 			t.Errorf("created %q", id)
 		}

@@ -10,6 +10,9 @@ import (
 // maxTopicNameBytes leaves room for the partition's number in a folder's name.
 const maxTopicNameBytes = 249
 
+// LogName is the topic name under which Kafka's protocol knows the metadata log. No topic may take it.
+const LogName = "__cluster_metadata"
+
 // CheckTopicName says why name cannot be a topic's, or nil if it can. Its words
 // are Kafka's, which scripts match on.
 func CheckTopicName(name string) error {

@@ -14,12 +14,11 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 )
 
 const (
-	// metadataTopic is the name under which Kafka's tools ask for the metadata log.
-	metadataTopic = "__cluster_metadata"
 
 	// The endpoint types of DescribeCluster (KIP-919).
 	brokerEndpoints     = 1
@@ -28,9 +27,9 @@ const (
 
 func (c *Controller) describeQuorum(_ *api.Call, req *kmsg.DescribeQuorumRequest) (kmsg.Response, error) {
 	resp := kmsg.NewPtrDescribeQuorumResponse()
-	if len(req.Topics) != 1 || req.Topics[0].Topic != metadataTopic ||
+	if len(req.Topics) != 1 || req.Topics[0].Topic != metadata.LogName ||
 		len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0 {
-		return nil, wire.Errorf(kerr.UnknownTopicOrPartition, "the quorum has one partition, %s-0", metadataTopic)
+		return nil, wire.Errorf(kerr.UnknownTopicOrPartition, "the quorum has one partition, %s-0", metadata.LogName)
 	}
 	partition := kmsg.NewDescribeQuorumResponseTopicPartition()
 	r, err := c.active()
@@ -44,7 +43,7 @@ func (c *Controller) describeQuorum(_ *api.Call, req *kmsg.DescribeQuorumRequest
 		r.describeReplication(&partition)
 		resp.Nodes = c.describeVoters()
 	}
-	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: metadataTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{partition}}}
+	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: metadata.LogName, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{partition}}}
 	return resp, nil
 }
 

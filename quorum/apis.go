@@ -5,7 +5,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/wire"
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // maxReportBytes has room for one log of 200,000 epochs; brokers split longer
@@ -57,13 +56,4 @@ func inReign[Q, A any](c *Controller, handle func(*reign, *api.Call, Q) (A, erro
 		}
 		return handle(r, call, req)
 	}
-}
-
-func (c *Controller) features() api.Features {
-	img := c.machine.Image()
-	features := api.Features{Supported: map[string][2]int16{}, Finalized: img.Features(), Epoch: img.FeaturesEpoch()}
-	for name, levels := range metadata.SupportedFeatures() {
-		features.Supported[name] = [2]int16{levels.Min, levels.Max}
-	}
-	return features
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
@@ -87,7 +88,7 @@ func Start(o Options) (*Controller, error) {
 func (c *Controller) join() (err error) {
 	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
 		ClusterID: c.dirs.ClusterID,
-		Features:  c.features,
+		Features:  func() api.Features { return configapi.Features(c.machine.Image()) },
 		Divert:    func(conn net.Conn) { c.node.Receive(conn) },
 	})
 	if err != nil {

@@ -182,7 +182,7 @@ func (c *cluster) awaitNoLag(observers int) {
 
 func describeQuorumRequest() *kmsg.DescribeQuorumRequest {
 	return &kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{
-		{Topic: metadataTopic, Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)},
+		{Topic: metadata.LogName, Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)},
 	}}
 }
 

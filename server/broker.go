@@ -14,6 +14,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/logging"
@@ -103,7 +104,7 @@ func (b *Broker) open() (err error) {
 	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
 		return err
 	}
-	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{ClusterID: b.dirs.ClusterID, Features: b.features})
+	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{ClusterID: b.dirs.ClusterID, Features: func() api.Features { return configapi.Features(b.image.Load()) }})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}

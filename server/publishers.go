@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 
-	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -72,13 +71,4 @@ func (b *Broker) warnOfMinISR(img *metadata.Image) {
 		b.log.Warn("min.insync.replicas in this broker's file has no effect: the cluster's default applies, "+
 			"which the first controller took from its own file", "file", own, "cluster", cluster)
 	}
-}
-
-func (b *Broker) features() api.Features {
-	img := b.image.Load()
-	features := api.Features{Supported: map[string][2]int16{}, Finalized: img.Features(), Epoch: img.FeaturesEpoch()}
-	for name, levels := range metadata.SupportedFeatures() {
-		features.Supported[name] = [2]int16{levels.Min, levels.Max}
-	}
-	return features
 }

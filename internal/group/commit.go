@@ -179,7 +179,7 @@ func text(s *string) string {
 
 // fits counts UTF-16 units, as Kafka does for offset.metadata.max.bytes.
 func fits(note string, limit int) bool {
-	if len(note) > maxStringBytes {
+	if len(note) > member.MaxTextBytes {
 		return false
 	}
 	return len(note) <= limit || len(utf16.Encode([]rune(note))) <= limit

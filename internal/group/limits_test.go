@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/group/internal/member"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -20,7 +21,7 @@ func (s *script) want(event, result string) {
 
 func TestLongNamesAreRefused(t *testing.T) {
 	withRig(t, map[string]string{"offset.metadata.max.bytes": "100000"}, func(_ *testing.T, r *rig) {
-		s, long := newScript(r), strings.Repeat("x", maxStringBytes+1)
+		s, long := newScript(r), strings.Repeat("x", member.MaxTextBytes+1)
 		s.want("commit tool group="+long, "tool <- INVALID_GROUP_ID")
 		s.want("commit tool note="+long, "tool <- OFFSET_METADATA_TOO_LARGE")
 		s.want("join a type="+long, "a <- join INVALID_REQUEST")

@@ -1,7 +1,6 @@
 package group
 
 import (
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,9 +19,6 @@ import (
 
 // Topic is where groups are stored.
 const Topic = member.Topic
-
-// maxStringBytes is what a string in a record's key, or in an older reply, can hold.
-const maxStringBytes = math.MaxInt16
 
 // Options is what a Service needs.
 type Options struct {
@@ -72,8 +68,8 @@ func (s *Service) Close() { s.runtime.Close() }
 // do runs f as a step with the group of that ID, which the machine may not hold.
 // If it returns an error, f has not run.
 func (s *Service) do(id string, f func(*machine, *coordinator.Step, *group)) error {
-	if len(id) > maxStringBytes {
-		return wire.Errorf(kerr.InvalidGroupID, "the group ID has %d bytes; the limit is %d", len(id), maxStringBytes)
+	if len(id) > member.MaxTextBytes {
+		return wire.Errorf(kerr.InvalidGroupID, "the group ID has %d bytes; the limit is %d", len(id), member.MaxTextBytes)
 	}
 	return s.runtime.Do(id, func(m *machine, step *coordinator.Step) { f(m, step, m.open(id)) })
 }

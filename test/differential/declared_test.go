@@ -25,7 +25,7 @@ var declared = []difference{
 		`Configs\[controller.quorum.voters].ConfigSynonyms\[#2]: Kafka has it`),
 	declare("Settings that need a restart", `^AlterConfigs/needs a restart .*Kafka NONE, Kontiki INVALID_REQUEST`,
 		`Configs\[(listeners|listener.security.protocol.map|num.(io|network).threads|num.replica.fetchers|num.recovery.threads.per.data.dir)].ReadOnly: Kafka false`),
-	declare("Repeated resources", `^DescribeConfigs/repeated .*#2]: Kafka has it`),
+	declare("Repeated resources", `^DescribeConfigs/repeated .*#2]: Kafka has it`, ` DeleteTopics\.Topics\[[^]]*#\d+]: Kafka has it`),
 	declare("Repeated groups and offsets", `^(FindCoordinator|DeleteGroups|CommittedOffsets|ConsumerGroupOdd)/repeated .*#2]: Kafka has it`),
 	declare("Topics created on first use", `^MetadataCreates/first use .*Kafka UNKNOWN_TOPIC_OR_PARTITION, Kontiki NONE`),
 	declare("Out of range on a follower", `^Fetch/follower out of range .*(Kafka OFFSET_OUT_OF_RANGE, Kontiki NOT_LEADER|Brokers\[2]: Kafka lacks it)`,

@@ -14,7 +14,6 @@ import (
 const (
 	// maxPartitionsPerRequest is Kafka's bound on what one request may create.
 	maxPartitionsPerRequest = 10_000
-	metadataTopic           = "__cluster_metadata"
 )
 
 var errDuplicateTopic = wire.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
@@ -110,8 +109,8 @@ func (c *creation) checkName(name string) error {
 		return wire.Errorf(kerr.InvalidTopicException, "%v", err)
 	}
 	switch {
-	case name == metadataTopic:
-		return wire.Errorf(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", metadataTopic)
+	case name == metadata.LogName:
+		return wire.Errorf(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", metadata.LogName)
 	case c.img.Topic(name) != nil:
 		return wire.Errorf(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name)
 	}

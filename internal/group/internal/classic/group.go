@@ -208,14 +208,3 @@ func (p *participant) metadata(protocol string) ([]byte, bool) {
 	}
 	return nil, false
 }
-
-// answer sends resp, or else refusal, once what the step has seen has committed.
-func answer[R any](step *coordinator.Step, reply func(*R, error), resp *R, refusal error) {
-	step.Reply(func(err error) {
-		if err != nil {
-			reply(nil, err)
-		} else {
-			reply(resp, refusal)
-		}
-	})
-}

@@ -20,7 +20,7 @@ const newMemberTimeout = 5 * time.Minute
 // Join answers at once, or when the rebalance has gathered its members.
 func (g *Group) Join(step *coordinator.Step, client member.Client, req *kmsg.JoinGroupRequest, reply func(*kmsg.JoinGroupResponse, error)) {
 	if err := g.join(step, applicant(client, req), req, reply); err != nil {
-		answer(step, reply, nil, err)
+		member.Answer(step, reply, nil, err)
 	}
 }
 
@@ -28,7 +28,7 @@ func (g *Group) Join(step *coordinator.Step, client member.Client, req *kmsg.Joi
 func applicant(client member.Client, req *kmsg.JoinGroupRequest) *participant {
 	p := &participant{
 		id: req.MemberID, instanceID: req.InstanceID, client: client,
-		sessionTimeout: millis(req.SessionTimeoutMillis), rebalanceTimeout: millis(req.RebalanceTimeoutMillis),
+		sessionTimeout: member.Millis(req.SessionTimeoutMillis), rebalanceTimeout: member.Millis(req.RebalanceTimeoutMillis),
 	}
 	if req.Version == 0 {
 		p.rebalanceTimeout = p.sessionTimeout
@@ -43,8 +43,6 @@ func applicant(client member.Client, req *kmsg.JoinGroupRequest) *participant {
 	p.measure()
 	return p
 }
-
-func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
 
 func (g *Group) join(step *coordinator.Step, p *participant, req *kmsg.JoinGroupRequest, reply func(*kmsg.JoinGroupResponse, error)) error {
 	if err := checkNames(req); err != nil {
@@ -117,7 +115,7 @@ func (g *Group) issueID(step *coordinator.Step, p *participant, reply func(*kmsg
 	}
 	id := p.newID()
 	g.pending[id] = g.wakeAt(step.Now.Add(p.sessionTimeout))
-	answer(step, reply, &kmsg.JoinGroupResponse{ErrorCode: kerr.MemberIDRequired.Code, Generation: -1, MemberID: id}, nil)
+	member.Answer(step, reply, &kmsg.JoinGroupResponse{ErrorCode: kerr.MemberIDRequired.Code, Generation: -1, MemberID: id}, nil)
 	return nil
 }
 
@@ -140,7 +138,7 @@ func (g *Group) rejoin(step *coordinator.Step, p, asked *participant, reply func
 	})
 	if unchanged && (g.state == completing || g.state == stable && p != g.leader) {
 		g.renew(step, p)
-		answer(step, reply, g.joinResponse(p), nil)
+		member.Answer(step, reply, g.joinResponse(p), nil)
 		return
 	}
 	g.update(p, asked)
@@ -170,7 +168,7 @@ func (g *Group) replace(step *coordinator.Step, p, asked *participant, version i
 	} else {
 		resp.LeaderID, resp.Members = oldLeader, nil
 	}
-	answer(step, reply, resp, nil)
+	member.Answer(step, reply, resp, nil)
 }
 
 func (g *Group) update(p, asked *participant) {
@@ -191,7 +189,7 @@ func (g *Group) park(step *coordinator.Step, p *participant, reply func(*kmsg.Jo
 // answerJoin completes the member's parked JoinGroup, if it has one.
 func (g *Group) answerJoin(step *coordinator.Step, p *participant, resp *kmsg.JoinGroupResponse, refusal error) {
 	if p.join != nil {
-		answer(step, p.join, resp, refusal)
+		member.Answer(step, p.join, resp, refusal)
 		p.join = nil
 		g.joined--
 	}

@@ -1,8 +1,6 @@
 package classic
 
 import (
-	"math"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,8 +14,6 @@ import (
 const (
 	maxMemberBytes    = 1 << 20
 	maxPendingMembers = 10_000
-	// maxNameBytes is what the record's strings can hold.
-	maxNameBytes = math.MaxInt16
 
 	// What a member and each of its protocols cost besides the client's own bytes.
 	memberOverhead   = 256
@@ -43,8 +39,8 @@ func checkNames(req *kmsg.JoinGroupRequest) error {
 	for _, offered := range req.Protocols {
 		longest = max(longest, len(offered.Name))
 	}
-	if longest > maxNameBytes {
-		return wire.Errorf(kerr.InvalidRequest, "an instance ID, protocol type or protocol name has %d bytes; the limit is %d", longest, maxNameBytes)
+	if longest > member.MaxTextBytes {
+		return wire.Errorf(kerr.InvalidRequest, "an instance ID, protocol type or protocol name has %d bytes; the limit is %d", longest, member.MaxTextBytes)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func Restore(id string, value *kmsg.GroupMetadataValue) *Group {
 	for _, m := range value.Members {
 		p := &participant{
 			id: m.MemberID, instanceID: m.InstanceID, client: member.Client{ID: m.ClientID, Host: m.ClientHost},
-			sessionTimeout: millis(m.SessionTimeoutMillis), rebalanceTimeout: millis(m.RebalanceTimeoutMillis),
+			sessionTimeout: member.Millis(m.SessionTimeoutMillis), rebalanceTimeout: member.Millis(m.RebalanceTimeoutMillis),
 			protocols:  []kmsg.JoinGroupRequestProtocol{{Name: g.protocol, Metadata: bytes.Clone(m.Subscription)}},
 			assignment: bytes.Clone(m.Assignment),
 		}

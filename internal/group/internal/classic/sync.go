@@ -13,7 +13,7 @@ import (
 func (g *Group) Sync(step *coordinator.Step, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse, error)) {
 	p, err := g.checkSync(step, req)
 	if err != nil {
-		answer(step, reply, nil, err)
+		member.Answer(step, reply, nil, err)
 		return
 	}
 	g.answerSync(step, p, kerr.RebalanceInProgress)
@@ -75,7 +75,7 @@ func (g *Group) answerSync(step *coordinator.Step, p *participant, refusal error
 	if refusal == nil {
 		resp = &kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: p.assignment}
 	}
-	answer(step, p.sync, resp, refusal)
+	member.Answer(step, p.sync, resp, refusal)
 	p.sync = nil
 	g.renew(step, p)
 }

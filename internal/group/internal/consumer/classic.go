@@ -22,16 +22,7 @@ const firstKnownIDVersion = 4
 // its join is a heartbeat that says what it owns, and its sync collects the result.
 func (g *Group) Join(step *coordinator.Step, client member.Client, req *kmsg.JoinGroupRequest, reply func(*kmsg.JoinGroupResponse, error)) {
 	resp, err := g.join(step, client, req)
-	answer(step, reply, resp, err)
-}
-
-func answer[R any](step *coordinator.Step, reply func(*R, error), resp *R, err error) {
-	step.Reply(func(failed error) {
-		if failed != nil {
-			resp, err = nil, failed
-		}
-		reply(resp, err)
-	})
+	member.Answer(step, reply, resp, err)
 }
 
 func (g *Group) join(step *coordinator.Step, client member.Client, req *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
@@ -94,7 +85,7 @@ func (g *Group) checkClassicJoin(step *coordinator.Step, req *kmsg.JoinGroupRequ
 		}
 	}
 	for _, offered := range req.Protocols {
-		if len(offered.Name) > maxTextBytes {
+		if len(offered.Name) > member.MaxTextBytes {
 			return tooLong(offered.Name)
 		}
 	}
@@ -140,7 +131,7 @@ func (g *Group) findClassic(memberID string, instanceID *string, generation int3
 // Sync gives a classic member its partitions.
 func (g *Group) Sync(step *coordinator.Step, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse, error)) {
 	resp, err := g.sync(step, req)
-	answer(step, reply, resp, err)
+	member.Answer(step, reply, resp, err)
 }
 
 func (g *Group) sync(step *coordinator.Step, req *kmsg.SyncGroupRequest) (*kmsg.SyncGroupResponse, error) {

@@ -134,7 +134,7 @@ func FuzzEmbedded(f *testing.F) {
 }
 
 func TestLimitsAreNamed(t *testing.T) {
-	long := strings.Repeat("x", maxTextBytes+1)
+	long := strings.Repeat("x", member.MaxTextBytes+1)
 	for want, edit := range map[string]func(*kmsg.ConsumerGroupHeartbeatRequest){
 		"names 20001 topics; the limit is 20000": func(r *kmsg.ConsumerGroupHeartbeatRequest) { r.SubscribedTopicNames = make([]string, 20_001) },
 		"32768 bytes long; the limit is 32767":   func(r *kmsg.ConsumerGroupHeartbeatRequest) { r.MemberID = long },
@@ -154,7 +154,7 @@ func TestLimitsAreNamed(t *testing.T) {
 }
 
 func TestAGroupCanAlwaysBeDeletedInOneStep(t *testing.T) {
-	step, g := newStep(t, nil), New(strings.Repeat("g", maxTextBytes))
+	step, g := newStep(t, nil), New(strings.Repeat("g", member.MaxTextBytes))
 	var err error
 	for err == nil {
 		_, err = g.ConsumerHeartbeat(step, member.Client{}, joinRequest(fmt.Sprint(len(g.members))))

@@ -52,7 +52,7 @@ func TestSharedProtocolAmongVeryMany(t *testing.T) {
 }
 
 func TestLookUpErrorsDoNotRepeatLongNames(t *testing.T) {
-	long := strings.Repeat("x", maxTextBytes)
+	long := strings.Repeat("x", member.MaxTextBytes)
 	g := New(long)
 	g.static["i"] = newParticipant(long)
 	for _, instanceID := range []*string{nil, new("i")} {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
+	"github.com/kontiki-log/kontiki/internal/group/internal/member"
 )
 
 // Deadline is when Tick is next due, or the zero time.
@@ -34,8 +35,6 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
-
 func (g *Group) renewSession(step *coordinator.Step, m *participant, timeout time.Duration) {
 	m.sessionEnds = step.Now.Add(timeout)
 	g.due = earlier(g.due, m.sessionEnds)
@@ -43,7 +42,7 @@ func (g *Group) renewSession(step *coordinator.Step, m *participant, timeout tim
 
 // expectAction gives a member its rebalance timeout, from now.
 func (g *Group) expectAction(step *coordinator.Step, m *participant) {
-	m.mustActBy = step.Now.Add(millis(m.rebalanceTimeoutMillis))
+	m.mustActBy = step.Now.Add(member.Millis(m.rebalanceTimeoutMillis))
 	g.due = earlier(g.due, m.mustActBy)
 }
 
@@ -67,5 +66,5 @@ func (g *Group) startTimers(step *coordinator.Step) {
 }
 
 func (g *Group) renewClassicSession(step *coordinator.Step, m *participant) {
-	g.renewSession(step, m, millis(m.classic.sessionTimeoutMillis))
+	g.renewSession(step, m, member.Millis(m.classic.sessionTimeoutMillis))
 }

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"strings"
 
@@ -17,8 +16,6 @@ import (
 
 const (
 	maxSubscribedTopics = 20_000
-	// maxTextBytes is what fits in a record's key, and in the replies that old clients read.
-	maxTextBytes = math.MaxInt16
 )
 
 // Validate refuses a heartbeat that is wrong in itself. g is nil if there is no such group.
@@ -71,12 +68,12 @@ func checkLimits(topics []string, ids ...*string) error {
 		return wire.Errorf(kerr.InvalidRequest, "The subscription names %d topics; the limit is %d.", len(topics), maxSubscribedTopics)
 	}
 	for _, id := range ids {
-		if id != nil && len(*id) > maxTextBytes {
+		if id != nil && len(*id) > member.MaxTextBytes {
 			return tooLong(*id)
 		}
 	}
 	for _, name := range topics {
-		if len(name) > maxTextBytes {
+		if len(name) > member.MaxTextBytes {
 			return tooLong(name)
 		}
 	}
@@ -97,7 +94,7 @@ func checkNamesFit(step *coordinator.Step, topics []string) error {
 }
 
 func tooLong(name string) error {
-	return wire.Errorf(kerr.InvalidRequest, "The name that starts %.40q is %d bytes long; the limit is %d.", name, len(name), maxTextBytes)
+	return wire.Errorf(kerr.InvalidRequest, "The name that starts %.40q is %d bytes long; the limit is %d.", name, len(name), member.MaxTextBytes)
 }
 
 // size is what a member adds to the steps that write of every member: those that delete

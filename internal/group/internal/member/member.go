@@ -4,6 +4,8 @@ package member
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -11,6 +13,9 @@ import (
 
 // Topic is where groups are stored.
 const Topic = "__consumer_offsets"
+
+// MaxTextBytes is what a string in a record's key, or in an older reply, can hold.
+const MaxTextBytes = math.MaxInt16
 
 // MaxBytes is the limit on each kind of data that clients can have one step write:
 // a commit, a group's metadata or its assignments. It is 16 MiB, or less where two
@@ -49,3 +54,17 @@ type Committer struct {
 	Version       int16
 	Transactional bool
 }
+
+// Answer sends resp, or else refusal, once what the step has seen has committed.
+func Answer[R any](step *coordinator.Step, reply func(*R, error), resp *R, refusal error) {
+	step.Reply(func(err error) {
+		if err != nil {
+			reply(nil, err)
+		} else {
+			reply(resp, refusal)
+		}
+	})
+}
+
+// Millis is a timeout as requests and records give it.
+func Millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
