@@ -76,6 +76,10 @@ func everyKind() Entry {
 		DeleteTopic{uuid(6)},
 		ReserveProducerIDs{1000},
 		SetGroupConfig{"billing", "consumer.session.timeout.ms", new("50000")},
+		SetLease{Lease{1, true, true, uuid(3), uuid(7), "ops@admin", 1_700_000_000_000}},
+		SetLease{Lease{Node: 101}},
+		EndLease{101},
+		SetRoll{&Roll{uuid(8), "ops@admin", 1_700_000_000_000, []BrokerID{101}}},
 	}}
 }
 

@@ -30,6 +30,8 @@ type Image struct {
 	groupConfigs    *iradix.Tree[map[string]string]
 	byID            *iradix.Tree[*Topic]
 	deleted         []UUID // Oldest first.
+	leases          map[BrokerID]*Lease
+	roll            *Roll
 
 	// Indexes, derived from byID.
 	byName *iradix.Tree[*Topic]

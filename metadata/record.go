@@ -49,6 +49,9 @@ var kinds = map[kind]struct {
 	kindSetPartition:       {1, decodeAs[SetPartition]},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
 	kindSetGroupConfig:     {1, decodeAs[SetGroupConfig]},
+	kindSetLease:           {1, decodeAs[SetLease]},
+	kindEndLease:           {1, decodeAs[EndLease]},
+	kindSetRoll:            {1, decodeAs[SetRoll]},
 }
 
 // SetClusterID names the cluster, once.

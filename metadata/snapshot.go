@@ -80,7 +80,7 @@ func (img *Image) clusterRecords() []Record {
 			records = append(records, SetGroupConfig{id, name, new(settings[name])})
 		}
 	}
-	return records
+	return append(records, img.leaseRecords()...)
 }
 
 func (img *Image) topicRecords(yield func(Record) bool) {

@@ -1,0 +1,83 @@
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+// controllerFlags say how to reach the active controller, starting from any node.
+type controllerFlags struct {
+	connection
+	controllers []string
+}
+
+func (f *controllerFlags) addFlags(cmd *cobra.Command) {
+	f.connection.addFlags(cmd, 2*quorumTimeout)
+	cmd.Flags().StringSliceVar(&f.controllers, "bootstrap-controller", nil, "controllers to start from instead of brokers, as `HOST:PORT,...`")
+	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
+}
+
+// controllers is a client of whichever controller is active. It does not depend
+// on the node that named the voters.
+type controllers struct {
+	*peer.Quorum
+	voters []wire.VoterAddress
+	conn   connection
+}
+
+// connect learns the voters from the first node that answers. The caller closes the result.
+func (f *controllerFlags) connect(ctx context.Context) (*controllers, error) {
+	conn, role, flag := f.connection, "broker", "--bootstrap-server"
+	if f.controllers != nil {
+		conn.bootstrap, role, flag = f.controllers, "controller", "--bootstrap-controller"
+	}
+	addresses, err := conn.check()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, conn.timeout/2)
+	defer cancel()
+	state, err := firstAnswer(ctx, addresses, voterStatus)
+	if err != nil {
+		return nil, unreachable(role, flag, err)
+	}
+	voters := make([]string, len(state.Voters))
+	for i, voter := range state.Voters {
+		voters[i] = voter.Address
+	}
+	return &controllers{Quorum: peer.Dialer{ClientID: clientID}.Quorum(voters), voters: state.Voters, conn: conn}, nil
+}
+
+// withControllers connects and runs do.
+func (f *controllerFlags) withControllers(ctx context.Context, do func(*controllers) error) error {
+	c, err := f.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return do(c)
+}
+
+// askController sends a request that is safe to repeat, and waits for the
+// timeout at most. If no controller answered, the error is REQUEST_TIMED_OUT.
+func askController[Q, A any](ctx context.Context, c *controllers, own wire.Own[Q, A], body Q) (A, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.conn.timeout)
+	defer cancel()
+	answer, err := peer.Ask(bounded, c.Quorum, own, body)
+	if errors.Is(err, kerr.RequestTimedOut) && ctx.Err() == nil {
+		err = fmt.Errorf("%w; check the controllers with `kctl quorum describe --status`, or raise --timeout", err)
+	}
+	return answer, err
+}
+
+// nodes lists every node with its lease, and the unfinished roll.
+func (c *controllers) nodes(ctx context.Context) (wire.Nodes, error) {
+	return askController(ctx, c, wire.DescribeNodes, struct{}{})
+}
