@@ -178,6 +178,10 @@ func (img *Image) Leaderless() iter.Seq[PartitionID] { return img.withMark(leade
 // not lead, without visiting the rest.
 func (img *Image) Displaced() iter.Seq[PartitionID] { return img.withMark(displaced) }
 
+// Reassigning yields the partitions that are being moved, without visiting the
+// rest. Those of one topic are adjacent.
+func (img *Image) Reassigning() iter.Seq[PartitionID] { return img.withMark(moving) }
+
 func (img *Image) withMark(m mark) iter.Seq[PartitionID] {
 	return func(yield func(PartitionID) bool) {
 		it := img.marked[m].Root().Iterator()
@@ -194,7 +198,7 @@ func (img *Image) withMark(m mark) iter.Seq[PartitionID] {
 func (img *Image) WasDeleted(topic UUID) bool { return slices.Contains(img.deleted, topic) }
 
 // MinISR is the min.insync.replicas in force for p: the topic's, else the
-// cluster default, else 1, and never more than p has replicas. A node's own file
+// cluster default, else 1, and never more than p's replication factor. A node's own file
 // plays no part, since the ELR is safe only if leader and controller agree.
 func (img *Image) MinISR(t *Topic, p *Partition) int {
 	const name = "min.insync.replicas"
@@ -206,5 +210,5 @@ func (img *Image) MinISR(t *Topic, p *Partition) int {
 		return 1
 	}
 	n, _ := strconv.Atoi(text) // Settings are validated before they are recorded.
-	return max(1, min(n, len(p.Replicas)))
+	return max(1, min(n, p.ReplicationFactor()))
 }

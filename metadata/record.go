@@ -249,6 +249,7 @@ func (r SetPartition) applyTo(b *builder) error {
 	// Equal lists share memory, and are clipped so that a reader's append copies.
 	p.Replicas, p.ISR = slices.Clip(p.Replicas), slices.Clip(p.ISR)
 	p.ELR, p.LastKnownELR = slices.Clip(p.ELR), slices.Clip(p.LastKnownELR)
+	p.Adding, p.Removing = slices.Clip(p.Adding), slices.Clip(p.Removing)
 	if old != nil && slices.Equal(old.Replicas, p.Replicas) {
 		p.Replicas = old.Replicas
 	} else {

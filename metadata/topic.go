@@ -64,7 +64,20 @@ type Partition struct {
 	LeaderEpoch  LeaderEpoch `cbor:"6,keyasint,omitempty"`
 	// Epoch is the partition epoch, which every change raises.
 	Epoch int32 `cbor:"7,keyasint,omitempty"`
+	// RemovalEpoch is the leader epoch that began when a move last removed a replica, or 0.
+	// A broker that slept through the move learns from it that its log is no longer needed.
+	RemovalEpoch LeaderEpoch `cbor:"10,keyasint,omitempty"`
+	// During a move (KIP-455), Adding lists the replicas that were not there before it, and
+	// Removing those that will not be there after it. A change of target can put one in both.
+	Adding   []BrokerID `cbor:"8,keyasint,omitempty"`
+	Removing []BrokerID `cbor:"9,keyasint,omitempty"`
 }
+
+// Moving reports whether a reassignment is under way.
+func (p *Partition) Moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
+// ReplicationFactor leaves out the replicas that a move is adding.
+func (p *Partition) ReplicationFactor() int { return len(p.Replicas) - len(p.Adding) }
 
 // checkFollows reports why p cannot replace old, which is nil for a new partition.
 func (p *Partition) checkFollows(old *Partition) error {
@@ -79,6 +92,10 @@ func (p *Partition) checkFollows(old *Partition) error {
 	if !distinctSubset(members, p.Replicas) {
 		return fmt.Errorf("ISR %v, ELR %v and last known ELR %v are not disjoint subsets of replicas %v",
 			p.ISR, p.ELR, p.LastKnownELR, p.Replicas)
+	}
+	if !distinctSubset(p.Adding, p.Replicas) || !distinctSubset(p.Removing, p.Replicas) ||
+		max(len(p.Adding), len(p.Removing)) == len(p.Replicas) {
+		return fmt.Errorf("adding %v and removing %v are not proper subsets of replicas %v", p.Adding, p.Removing, p.Replicas)
 	}
 	if p.Leader != NoBroker && !slices.Contains(p.ISR, p.Leader) {
 		return fmt.Errorf("leader %d is not in ISR %v", p.Leader, p.ISR)
@@ -107,14 +124,18 @@ type mark int
 const (
 	leaderless mark = iota
 	displaced       // Led by another replica, though the preferred one is in the ISR.
+	moving
 	markKinds
 )
 
 type markCounts [markKinds]int32
 
 func (p *Partition) has(m mark) bool {
-	if m == leaderless {
+	switch m {
+	case leaderless:
 		return p.Leader == NoBroker
+	case moving:
+		return p.Moving()
 	}
 	return p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0])
 }
