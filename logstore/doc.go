@@ -15,7 +15,8 @@
 // a batch, emptied if need be, at the end of each segment, at the start of each
 // leader epoch and for each live producer. So every segment still begins where
 // the one before it ends, and a replica that copies the log learns the same
-// epochs and sequences. A failed cleaning changes no record and fails no directory.
+// epochs and sequences. A cleaning that fails while it copies changes no record and
+// fails no directory.
 //
 // Only record batches and checksummed files are believed. Anything else is
 // checked against them, and rebuilt if it disagrees.

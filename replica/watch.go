@@ -52,9 +52,10 @@ func (p *partition) notify(w *wakeups, c change) {
 			continue
 		}
 		urgent := true
-		if c == startMoved {
+		switch c {
+		case startMoved:
 			urgent = follower
-		} else if c == committed {
+		case committed:
 			urgent = !follower || p.m.rackAware
 		}
 		watch.session.mark(w, watch, urgent)

@@ -92,7 +92,7 @@ func TestRecompressedBatchMustFitAndStopsGrowingThere(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	_, err := Validate(sent, rules)
 	runtime.ReadMemStats(&after)
-	wantFault(t, err, TooLarge, "max.message.bytes is 1048576")
+	_ = wantFault(t, err, TooLarge, "max.message.bytes is 1048576")
 	if spent := after.TotalAlloc - before.TotalAlloc; spent > expanded/2 {
 		t.Errorf("refusing it took %d bytes", spent)
 	}
@@ -100,7 +100,7 @@ func TestRecompressedBatchMustFitAndStopsGrowingThere(t *testing.T) {
 	rules = storedAs(Zstd, 0)
 	rules.MaxExpandedBytes = 1000
 	_, err = Validate(Build(BuildOptions{}, Record{Timestamp: nowMillis, Value: make([]byte, 1000)}), rules)
-	wantFault(t, err, TooLarge, "stored as zstd is 1000")
+	_ = wantFault(t, err, TooLarge, "stored as zstd is 1000")
 }
 
 func TestRecompressionRenumbers(t *testing.T) {

@@ -49,7 +49,7 @@ func TestRecordLimitAppliesToCompressedBatches(t *testing.T) {
 		for _, size := range []int{100, 101} {
 			_, err := Validate(Build(BuildOptions{Codec: codec}, Record{Timestamp: nowMillis}, Record{Timestamp: nowMillis, Value: make([]byte, size)}), rules)
 			if size > 100 && codec != None {
-				wantFault(t, err, InvalidRecord, "record 1 of the batch expands to 108 bytes; max.decompressed.message.bytes is 107")
+				_ = wantFault(t, err, InvalidRecord, "record 1 of the batch expands to 108 bytes; max.decompressed.message.bytes is 107")
 			} else if err != nil {
 				t.Errorf("%v, %d bytes: %v", codec, size, err)
 			}

@@ -204,7 +204,7 @@ func (m *simulatedMember) failed(code int16) bool {
 	}
 	m.sim.note("%s gets %s", m.name, codeName(code))
 	m.mustSayAll, m.mustJoin = true, true
-	switch kerr.ErrorForCode(code) { //nolint:errorlint // These are bare codes.
+	switch kerr.TypedErrorForCode(code) {
 	case kerr.UnknownMemberID, kerr.FencedInstanceID:
 		if m.classic {
 			m.id = ""

@@ -135,7 +135,7 @@ func (g *Group) staticMember(instanceID *string) *participant {
 }
 
 func (g *Group) checkRoom(step *coordinator.Step, memberID string, instanceID *string) error {
-	limit := int(config.GroupConsumerMaxSize.Get(step.Config))
+	limit := config.GroupConsumerMaxSize.Get(step.Config)
 	if len(g.members) < limit || g.members[memberID] != nil || g.staticMember(instanceID) != nil {
 		return nil
 	}
@@ -242,7 +242,7 @@ func (g *Group) update(step *coordinator.Step, m *participant, isNew bool, c cha
 	} else {
 		c.subscription = old.subscription
 	}
-	if isNew || !c.profile.equal(old) {
+	if isNew || !c.equal(old) {
 		assignor := g.assignor(step)
 		g.countProfile(m, -1)
 		m.profile = c.profile

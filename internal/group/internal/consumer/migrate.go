@@ -26,7 +26,7 @@ func cannotUpgrade(id, because string, args ...any) error {
 // FromClassic returns a group with the members and the assignment of a classic one
 // that has members. It writes nothing: Store does, once the classic group is deleted.
 func FromClassic(step *coordinator.Step, id string, old *kmsg.GroupMetadataValue) (*Group, error) {
-	switch limit := int(config.GroupConsumerMaxSize.Get(step.Config)); {
+	switch limit := config.GroupConsumerMaxSize.Get(step.Config); {
 	case !allows(step, "upgrade"):
 		return nil, cannotUpgrade(id, "group.consumer.migration.policy is %s", config.GroupConsumerMigrationPolicy.Get(step.Config))
 	case old.ProtocolType != Type:
@@ -126,7 +126,7 @@ func (g *Group) Downgrade(step *coordinator.Step) (classic *kmsg.GroupMetadataVa
 	departed := g.departed
 	g.departed = nil
 	if departed == nil || g.members[departed.id] != nil || g.IsEmpty() || g.classic < len(g.members) ||
-		!allows(step, "downgrade") || len(g.members) > int(config.GroupMaxSize.Get(step.Config)) {
+		!allows(step, "downgrade") || len(g.members) > config.GroupMaxSize.Get(step.Config) {
 		return nil, ""
 	}
 	members := g.sortedMembers()
