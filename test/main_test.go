@@ -4,7 +4,11 @@ package test
 import (
 	"testing"
 
+	"github.com/kontiki-log/kontiki/test/internal/consumers"
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	consumers.RunIfMember()
+	rig.Main(m)
+}

@@ -54,36 +54,46 @@ func (l *Load) ReadBack(ctx context.Context) (History, error) {
 		return h, err
 	}
 	defer client.Close()
-	unread, err := l.endOffsets(ctx, client)
-	if err != nil {
-		return h, err
+	records, err := ReadToEnd(ctx, client, l.Topic)
+	for _, r := range records {
+		h.Final = append(h.Final, Record{r.Partition, r.Offset, string(r.Value)})
 	}
+	return h, err
+}
+
+// ReadToEnd polls a new consumer of one topic until it has reached the topic's present end.
+func ReadToEnd(ctx context.Context, client *kgo.Client, topic string) ([]*kgo.Record, error) {
+	unread, err := endOffsets(ctx, client, topic)
+	if err != nil {
+		return nil, err
+	}
+	var records []*kgo.Record
 	for len(unread) > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return h, fmt.Errorf("reading %s back up to the offsets %v: %w", l.Topic, unread, err)
+			return nil, fmt.Errorf("reading %s up to the offsets %v: %w", topic, unread, err)
 		}
 		for r := range fetches.RecordsAll() {
-			h.Final = append(h.Final, Record{r.Partition, r.Offset, string(r.Value)})
+			records = append(records, r)
 			if r.Offset+1 >= unread[r.Partition] {
 				delete(unread, r.Partition)
 			}
 		}
 	}
-	return h, nil
+	return records, nil
 }
 
 // endOffsets returns the ends of the partitions that have records. It asks again
 // while a new leader is not yet sure of its end.
-func (l *Load) endOffsets(ctx context.Context, client *kgo.Client) (map[int32]int64, error) {
+func endOffsets(ctx context.Context, client *kgo.Client, topic string) (map[int32]int64, error) {
 	for {
-		listed, err := kadm.NewClient(client).ListEndOffsets(ctx, l.Topic)
+		listed, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
 		if err == nil {
 			err = listed.Error()
 		}
 		if err == nil {
 			ends := map[int32]int64{}
-			for partition, end := range listed[l.Topic] {
+			for partition, end := range listed[topic] {
 				if end.Offset > 0 {
 					ends[partition] = end.Offset
 				}
@@ -91,7 +101,7 @@ func (l *Load) endOffsets(ctx context.Context, client *kgo.Client) (map[int32]in
 			return ends, nil
 		}
 		if ctx.Err() != nil {
-			return nil, fmt.Errorf("finding the end of %s: %w", l.Topic, err)
+			return nil, fmt.Errorf("finding the end of %s: %w", topic, err)
 		}
 	}
 }

@@ -159,6 +159,17 @@ func (l *Load) await(ctx context.Context, what string, done func(int, progress) 
 	return nil
 }
 
+// AckedEnds returns, for each partition, one past its highest acknowledged offset.
+func (l *Load) AckedEnds() []int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ends := make([]int64, len(l.partitions))
+	for i, p := range l.partitions {
+		ends[i] = p.ackedEnd
+	}
+	return ends
+}
+
 // History returns a copy of what has happened so far, without Final.
 func (l *Load) History() History {
 	l.mu.Lock()
