@@ -3,7 +3,7 @@
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
 # lint     go vet and golangci-lint
-# interop  kcat and Apache Kafka's tools against Kontiki (needs kcat, Maven and Java 17 or later)
+# interop  kcat, sarama and Apache Kafka's clients and tools against Kontiki (needs kcat, Maven and Java 17 or later)
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
 # clean    removes what was built, but not the data of `make run`
 
@@ -12,6 +12,9 @@ GO ?= go
 # The linter is installed by version, so that its dependencies stay out of go.mod.
 LINTER_VERSION := v2.15.0
 LINTER_DIR := $(CURDIR)/.cache/golangci-lint-$(LINTER_VERSION)
+
+# A program of the interop tests. It is a module of its own, which ./... does not reach.
+SARAMA := test/interop/sarama
 
 .PHONY: build run test race lint interop bench clean
 
@@ -32,6 +35,7 @@ lint:
 	test -x "$(LINTER_DIR)/golangci-lint" || GOBIN="$(LINTER_DIR)" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop ./...
+	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 
 # Go's test cache cannot see the outside programs that these tests run.
 interop:

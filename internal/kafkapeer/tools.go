@@ -35,6 +35,7 @@ var toolClasses = map[string]string{
 	"kafka-storage":             "kafka.tools.StorageTool",
 	"kafka-topics":              toolsPackage + "TopicCommand",
 	"kafka-transactions":        toolsPackage + "TransactionsCommand",
+	"kafka-verifiable-consumer": toolsPackage + "VerifiableConsumer",
 }
 
 // toolFlags trade peak speed for a quick start.

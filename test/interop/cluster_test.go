@@ -5,7 +5,9 @@ package interop
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -28,6 +30,25 @@ var codecs = []string{"none", "gzip", "snappy", "lz4", "zstd"} // In the order o
 func TestMain(m *testing.M) { rig.Main(m) }
 
 var fetchKafka = sync.OnceValues(func() (*kafkapeer.Kafka, error) { return kafkapeer.Fetch(context.Background()) })
+
+func apacheKafka(t testing.TB) *kafkapeer.Kafka {
+	t.Helper()
+	kafka, err := fetchKafka()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return kafka
+}
+
+// tempFile returns the path of a new file that holds text.
+func tempFile(t testing.TB, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
 
 // cluster is a running kctl dev, and the clients to point at it.
 type cluster struct {
@@ -61,10 +82,7 @@ func (c *cluster) run(input string, command func(context.Context) *exec.Cmd) (st
 // tool runs one of Kafka's tools, which must log no warning or error.
 func (c *cluster) tool(input, script string, args ...string) (stdout, stderr string) {
 	c.t.Helper()
-	kafka, err := fetchKafka()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	kafka := apacheKafka(c.t)
 	stdout, stderr = c.run(input, func(ctx context.Context) *exec.Cmd { return kafka.Command(ctx, script, args...) })
 	if regexp.MustCompile(`\] (WARN|ERROR) |Exception`).MatchString(stdout + stderr) {
 		c.t.Errorf("%s %q complained:\n%.2000s%s", script, args, stdout, stderr)
@@ -78,6 +96,27 @@ func (c *cluster) kafka(line, input string) string {
 	words := strings.Fields(line)
 	stdout, _ := c.tool(input, words[0], append([]string{"--bootstrap-server", c.broker}, words[1:]...)...)
 	return stdout
+}
+
+// refusal is like kafka for a command that may fail. It returns all that the tool printed.
+func (c *cluster) refusal(line string) string {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), toolLimit)
+	defer cancel()
+	words := strings.Fields(line)
+	// Some tools exit with 0 after a refusal, so only the text tells.
+	output, err := apacheKafka(c.t).Command(ctx, words[0], append(words[1:], "--bootstrap-server", c.broker)...).CombinedOutput()
+	if ctx.Err() != nil {
+		c.t.Fatalf("%s: %v\n%s", line, err, output)
+	}
+	return string(output)
+}
+
+func (c *cluster) must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 func (c *cluster) kctl(line, input string) string {

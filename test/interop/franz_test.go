@@ -11,8 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
@@ -25,15 +23,6 @@ func (c *cluster) client(options ...kgo.Opt) *kgo.Client {
 	}
 	c.t.Cleanup(client.Close)
 	return client
-}
-
-func (c *cluster) serves(api kmsg.Key) bool {
-	c.t.Helper()
-	versions, err := c.client().Request(c.t.Context(), kmsg.NewPtrApiVersionsRequest())
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return kversion.FromApiVersionsResponse(versions.(*kmsg.ApiVersionsResponse)).HasKey(int16(api))
 }
 
 func (c *cluster) write(records []*kgo.Record, options ...kgo.Opt) {

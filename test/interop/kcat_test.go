@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestKcatLists(t *testing.T) {
@@ -37,11 +36,7 @@ func TestKcatWritesAndReads(t *testing.T) {
 		c.wantEqual(c.kcat("-C -e -o -1 -f %o,%k,%h -t "+codec, ""), fmt.Sprintf("%d,%s-%d,from=kcat", each-1, codec, each-1))
 
 		// librdkafka turns a codec off, in silence, if it dislikes the broker's API versions.
-		// It takes FindCoordinator as the sign of a broker that knows lz4.
 		want := slices.Index(codecs, codec)
-		if codec == "lz4" && !c.serves(kmsg.FindCoordinator) {
-			want = 0
-		}
 		records := c.read(codec, each)
 		if !slices.ContainsFunc(records, func(r *kgo.Record) bool { return int(r.Attrs.CompressionType()) == want }) {
 			t.Errorf("kcat wrote no batch in %s", codec)
