@@ -72,11 +72,14 @@ func (m *Map) sizeAbove(n int) int {
 
 func allocate[T any](n int) ([]T, error) {
 	var element T
-	memory, err := unix.MmapPtr(-1, 0, nil, uintptr(n)*unsafe.Sizeof(element),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	size := uintptr(n) * unsafe.Sizeof(element)
+	memory, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, err
 	}
+	// Mere hints: keys land anywhere, so with small pages most would miss the TLB.
+	_ = unix.Madvise(unsafe.Slice((*byte)(memory), size), unix.MADV_HUGEPAGE)
+	_ = unix.Madvise(unsafe.Slice((*byte)(memory), size), unix.MADV_POPULATE_WRITE)
 	return unsafe.Slice((*T)(memory), n), nil
 }
 
