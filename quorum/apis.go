@@ -33,6 +33,11 @@ func (c *Controller) routes() []api.Route {
 		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata),
 		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot),
 
+		ownWhileActive(c, wire.DescribeNodes, (*reign).describeNodes),
+		ownWhileActive(c, wire.CheckStop, (*reign).checkStop),
+		ownWhileActive(c, wire.ChangeLease, (*reign).changeLease).MaxFrame(maxStopRequestBytes),
+		ownWhileActive(c, wire.DriveRoll, (*reign).driveRoll).MaxFrame(maxStopRequestBytes),
+
 		api.Blocking(0, 2, c.describeQuorum).MaxFrame(64 << 10),
 		api.Quick(0, 2, c.describeCluster),
 		api.OwnRoute(wire.VoterStatus, c.voterStatus),

@@ -11,6 +11,6 @@
 //
 // A Controller owns three goroutines: one starts and ends reigns, one keeps house
 // (snapshots, and the voters on record), and one stops the rest. A reign waits for
-// its own goroutines. Lock order: the pipeline's, under which decisions run, then
-// any other; all others are leaves.
+// its own goroutines. Lock order: that of restarts, then the pipeline's, under which
+// decisions run, then any other; all others are leaves.
 package quorum

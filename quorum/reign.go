@@ -46,6 +46,7 @@ type reign struct {
 	elector   *elector.Elector
 	audience  audience.Audience
 	handovers handovers
+	restarts  restarts
 	// refusals paces the log, since a refused broker keeps asking.
 	refusals rate.Sometimes
 	tasks    sync.WaitGroup
@@ -114,6 +115,8 @@ func (r *reign) begin(ctx context.Context) error {
 	r.tasks.Go(r.sessions.Run)
 	r.tasks.Go(r.elector.Recover)
 	r.tasks.Go(r.recordVoters)
+	r.restarts.hearRunner()
+	r.tasks.Go(r.tendLeases)
 	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {
 		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg)) })
 	}

@@ -62,9 +62,10 @@ type Node struct {
 	// Changed fires when the leader changes or an unrecorded voter shows up.
 	Changed event.Signal
 
-	options   Options
-	store     *store.Store
-	transport *transport.Transport
+	options     Options
+	incarnation metadata.UUID
+	store       *store.Store
+	transport   *transport.Transport
 	// built closes once Raft is set. Raft's goroutines start before that.
 	built     chan struct{}
 	suspicion chan struct{}
@@ -84,11 +85,12 @@ type Node struct {
 // Start opens the voter's storage and joins the quorum.
 func Start(o Options) (*Node, error) {
 	n := &Node{
-		options:   o,
-		built:     make(chan struct{}),
-		suspicion: make(chan struct{}, 1),
-		met:       map[int32]metadata.UUID{o.NodeID: o.Directory},
-		followers: map[int32]Progress{},
+		options:     o,
+		incarnation: metadata.NewUUID(),
+		built:       make(chan struct{}),
+		suspicion:   make(chan struct{}, 1),
+		met:         map[int32]metadata.UUID{o.NodeID: o.Directory},
+		followers:   map[int32]Progress{},
 	}
 	if err := n.openStore(); err != nil {
 		return nil, err

@@ -31,13 +31,14 @@ func (o owner) Status() transport.Status {
 	_, winner := r.LeaderWithID()
 	standing := r.State() == raft.Candidate
 	return transport.Status{
-		Term:      r.CurrentTerm(),
-		LastTerm:  last("term"),
-		LastIndex: last("index"),
-		Leader:    o.n.Leader(),
-		Candidate: standing && winner == "",
-		Beaten:    standing && winner != "",
-		Leaving:   o.n.leaving.Load(),
+		Term:        r.CurrentTerm(),
+		LastTerm:    last("term"),
+		LastIndex:   last("index"),
+		Leader:      o.n.Leader(),
+		Candidate:   standing && winner == "",
+		Beaten:      standing && winner != "",
+		Leaving:     o.n.leaving.Load(),
+		Incarnation: o.n.incarnation,
 	}
 }
 

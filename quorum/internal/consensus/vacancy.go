@@ -28,8 +28,10 @@ type survey struct {
 	refused  map[int32]bool
 }
 
-func (n *Node) survey(ctx context.Context) survey {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+func (n *Node) survey(ctx context.Context) survey { return n.surveyWithin(ctx, surveyTimeout) }
+
+func (n *Node) surveyWithin(ctx context.Context, limit time.Duration) survey {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	s := survey{statuses: map[int32]transport.Status{}, refused: map[int32]bool{}}
 	var mu sync.Mutex

@@ -10,4 +10,6 @@
 //   - the ELR and last known ELR are empty while the ISR has its minimum size;
 //   - any change raises the partition epoch, and a change of leader, to none as
 //     well, raises the leader epoch.
+//
+// A lease that belongs to the roll exists only while the roll does.
 package decide

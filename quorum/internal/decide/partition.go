@@ -59,13 +59,19 @@ func (c *change) restartFrom(leader metadata.BrokerID) {
 }
 
 // firstActive returns the most preferred of some replicas that is active, or NoBroker.
+// One in maintenance is the last resort.
 func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
+	lastResort := metadata.NoBroker
 	for _, id := range c.Replicas {
-		if slices.Contains(some, id) && c.img.Broker(id).Active() {
+		switch {
+		case !slices.Contains(some, id) || !c.img.Broker(id).Active():
+		case !inMaintenance(c.img, id):
 			return id
+		default:
+			lastResort = id
 		}
 	}
-	return metadata.NoBroker
+	return lastResort
 }
 
 // record gives the new state its epochs.

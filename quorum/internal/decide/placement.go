@@ -15,6 +15,7 @@ import (
 // of its topic, then those with least of everything. Counting what brokers hold,
 // where Kafka starts at random, keeps many small topics even too.
 type placer struct {
+	img   *metadata.Image
 	sites []*site // By ID.
 	byID  map[metadata.BrokerID]*site
 }
@@ -28,7 +29,7 @@ type site struct {
 }
 
 func newPlacer(img *metadata.Image) *placer {
-	pl := &placer{byID: map[metadata.BrokerID]*site{}}
+	pl := &placer{img: img, byID: map[metadata.BrokerID]*site{}}
 	racks := map[string]*int{}
 	for b := range img.Brokers() {
 		if racks[b.Rack] == nil {
@@ -178,7 +179,7 @@ func (pl *placer) newPartitions(topic metadata.UUID, first int32, assignments []
 	records := make([]metadata.Record, len(assignments))
 	for i, replicas := range assignments {
 		isr := pl.active(replicas)
-		records[i] = metadata.SetPartition{Topic: topic, Index: first + int32(i), State: metadata.Partition{Replicas: replicas, ISR: isr, Leader: isr[0]}}
+		records[i] = metadata.SetPartition{Topic: topic, Index: first + int32(i), State: metadata.Partition{Replicas: replicas, ISR: isr, Leader: firstLeader(pl.img, isr)}}
 	}
 	return records
 }

@@ -65,8 +65,9 @@ func runScript(t *testing.T, name string) {
 
 type script struct {
 	*cluster
-	t   *testing.T
-	out strings.Builder
+	t     *testing.T
+	out   strings.Builder
+	facts Facts
 
 	args     []string          // The command's plain words.
 	options  map[string]string // Its name=value words.
@@ -110,6 +111,7 @@ func (s *script) run(words []string) {
 	before := s.img
 	commands[words[0]](s)
 	s.printChanges(before)
+	s.printLeaseChanges(before)
 }
 
 func (s *script) printf(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }

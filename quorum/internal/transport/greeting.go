@@ -44,6 +44,8 @@ type Status struct {
 	// Beaten says that it stood in this term and lost. It cannot stand again until
 	// its election timeout is over.
 	Beaten bool `cbor:"7,keyasint,omitempty"`
+	// Incarnation is drawn at each start of the voter's process.
+	Incarnation metadata.UUID `cbor:"8,keyasint,omitzero"`
 }
 
 // NoLeader is the node ID of nobody.

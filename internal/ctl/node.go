@@ -1,0 +1,158 @@
+package ctl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+func nodeCommand() *cobra.Command {
+	return noun("node", "List nodes, and stop them safely",
+		nodeListCommand(),
+		nodeCheckStopCommand(),
+		nodeMaintenanceCommand(),
+		nodeAbandonCommand(),
+	)
+}
+
+// onNode runs a command whose argument is a node's ID.
+func (f *controllerFlags) onNode(do func(*cobra.Command, *controllers, int32) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		id, err := strconv.ParseUint(strings.TrimSpace(args[0]), 10, 31)
+		if err != nil {
+			return fmt.Errorf("node ID %q: want a node.id, as `kctl node list` shows them", args[0])
+		}
+		return f.withControllers(cmd.Context(), func(c *controllers) error { return do(cmd, c, int32(id)) })
+	}
+}
+
+func nodeListCommand() *cobra.Command {
+	var f controllerFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List brokers and controllers with their states and stop leases",
+		Long: `List brokers and controllers with their states and stop leases, and any unfinished roll.
+
+A node is up, lagging, starting, stopping or down. IN-SYNC counts the ISRs that a broker is in, of the replicas that it holds.
+LEADS counts the partitions that it leads, of those that prefer it. A * marks the active controller.`,
+		Example: `  kctl node list
+  kctl node list --json --bootstrap-controller c1:9093`,
+		Args: operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return f.withControllers(cmd.Context(), func(c *controllers) error {
+				nodes, err := c.nodes(cmd.Context())
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return writeJSON(cmd.OutOrStdout(), nodes)
+				}
+				remarkOnLeases(cmd.ErrOrStderr(), nodes)
+				return nodeTable(nodes).write(cmd.OutOrStdout())
+			})
+		},
+	}
+	f.addFlags(cmd)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func nodeTable(nodes wire.Nodes) table {
+	rows := table{{"ID", "ROLE", "HOST", "RACK", "STATE", "IN-SYNC", "LEADS", "LEASE"}}
+	for _, n := range nodes.Nodes {
+		role, inSync, leads, lease := n.Role, absent, absent, absent
+		if n.Role != "controller" {
+			inSync, leads = fmt.Sprintf("%d/%d", n.InSync, n.Replicas), fmt.Sprintf("%d/%d", n.Leads, n.Preferred)
+		}
+		if n.Active {
+			role += "*"
+		}
+		if n.Lease != nil {
+			lease = n.Lease.Kind
+		}
+		rows = append(rows, []any{n.ID, role, n.Host, cmp.Or(n.Rack, absent), n.State, inSync, leads, lease})
+	}
+	return rows
+}
+
+func remarkOnLeases(w io.Writer, nodes wire.Nodes) {
+	for _, n := range nodes.Nodes {
+		if l := n.Lease; l != nil {
+			say(w, "Node %d has had a stop lease since %s (%s); it waits for %s.", n.ID, formatTime(time.UnixMilli(l.SinceMillis)), l.Operator, awaits(l))
+		}
+	}
+	if r := nodes.Roll; r != nil && r.Halted {
+		say(w, "A roll by %s halted with %d of %s done; `kctl cluster roll` resumes it.", r.Operator, len(r.Done), count(len(nodes.Nodes), "node"))
+	} else if r != nil {
+		say(w, "A roll by %s has %d of %s done.", r.Operator, len(r.Done), count(len(nodes.Nodes), "node"))
+	}
+}
+
+func awaits(l *wire.LeaseState) string { return cmp.Or(l.Awaits, "the controller to end the lease") }
+
+// say writes one line that may hold the cluster's text.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
+}
+
+func nodeCheckStopCommand() *cobra.Command {
+	var f controllerFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "check-stop ID",
+		Short: "Say whether a node is safe to stop",
+		Long: `Exit with 0 only if stopping the node now leaves every partition at or above its minimum ISR, and a caught-up majority of
+controllers. Nodes with a stop lease count as down. Otherwise name what is at risk, and fail.
+
+A partition or quorum with no replica to spare is a warning and does not block. The check reserves nothing:
+"kctl node maintenance begin" makes the same check and holds the result.`,
+		Example: `  kctl node check-stop 2
+  kctl node check-stop 101 --json --bootstrap-controller c1:9093`,
+		Args: operands(1, 1),
+		RunE: f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {
+			check, err := askController(cmd.Context(), c, wire.CheckStop, wire.NodeChoice{Node: id})
+			if err != nil {
+				return err
+			}
+			return reportStop(cmd.OutOrStdout(), id, check, asJSON, fmt.Sprintf("Node %d is safe to stop.", id))
+		}),
+	}
+	f.addFlags(cmd)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+// reportStop prints a check, and returns an error if it has risks.
+func reportStop(w io.Writer, id int32, check wire.StopCheck, asJSON bool, ifSafe string) (err error) {
+	if len(check.Risks) > 0 {
+		err = fmt.Errorf("node %d is not safe to stop: %s", id, check.Risks[0])
+	}
+	if asJSON {
+		return errors.Join(err, writeJSON(w, map[string]any{
+			"node": id, "safe": err == nil, "risks": append([]string{}, check.Risks...), "warnings": append([]string{}, check.Warnings...),
+		}))
+	}
+	writeCheck(w, "", check)
+	if err == nil {
+		say(w, "%s", ifSafe)
+	}
+	return err
+}
+
+func writeCheck(w io.Writer, prefix string, check wire.StopCheck) {
+	for _, warning := range check.Warnings {
+		say(w, "%swarning: %s", prefix, warning)
+	}
+	for _, risk := range check.Risks {
+		say(w, "%sat risk: %s", prefix, risk)
+	}
+}

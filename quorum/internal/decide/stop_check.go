@@ -1,0 +1,154 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// maxNamedPartitions is how many partitions a check names as risks, and as warnings.
+const maxNamedPartitions = 20
+
+// CheckStop says what stopping a node would put at risk, with every leased node counted as down.
+func CheckStop(img *metadata.Image, f Facts, id metadata.BrokerID) (wire.StopCheck, error) {
+	if err := checkNode(img, f, id); err != nil {
+		return wire.StopCheck{}, err
+	}
+	return checkStop(img, f, id), nil
+}
+
+func checkStop(img *metadata.Image, f Facts, stopping ...metadata.BrokerID) wire.StopCheck {
+	s := outage{img: img, stopping: stopping}
+	for lease := range img.Leases() {
+		if !slices.Contains(stopping, lease.Node) {
+			s.leased = append(s.leased, lease.Node)
+		}
+	}
+	s.gone = slices.Concat(stopping, s.leased)
+	s.checkQuorum(f)
+	s.checkPartitions()
+	return s.StopCheck
+}
+
+// outage is a stop that is being weighed.
+type outage struct {
+	wire.StopCheck
+	img *metadata.Image
+	// gone is those that would stop, and the others that are leased.
+	stopping, leased, gone []metadata.BrokerID
+}
+
+func (s *outage) checkQuorum(f Facts) {
+	voters := slices.Sorted(maps.Keys(f.Voters))
+	majority := len(voters)/2 + 1
+	if majority == len(voters) {
+		if slices.ContainsFunc(s.stopping, f.isVoter) {
+			s.Warnings = append(s.Warnings, fmt.Sprintf(
+				"a quorum of %d has no controller to spare: until this one is back, no leader is elected and no topic changes", len(voters)))
+		}
+		return
+	}
+	left, reasons := 0, ""
+	for _, id := range voters {
+		switch v := f.Voters[id]; {
+		case slices.Contains(s.stopping, id):
+		case slices.Contains(s.leased, id):
+			reasons += fmt.Sprintf("; %d has a stop lease", id)
+		case v.Incarnation == metadata.UUID{} || v.Leaving:
+			reasons += fmt.Sprintf("; %d is down", id)
+		case !v.CaughtUp:
+			reasons += fmt.Sprintf("; %d lags", id)
+		default:
+			left++
+		}
+	}
+	if left < majority {
+		s.Risks = append(s.Risks, fmt.Sprintf("the quorum would have %d of %d controllers caught up, and needs %d%s", left, len(voters), majority, reasons))
+	}
+}
+
+func (s *outage) checkPartitions() {
+	var risks, warnings findings
+	for t := range s.img.Topics() {
+		for i, p := range t.Partitions() {
+			least, left := s.img.MinISR(t, p), len(p.ISR)-countAmong(p.ISR, s.gone)
+			switch settled := p.ReplicationFactor(); {
+			case left >= least:
+			case settled > least:
+				risks.add(func() string {
+					return fmt.Sprintf("%s-%d would have %d in sync, and its minimum is %d%s", t.Name, i, left, least, s.absentees(p))
+				})
+			case countAmong(p.Replicas, s.stopping) > 0:
+				warnings.add(func() string {
+					return fmt.Sprintf("%s-%d has no replica to spare (%d, with a minimum ISR of %d): %s", t.Name, i, settled, least, consequence(left))
+				})
+			}
+		}
+	}
+	s.Risks, s.Warnings = append(s.Risks, risks.lines()...), append(s.Warnings, warnings.lines()...)
+}
+
+func consequence(inSync int) string {
+	if inSync == 0 {
+		return "it will be offline"
+	}
+	return "it will refuse acks=all"
+}
+
+// absentees explains the replicas of p that do not count, apart from those that would stop.
+func (s *outage) absentees(p *metadata.Partition) (reasons string) {
+	for _, id := range without(p.Replicas, s.stopping...) {
+		switch {
+		case slices.Contains(s.leased, id):
+			reasons += fmt.Sprintf("; %d has a stop lease", id)
+		case !s.img.Broker(id).Active():
+			reasons += fmt.Sprintf("; %d is down", id)
+		case !slices.Contains(p.ISR, id):
+			reasons += fmt.Sprintf("; %d lags", id)
+		}
+	}
+	return reasons
+}
+
+// findings names the first partitions of a kind, and counts the rest.
+type findings struct {
+	named []string
+	more  int
+}
+
+func (f *findings) add(describe func() string) {
+	if len(f.named) == maxNamedPartitions {
+		f.more++
+		return
+	}
+	f.named = append(f.named, describe())
+}
+
+func (f *findings) lines() []string {
+	if f.more == 0 {
+		return f.named
+	}
+	return append(f.named, fmt.Sprintf("likewise for %d more", f.more))
+}
+
+func countAmong(ids, some []metadata.BrokerID) (n int) {
+	for _, id := range ids {
+		if slices.Contains(some, id) {
+			n++
+		}
+	}
+	return n
+}
+
+func joinIDs(ids []metadata.BrokerID) string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = strconv.Itoa(int(id))
+	}
+	return strings.Join(texts, ", ")
+}
