@@ -71,7 +71,7 @@ func everyKind() Entry {
 		SetNodeConfig{NoBroker, "min.insync.replicas", new("2")},
 		CreateTopic{uuid(5), "orders", map[string]string{"segment.ms": "9", "retention.ms": "5"}},
 		SetTopicConfig{uuid(5), "segment.ms", nil},
-		SetPartition{uuid(5), 0, Partition{[]BrokerID{1, 2, 3}, []BrokerID{2}, []BrokerID{1}, []BrokerID{3}, 2, 4, 6}},
+		SetPartition{uuid(5), 0, Partition{[]BrokerID{1, 2, 3}, []BrokerID{2}, []BrokerID{1}, []BrokerID{3}, 2, 4, 6, 3, []BrokerID{1}, []BrokerID{3}}},
 		CreateTopic{ID: uuid(6), Name: "gone"},
 		DeleteTopic{uuid(6)},
 		ReserveProducerIDs{1000},
