@@ -7,12 +7,12 @@ import (
 )
 
 // Delta says what differs between an image and a later one. Its lists have no
-// repeats, and only DeletedTopics and GroupConfigs name anything that the later image lacks.
+// repeats, and only Brokers, DeletedTopics and GroupConfigs name anything that the later image lacks.
 type Delta struct {
 	// Reset says to treat everything as changed; the other fields are then empty.
 	// It is set for the first image and after a snapshot.
 	Reset bool
-	// Brokers registered or changed state.
+	// Brokers registered, changed state or were unregistered.
 	Brokers []BrokerID
 	// Partitions were created or changed. Those of one topic are adjacent.
 	Partitions []PartitionID

@@ -40,7 +40,7 @@ func TestDecodeEntryDropsNothing(t *testing.T) {
 		"kind 0 is unknown":      entry(fields{5: []any{nil}}),
 		"entry: cbor: found unk": entry(fields{6: 0}),
 		"DeleteTopic: cbor: fou": record(kindDeleteTopic, fields{1: uuid(1), 2: true}),
-		"SetPartition: cbor: fo": record(kindSetPartition, fields{3: fields{8: 0}}),
+		"SetPartition: cbor: fo": record(kindSetPartition, fields{3: fields{99: 0}}),
 		"extraneous":             append(everyKind().Encode(), 0),
 		"unexpected EOF":         everyKind().Encode()[:100],
 	} {

@@ -72,6 +72,8 @@ func everyKind() Entry {
 		CreateTopic{uuid(5), "orders", map[string]string{"segment.ms": "9", "retention.ms": "5"}},
 		SetTopicConfig{uuid(5), "segment.ms", nil},
 		SetPartition{uuid(5), 0, Partition{[]BrokerID{1, 2, 3}, []BrokerID{2}, []BrokerID{1}, []BrokerID{3}, 2, 4, 6, 3, []BrokerID{1}, []BrokerID{3}}},
+		RegisterBroker{Broker{ID: 4, Epoch: 6}},
+		UnregisterBroker{4},
 		CreateTopic{ID: uuid(6), Name: "gone"},
 		DeleteTopic{uuid(6)},
 		ReserveProducerIDs{1000},

@@ -49,6 +49,7 @@ var kinds = map[kind]struct {
 	kindSetPartition:       {1, decodeAs[SetPartition]},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
 	kindSetGroupConfig:     {1, decodeAs[SetGroupConfig]},
+	kindUnregisterBroker:   {1, decodeAs[UnregisterBroker]},
 	kindSetLease:           {1, decodeAs[SetLease]},
 	kindEndLease:           {1, decodeAs[EndLease]},
 	kindSetRoll:            {1, decodeAs[SetRoll]},

@@ -25,6 +25,9 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 1, 6, (*reign).deleteTopics),
 		whileActive(c, 0, 3, (*reign).createPartitions),
 		whileActive(c, 0, 2, (*reign).electLeaders),
+		whileActive(c, 0, 1, (*reign).reassign),
+		whileActive(c, 0, 0, (*reign).listReassignments),
+		whileActive(c, 0, 0, (*reign).unregisterBroker),
 
 		api.Blocking(1, 4, c.describeConfigs),
 		api.Blocking(0, 2, c.alterConfigs),

@@ -154,7 +154,12 @@ func (s *session) gather(w *wakeups, arrived bool) (enough bool) {
 		}
 		v := a.look(w, f, arrived)
 		// The first batch is sent whatever its size, or the reader could be stuck.
-		a.read(&v, f.maxBytes-bytes, bytes == 0)
+		if v.throttled {
+			a.readThrottled(&v, f.maxBytes-bytes, bytes == 0)
+			enough = enough || v.records.Length > 0 // They are paid for.
+		} else {
+			a.read(&v, f.maxBytes-bytes, bytes == 0)
+		}
 		bytes += v.records.Length
 		enough = enough || v.turnsAway() || a.isAwaited(&v) ||
 			// A read ends with its segment, so waiting would not add to it.

@@ -139,6 +139,7 @@ func (f *fetcher) run() {
 	var backoff time.Duration
 	for f.m.ctx.Err() == nil {
 		f.followed.obey(f.takeOrders())
+		f.followed.pace()
 		if f.followed.isIdle() {
 			f.m.await(f.work)
 			continue

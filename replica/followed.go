@@ -27,6 +27,7 @@ type followedSet struct {
 	resting   int
 	moved     []*followed
 	forgotten []metadata.PartitionID
+	charged   bool // the last reply counted against the throttle
 
 	req        kmsg.FetchRequest
 	partitions []kmsg.FetchRequestTopicPartition
@@ -38,6 +39,10 @@ type followed struct {
 	moved     bool
 	resting   bool // left out of the session until a retry is ordered
 	backoff   time.Duration
+
+	// Kept only while it is throttled.
+	goal    int64     // the leader's high watermark in the last reply
+	levelAt time.Time // when it last reached its goal
 }
 
 func (s *followedSet) init(f *fetcher) {
@@ -113,11 +118,15 @@ func (s *followedSet) rest(entry *followed, err error) {
 			f.m.log.Warn("cannot copy a partition; will keep trying", "partition", p, "leader", f.id.source, "error", err)
 		}
 	}
-	entry.resting = true
-	s.resting++
-	s.forgotten = append(s.forgotten, p.log.ID().Partition)
+	s.leaveOut(entry)
 	epoch := entry.asked.epoch
 	time.AfterFunc(entry.backoff, func() { f.askAgain(p, epoch) })
+}
+
+func (s *followedSet) leaveOut(entry *followed) {
+	entry.resting = true
+	s.resting++
+	s.forgotten = append(s.forgotten, entry.partition.log.ID().Partition)
 }
 
 // isElectionNoise holds for what two brokers say while one has newer metadata.
@@ -231,6 +240,9 @@ func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
 				continue
 			}
 			entry.backoff = 0
+			if entry.partition.throttled.Load() {
+				s.account(entry, now, reply)
+			}
 			if entry.partition.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 {
 				s.move(entry)
 			}

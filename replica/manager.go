@@ -48,6 +48,8 @@ type Manager struct {
 	starts     startSyncer
 	leaderless signal
 
+	leaderThrottle, followerThrottle throttle
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -95,6 +97,8 @@ func (m *Manager) Close() {
 	}
 	m.mu.Unlock()
 	m.workers.Wait()
+	m.leaderThrottle.takeWaiting()
+	m.followerThrottle.takeWaiting()
 }
 
 // TopicPartition names a partition as a request does: by Topic, or by TopicID if

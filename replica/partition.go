@@ -23,14 +23,17 @@ type partition struct {
 	settings atomic.Pointer[config.Topic]
 	// syncedStart is a start that no crash can undo. It changes under mu.
 	syncedStart atomic.Int64
+	// throttled says that the follower's throttle applies. It changes under mu.
+	throttled atomic.Bool
 
-	mu        sync.Mutex
-	withdrawn bool
-	epoch     metadata.LeaderEpoch
-	leaderID  metadata.BrokerID
-	leader    *leadership // nil unless this broker leads
-	fetcher   *fetcher    // nil unless this broker follows
-	watchers  []*watch
+	mu                 sync.Mutex
+	withdrawn          bool
+	throttlesFollowers bool
+	epoch              metadata.LeaderEpoch
+	leaderID           metadata.BrokerID
+	leader             *leadership // nil unless this broker leads
+	fetcher            *fetcher    // nil unless this broker follows
+	watchers           []*watch
 }
 
 // leadership is all that ends with a leader's epoch.

@@ -125,6 +125,9 @@ func (p *partition) answered(w *wakeups, proposal *isr.Proposal, answer *kmsg.Al
 		return
 	}
 	switch {
+	case answer != nil && (answer.ErrorCode == kerr.NewLeaderElected.Code || answer.ErrorCode == 0 && answer.LeaderEpoch > int32(proposal.LeaderEpoch)):
+		// It has finished a move, and this epoch with it. Until the image says what follows,
+		// it stays in flight: the high watermark waits for its members, and nothing more is proposed.
 	case answer != nil && answer.ErrorCode == 0:
 		members := make([]metadata.BrokerID, len(answer.ISR))
 		for i, id := range answer.ISR {

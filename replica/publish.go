@@ -17,6 +17,8 @@ func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 	defer m.mu.Unlock()
 	m.image.Store(img)
 	pass := m.newPass(img)
+	m.leaderThrottle.setRate(pass.now, config.LeaderThrottledRate.Get(pass.defaults))
+	m.followerThrottle.setRate(pass.now, config.FollowerThrottledRate.Get(pass.defaults))
 	for _, f := range m.fetchers {
 		f.sourceIs(img.Broker(f.id.source))
 	}
@@ -43,20 +45,22 @@ func (m *Manager) retryUnopened() {
 // A pass applies one image, with Manager.mu held.
 type pass struct {
 	*Manager
-	img      *metadata.Image
-	now      time.Time
-	defaults *config.Config
-	settings map[metadata.UUID]*config.Topic
-	found    map[metadata.PartitionID]*logstore.Log // on disk, and not yet hosted
+	img       *metadata.Image
+	now       time.Time
+	defaults  *config.Config
+	settings  map[metadata.UUID]*config.Topic
+	throttled map[string]config.ReplicaSet           // by the setting's text
+	found     map[metadata.PartitionID]*logstore.Log // on disk, and not yet hosted
 }
 
 func (m *Manager) newPass(img *metadata.Image) *pass {
 	return &pass{
-		Manager:  m,
-		img:      img,
-		now:      time.Now(),
-		defaults: m.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(m.self)),
-		settings: map[metadata.UUID]*config.Topic{},
+		Manager:   m,
+		img:       img,
+		now:       time.Now(),
+		defaults:  m.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(m.self)),
+		settings:  map[metadata.UUID]*config.Topic{},
+		throttled: map[string]config.ReplicaSet{},
 	}
 }
 
@@ -71,11 +75,17 @@ func (s *pass) everything() {
 		if p := s.hostedAs(id); p != nil {
 			s.withdraw(p)
 		}
-		s.discard(log, s.img.WasDeleted(id.Topic))
+		s.discard(log, movedAway(log, s.img.Partition(id)) || s.img.WasDeleted(id.Topic))
 	}
 	for topic := range s.img.Topics() {
 		s.topic(topic)
 	}
+}
+
+// movedAway reports whether a log that is not assigned here was removed by a move. A log with
+// records from after the last removal shows that the metadata has lost part of its history.
+func movedAway(log *logstore.Log, state *metadata.Partition) bool {
+	return state != nil && state.RemovalEpoch > max(log.LastBatchEpoch(), 0)
 }
 
 func (s *pass) changes(d metadata.Delta) {
@@ -127,7 +137,12 @@ func (s *pass) partition(id metadata.PartitionID) {
 		}
 	}
 	p.configure(settings)
+	throttles := throttling{
+		asLeader:   s.isListed(topic, config.LeaderThrottledReplicas, id.Index),
+		asFollower: s.isListed(topic, config.FollowerThrottledReplicas, id.Index) && !slices.Contains(state.ISR, s.self),
+	}
 	p.locked(func(w *wakeups) {
+		p.setThrottling(w, throttles)
 		p.takeRole(w, s.now, isr.Assignment{Partition: state, MinISR: s.img.MinISR(topic, state), Broker: s.img.Broker})
 	})
 	if isNew {
@@ -142,6 +157,20 @@ func (s *pass) settingsOf(topic *metadata.Topic) *config.Topic {
 		s.settings[topic.ID] = settings
 	}
 	return settings
+}
+
+// isListed reports whether a topic's list of throttled replicas names this broker's.
+func (s *pass) isListed(topic *metadata.Topic, setting string, index int32) bool {
+	text := topic.Config[setting]
+	if text == "" {
+		return false
+	}
+	set, ok := s.throttled[text]
+	if !ok {
+		set = config.ParseReplicaSet(text)
+		s.throttled[text] = set
+	}
+	return set.Has(config.Replica{Partition: index, Broker: int32(s.self)})
 }
 
 func (s *pass) open(id logstore.ID, settings *config.Topic) *partition {

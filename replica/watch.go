@@ -92,6 +92,7 @@ type view struct {
 	readable      logstore.Offset // the reader may have what is below this
 	records       vfs.Range
 	showsStart    bool // to a consumer, although the offset is out of range
+	throttled     bool // the reader is a follower that the leader's throttle applies to
 
 	// Set if the reader is to go to a follower.
 	redirected bool
@@ -119,6 +120,9 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
 			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
 		}))
+	}
+	if p.throttlesFollowers && a.session.isFollower() && v.err == nil {
+		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
 	}
 	if f.rack != "" && p.leader != nil && v.err == nil && !v.diverged {
 		v.nearest = p.nearest(f, a.offset)

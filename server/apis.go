@@ -24,6 +24,7 @@ func (b *Broker) routes() []api.Route {
 		api.Blocking(0, 2, b.alterConfigs),
 		api.Blocking(0, 1, b.incrementalAlterConfigs),
 		api.Blocking(0, 1, b.listConfigResources),
+		api.Blocking(1, 5, b.describeLogDirs),
 
 		api.Blocking(0, 6, b.findCoordinator).MaxFrame(groupListBytes),
 		api.Parked(0, 9, b.joinGroup),
@@ -43,6 +44,9 @@ func (b *Broker) routes() []api.Route {
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),
 		api.Forwarded[*kmsg.CreatePartitionsRequest](0, 3, b.controller),
 		api.Forwarded[*kmsg.ElectLeadersRequest](0, 2, b.controller),
+		api.Forwarded[*kmsg.AlterPartitionAssignmentsRequest](0, 1, b.controller),
+		api.Forwarded[*kmsg.ListPartitionReassignmentsRequest](0, 0, b.controller),
+		api.Forwarded[*kmsg.UnregisterBrokerRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller).MaxFrame(64 << 10),
 
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),

@@ -50,6 +50,8 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 		resp.Resources = each(req.(*kmsg.DescribeConfigsRequest).Resources, f.describeConfigs)
 	case *kmsg.ElectLeadersResponse:
 		resp.Topics = each(req.(*kmsg.ElectLeadersRequest).Topics, f.electLeaders)
+	case *kmsg.AlterPartitionAssignmentsResponse:
+		resp.Topics = each(req.(*kmsg.AlterPartitionAssignmentsRequest).Topics, f.reassign)
 	case *kmsg.DescribeQuorumResponse:
 		if f.code == kerr.UnknownTopicOrPartition.Code {
 			resp.ErrorCode, resp.ErrorMessage = 0, nil
@@ -193,5 +195,12 @@ func (f failure) electLeaders(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeaders
 	return kmsg.ElectLeadersResponseTopic{Topic: t.Topic,
 		Partitions: each(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
 			return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: f.code, ErrorMessage: f.explain()}
+		})}
+}
+
+func (f failure) reassign(t kmsg.AlterPartitionAssignmentsRequestTopic) kmsg.AlterPartitionAssignmentsResponseTopic {
+	return kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(p kmsg.AlterPartitionAssignmentsRequestTopicPartition) kmsg.AlterPartitionAssignmentsResponseTopicPartition {
+			return kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, ErrorMessage: f.explain()}
 		})}
 }

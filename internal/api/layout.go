@@ -87,6 +87,10 @@ var layouts = map[kmsg.Key]layout{
 		structs(fixed(8), int32s.until(2), structs(fixed(12)).since(3), fixed(1).since(1), fixed(4)))},
 	kmsg.Envelope: {blob, blob, blob},
 
+	kmsg.AlterPartitionAssignments:  {fixed(4), fixed(1).since(1), structs(text, structs(fixed(4), int32s))},
+	kmsg.ListPartitionReassignments: {fixed(4), structs(text, int32s)},
+	kmsg.DescribeLogDirs:            {structs(text, int32s)},
+
 	kmsg.FindCoordinator: {text.until(3), fixed(1).since(1), texts.since(4)},
 	kmsg.JoinGroup:       {text, fixed(4), fixed(4).since(1), text, text.since(5), text, structs(text, blob), text.since(8)},
 	kmsg.SyncGroup:       {text, fixed(4), text, text.since(3), text.since(5), text.since(5), structs(text, blob)},

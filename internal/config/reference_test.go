@@ -59,7 +59,7 @@ func referenceTables() string {
 	for _, name := range slices.Sorted(maps.Keys(topicOnlySettings)) {
 		d := topicOnlySettings[name]
 		values := code(d.fallback) + " only"
-		if d.isHidden {
+		if !strings.HasPrefix(d.help, "Has no effect") {
 			values = brief(d.allowed)
 		}
 		fmt.Fprintf(&b, "| `%s` | %s | %s |\n", name, values, d.help)

@@ -7,7 +7,6 @@ const internalSegmentBytesName = "internal.segment.bytes"
 // The features that Kontiki lacks, as they complete "Kontiki has no ...".
 const (
 	tiering     = "tiered storage"
-	throttles   = "throttles for moving replicas"
 	shareGroups = "share groups"
 )
 
@@ -26,8 +25,8 @@ var topicOnlySettings = map[string]*declaration{
 	"local.retention.bytes":        dormant(tiering, "log.local.retention.bytes", "-2", longFrom(-2).syntax),
 	"local.retention.ms":           dormant(tiering, "log.local.retention.ms", "-2", longFrom(-2).syntax),
 
-	"leader.replication.throttled.replicas":   dormant(throttles, "", "", list("").orEmpty("").syntax),
-	"follower.replication.throttled.replicas": dormant(throttles, "", "", list("").orEmpty("").syntax),
+	LeaderThrottledReplicas:   replicaList("The replicas that, while they lead, keep to leader.replication.throttled.rate."),
+	FollowerThrottledReplicas: replicaList("The replicas that, while they catch up, keep to follower.replication.throttled.rate."),
 
 	"errors.deadletterqueue.group.enable": dormant(shareGroups, "", "false", boolean().syntax),
 }

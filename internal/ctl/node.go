@@ -15,11 +15,12 @@ import (
 )
 
 func nodeCommand() *cobra.Command {
-	return noun("node", "List nodes, and stop them safely",
+	return noun("node", "List nodes, stop them safely, and remove brokers",
 		nodeListCommand(),
 		nodeCheckStopCommand(),
 		nodeMaintenanceCommand(),
 		nodeAbandonCommand(),
+		nodeRemoveCommand(),
 	)
 }
 

@@ -127,7 +127,7 @@ func (s *alteration) followMinISR(before *metadata.Image) (records []metadata.Re
 	for _, t := range topics {
 		old := before.TopicByID(t.ID)
 		for i, p := range t.Partitions() {
-			if c := changeOf(s.img, t, i); c.followMinISR(before.MinISR(old, p)) {
+			if c := changeOf(s.img, t, i); c.followMinISR(before.MinISR(old, p)) || c.moveIsDone() {
 				records = append(records, c.record())
 			}
 		}

@@ -36,6 +36,12 @@ func AlterPartition(img *metadata.Image, req *kmsg.AlterPartitionRequest) (d Dec
 			if err == nil {
 				altered[id] = true
 				d.Records = append(d.Records, record)
+				if record.State.Leader != sender {
+					// The proposal has finished a move that removes its sender.
+					result.ErrorCode = kerr.NewLeaderElected.Code
+				}
+			}
+			if result.ErrorCode == 0 {
 				result.LeaderID, result.LeaderEpoch = int32(record.State.Leader), int32(record.State.LeaderEpoch)
 				result.ISR, result.PartitionEpoch = convertIDs[int32](record.State.ISR), record.State.Epoch
 			}

@@ -88,8 +88,10 @@ func brokenInvariant(img *metadata.Image, t *metadata.Topic, old, p *metadata.Pa
 		return "an ELR beside a full ISR"
 	case old != nil && old != p && p.Epoch != old.Epoch+1:
 		return "a change that does not raise the partition epoch"
-	case old != nil && (old.Leader != p.Leader) != (p.LeaderEpoch == old.LeaderEpoch+1):
-		return "the leader epoch does not follow the leader"
+	case old != nil && endsEpoch(img, t, old, p) != (p.LeaderEpoch == old.LeaderEpoch+1):
+		return "the leader epoch does not follow the leader and the replicas"
+	case (&change{Partition: *p, img: img, topic: t}).moveIsDone():
+		return "a move that could finish"
 	}
 	return ""
 }

@@ -68,7 +68,7 @@ func grow(pl *placer, limits policy, t *metadata.Topic, asked *kmsg.CreatePartit
 }
 
 func assignMore(pl *placer, t *metadata.Topic, count int, asked []kmsg.CreatePartitionsRequestTopicAssignment) ([][]metadata.BrokerID, error) {
-	factor := len(t.Partition(0).Replicas)
+	factor := t.Partition(0).ReplicationFactor()
 	if asked == nil {
 		return pl.place(t, count, factor)
 	}

@@ -9,7 +9,9 @@
 //     leader was elected from outside them;
 //   - the ELR and last known ELR are empty while the ISR has its minimum size;
 //   - any change raises the partition epoch, and a change of leader, to none as
-//     well, raises the leader epoch.
+//     well, raises the leader epoch, as does a move that removes a replica or
+//     changes the minimum ISR;
+//   - a move that could finish has finished.
 //
 // A lease that belongs to the roll exists only while the roll does.
 package decide

@@ -74,12 +74,16 @@ func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
 	return lastResort
 }
 
-// record gives the new state its epochs.
+// record gives the new state its epochs. Whatever change lets a move finish, finishes it.
 func (c *change) record() metadata.SetPartition {
+	c.finishMove()
 	state := c.Partition
 	state.Epoch++
-	if state.Leader != c.old.Leader {
+	if state.Leader != c.old.Leader || c.losesReplica() || c.changesMinISR() {
 		state.LeaderEpoch++
+	}
+	if c.losesReplica() {
+		state.RemovalEpoch = state.LeaderEpoch
 	}
 	return metadata.SetPartition{Topic: c.topic.ID, Index: c.index, State: state}
 }

@@ -144,23 +144,31 @@ func (pl *placer) accept(assignments [][]metadata.BrokerID, first int32, factor 
 	return nil
 }
 
-func (pl *placer) checkAssignment(replicas []metadata.BrokerID, index int32, factor int) error {
-	refuse := func(format string, args ...any) error {
-		return wire.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
-	}
+func refuseAssignment(format string, args ...any) error {
+	return wire.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
+}
+
+func checkReplicas(img *metadata.Image, replicas []metadata.BrokerID) error {
 	if len(replicas) == 0 {
-		return refuse("an empty replica list.")
+		return refuseAssignment("an empty replica list.")
 	}
 	for i, id := range replicas {
-		if pl.byID[id] == nil {
-			return refuse("broker %d, but no such broker is registered.", id)
+		if img.Broker(id) == nil {
+			return refuseAssignment("broker %d, but no such broker is registered.", id)
 		}
 		if slices.Contains(replicas[:i], id) {
-			return refuse("the broker %d more than once.", id)
+			return refuseAssignment("the broker %d more than once.", id)
 		}
 	}
+	return nil
+}
+
+func (pl *placer) checkAssignment(replicas []metadata.BrokerID, index int32, factor int) error {
+	if err := checkReplicas(pl.img, replicas); err != nil {
+		return err
+	}
 	if len(replicas) != factor {
-		return refuse("a partition with %d replica(s), but this is not consistent with previous partitions, which have %d replica(s).",
+		return refuseAssignment("a partition with %d replica(s), but this is not consistent with previous partitions, which have %d replica(s).",
 			len(replicas), factor)
 	}
 	if len(pl.active(replicas)) == 0 {

@@ -131,6 +131,7 @@ func (s *script) printChanges(before *metadata.Image) {
 			if p != before.Partition(metadata.PartitionID{Topic: t.ID, Index: i}) {
 				s.printf("%s-%d: leader=%d isr=%v elr=%v last-known=%v leader-epoch=%d partition-epoch=%d",
 					t.Name, i, p.Leader, p.ISR, p.ELR, p.LastKnownELR, p.LeaderEpoch, p.Epoch)
+				s.printMove(t, before.Partition(metadata.PartitionID{Topic: t.ID, Index: i}), p)
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// simulation is three model brokers with one partition, whose minimum ISR is 2.
+// simulation is some model brokers with one partition, which starts on three and whose minimum ISR is 2.
 // A log is the leader epoch of each of its records.
 type simulation struct {
 	*cluster
@@ -32,7 +32,7 @@ func TestR8R9R10AcknowledgedRecordsSurviveRandomFailures(t *testing.T) {
 	var acked, recoveries int
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			s := newSimulation(t, seed)
+			s := newSimulation(t, seed, 3)
 			for range 400 {
 				s.step()
 				s.checkLeader()
@@ -50,17 +50,21 @@ func TestR8R9R10AcknowledgedRecordsSurviveRandomFailures(t *testing.T) {
 	}
 }
 
-func newSimulation(t *testing.T, seed uint64) *simulation {
-	c := newCluster(t, map[string]string{"min.insync.replicas": "2"}).start("", "", "")
+func newSimulation(t *testing.T, seed uint64, brokers int) *simulation {
+	c := newCluster(t, map[string]string{"min.insync.replicas": "2"}).start(make([]string, brokers)...)
 	c.create(assigned("t", []int32{1, 2, 3}))
+	nodes := map[metadata.BrokerID]*node{}
+	for b := range c.img.Brokers() {
+		nodes[b.ID] = &node{}
+	}
 	return &simulation{
 		cluster: c, rng: rand.New(rand.NewPCG(seed, 0)), id: metadata.PartitionID{Topic: c.img.Topic("t").ID},
-		nodes: map[metadata.BrokerID]*node{1: {}, 2: {}, 3: {}}, lossy: metadata.NoBroker,
+		nodes: nodes, lossy: metadata.NoBroker,
 	}
 }
 
 func (s *simulation) step() {
-	id := metadata.BrokerID(1 + s.rng.IntN(3))
+	id := metadata.BrokerID(1 + s.rng.IntN(len(s.nodes)))
 	switch n, roll := s.nodes[id], s.rng.IntN(20); {
 	case roll < 1:
 		s.fence(id)
@@ -112,14 +116,14 @@ func (s *simulation) write() {
 // fetch copies some of the leader's log, and lets the leader act on that.
 func (s *simulation) fetch(id metadata.BrokerID) {
 	leader, n, p := s.leader(), s.nodes[id], s.img.Partition(s.id)
-	if leader == nil || leader == n {
+	if leader == nil || leader == n || !slices.Contains(p.Replicas, id) {
 		return
 	}
 	n.log = slices.Clone(leader.log[:min(len(leader.log), commonPrefix(n.log, leader.log)+s.rng.IntN(8))])
 	if len(n.log) == len(leader.log) && !slices.Contains(p.ISR, id) {
 		s.alter(s.proposal(s.id, append(p.ISR, id)))
 	}
-	if p = s.img.Partition(s.id); len(p.ISR) < 2 {
+	if p = s.img.Partition(s.id); len(p.ISR) < 2 || s.leader() != leader {
 		return
 	}
 	watermark := len(leader.log)
@@ -184,12 +188,12 @@ func (s *simulation) checkIn(id metadata.BrokerID) {
 }
 
 func (s *simulation) heal() {
-	for id := metadata.BrokerID(1); id <= 3; id++ {
+	for id := metadata.BrokerID(1); int(id) <= len(s.nodes); id++ {
 		if s.nodes[id].down {
 			s.restart(id)
 		}
 	}
-	for id := metadata.BrokerID(1); id <= 3; id++ {
+	for id := metadata.BrokerID(1); int(id) <= len(s.nodes); id++ {
 		s.checkIn(id)
 	}
 }

@@ -163,6 +163,11 @@ func (l *Leader) advance(now time.Time) bool {
 	return true
 }
 
+// WaitsFor reports whether an admitted follower can hold the high watermark back.
+func (l *Leader) WaitsFor(now time.Time, id metadata.BrokerID) bool {
+	return l.waitsFor(now, l.follower(id))
+}
+
 func (l *Leader) waitsFor(now time.Time, f *follower) bool {
 	// A follower that is about to join would never reach a high watermark that
 	// kept running ahead of it.

@@ -1,0 +1,83 @@
+package ctl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+)
+
+func nodeRemoveCommand() *cobra.Command {
+	var conn connection
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "remove ID",
+		Short: "Unregister a broker that is stopped and empty",
+		Long: `Make the cluster forget a broker and its settings, so that no new partition is placed on it. A broker that is live or
+holds replicas is refused. Without --yes, kctl only checks. If the broker is started again, it registers as a new one.`,
+		Example: `  kctl node remove 4 --yes`,
+		Args:    operands(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := strconv.ParseUint(args[0], 10, 31)
+			if err != nil {
+				return fmt.Errorf("node ID %q: want a number from 0", args[0])
+			}
+			return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
+				if err := a.checkRemovable(ctx, int32(id)); err != nil {
+					return err
+				}
+				if !yes {
+					cmd.PrintErrf("Nothing was changed; broker %d is stopped and empty, so pass --yes to unregister it.\n", id)
+					return nil
+				}
+				resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: int32(id)}).RequestWith(ctx, a.raw)
+				if err == nil {
+					err = wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
+				}
+				if err == nil {
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed broker %d.\n", id)
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "unregister the broker")
+	conn.addFlags(cmd, defaultTimeout)
+	return cmd
+}
+
+// checkRemovable says in advance, and with names, what the controller would refuse.
+func (a admin) checkRemovable(ctx context.Context, id int32) error {
+	live, err := a.registeredBrokers(ctx)
+	if err != nil {
+		return err
+	}
+	if _, ok := live[id]; !ok {
+		return fmt.Errorf("broker %d is not registered; the brokers are %s", id, idList(slices.Sorted(maps.Keys(live))))
+	}
+	topics, err := a.describeTopics(ctx)
+	if err != nil {
+		return err
+	}
+	held, total := map[string][]int32{}, 0
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			if slices.Contains(p.Replicas, id) {
+				held[t.Name], total = append(held[t.Name], p.Partition), total+1
+			}
+		}
+	}
+	switch {
+	case total > 0:
+		return fmt.Errorf("broker %d holds %s; move them away with `kctl partition reassign`: %.500s", id, count(total, "replica"), partitionList(held))
+	case live[id]:
+		return fmt.Errorf("broker %d is live; stop it first", id)
+	}
+	return nil
+}

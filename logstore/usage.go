@@ -1,0 +1,42 @@
+package logstore
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// DirUsage is what one log directory holds.
+type DirUsage struct {
+	Path string
+	// Err is why the directory is offline. The other fields are then empty.
+	Err  error
+	Logs []*Log
+	// TotalBytes and UsableBytes are those of its file system, or -1 if that does not tell.
+	TotalBytes, UsableBytes int64
+}
+
+// Usage describes each log directory, in the order of Options.Dirs.
+func (s *Store) Usage() []DirUsage {
+	all := make([]DirUsage, len(s.dirs))
+	for i, d := range s.dirs {
+		all[i] = DirUsage{Path: d.path, Err: d.failure(), TotalBytes: -1, UsableBytes: -1}
+		if all[i].Err != nil {
+			continue
+		}
+		all[i].Logs = d.list()
+		slices.SortFunc(all[i].Logs, compareLogs)
+		var stat unix.Statfs_t
+		if unix.Statfs(d.path, &stat) == nil {
+			all[i].TotalBytes, all[i].UsableBytes = int64(stat.Blocks)*stat.Frsize, int64(stat.Bavail)*stat.Frsize
+		}
+	}
+	return all
+}
+
+// Size is the number of bytes in the log's segments.
+func (l *Log) Size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size
+}

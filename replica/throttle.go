@@ -1,0 +1,194 @@
+package replica
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// throttleBurst is how much unused time a throttle can make up for.
+	throttleBurst = 200 * time.Millisecond
+	// shortestHold bounds how often the replicas that wait are looked at.
+	shortestHold = 50 * time.Millisecond
+	longestHold  = time.Hour
+)
+
+// A throttle paces the replicas that are catching up on one side of a broker (KIP-73).
+// A batch cannot be split, so a read may overdraw it, and the next waits until that is paid off.
+type throttle struct {
+	mu      sync.Mutex
+	rate    int64 // bytes a second
+	credit  float64
+	at      time.Time // of credit
+	waiting []heldBack
+	waits   map[heldBack]bool
+	timer   *time.Timer
+}
+
+// heldBack is what a throttle has turned away.
+type heldBack interface {
+	// tryAgain is called with no lock held.
+	tryAgain(*wakeups)
+}
+
+// setRate takes effect at once, also for those who wait.
+func (t *throttle) setRate(now time.Time, rate int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if rate == t.rate {
+		return
+	}
+	t.refill(now)
+	if t.rate == math.MaxInt64 {
+		t.credit = 0
+	}
+	t.rate = rate
+	if t.timer != nil && len(t.waiting) > 0 {
+		t.timer.Reset(0)
+	}
+}
+
+func (t *throttle) refill(now time.Time) {
+	if now.After(t.at) {
+		rate := float64(t.rate)
+		t.credit, t.at = min(t.credit+rate*now.Sub(t.at).Seconds(), rate*throttleBurst.Seconds()), now
+	}
+}
+
+// admits reports whether h may read now. If not, h is told when to try again.
+func (t *throttle) admits(now time.Time, h heldBack) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.refill(now); t.rate == math.MaxInt64 || t.rate > 0 && t.credit >= 0 {
+		return true
+	}
+	if len(t.waiting) == 0 {
+		hold := longestHold
+		if t.rate > 0 {
+			hold = time.Duration(min(-t.credit/float64(t.rate), hold.Seconds()) * float64(time.Second))
+		}
+		t.waits, t.timer = map[heldBack]bool{}, time.AfterFunc(max(hold+time.Millisecond, shortestHold), t.release)
+	}
+	if !t.waits[h] {
+		t.waits[h], t.waiting = true, append(t.waiting, h)
+	}
+	return false
+}
+
+func (t *throttle) charge(now time.Time, bytes int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.refill(now); t.rate != math.MaxInt64 {
+		t.credit -= float64(bytes)
+	}
+}
+
+// release lets those who wait try again, the longest first.
+func (t *throttle) release() {
+	w := newWakeups()
+	for _, h := range t.takeWaiting() {
+		h.tryAgain(w)
+	}
+	w.run()
+}
+
+func (t *throttle) takeWaiting() []heldBack {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	waiting := t.waiting
+	t.waiting, t.waits, t.timer = nil, nil, nil
+	return waiting
+}
+
+// throttling says which of a broker's throttles apply to a replica.
+type throttling struct {
+	asLeader bool
+	// asFollower is false while it is in the ISR.
+	asFollower bool
+}
+
+// setThrottling needs the partition's lock.
+func (p *partition) setThrottling(w *wakeups, next throttling) {
+	if p.throttlesFollowers && !next.asLeader {
+		p.notify(w, grew)
+	}
+	p.throttlesFollowers = next.asLeader
+	if p.throttled.Swap(next.asFollower) && !next.asFollower && p.fetcher != nil {
+		p.fetcher.askAgain(p, p.epoch)
+	}
+}
+
+// readThrottled is read for a follower that the leader's throttle applies to.
+func (a *watch) readThrottled(v *view, budget int, atLeastOne bool) {
+	if !a.unread(v) {
+		return
+	}
+	t, now := &a.session.m.leaderThrottle, time.Now()
+	if !t.admits(now, a) {
+		v.readable = a.offset
+		return
+	}
+	a.read(v, budget, atLeastOne)
+	t.charge(now, v.records.Length)
+}
+
+func (a *watch) tryAgain(w *wakeups) { a.session.mark(w, a, true) }
+
+func (p *partition) tryAgain(*wakeups) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.fetcher != nil {
+		p.fetcher.askAgain(p, p.epoch)
+	}
+}
+
+// isThrottled is false for as long after a follower has drawn level as its leader may
+// hold the high watermark back for it, which begins before it is in the ISR.
+func (s *followedSet) isThrottled(entry *followed, now time.Time) bool {
+	return entry.partition.throttled.Load() && now.Sub(entry.levelAt) > s.fetcher.m.maxLag
+}
+
+// account charges the follower's throttle for what a throttled partition has been sent.
+func (s *followedSet) account(entry *followed, now time.Time, reply *kmsg.FetchResponseTopicPartition) {
+	if bytes := len(reply.RecordBatches); bytes > 0 && s.isThrottled(entry, now) {
+		s.fetcher.m.followerThrottle.charge(now, bytes)
+		s.charged = true
+	}
+	if reply.DivergingEpoch.EndOffset >= 0 {
+		return
+	}
+	// Under steady writes a follower is never at the end, only where the end was.
+	if goal := cmp.Or(entry.goal, reply.HighWatermark); goal > 0 && int64(entry.partition.log.End()) >= goal {
+		entry.levelAt = now
+	}
+	entry.goal = reply.HighWatermark
+}
+
+// pace leaves the throttled partitions out of the session while the throttle is overdrawn.
+func (s *followedSet) pace() {
+	hold := func(entry *followed) {
+		if entry.resting || !entry.partition.throttled.Load() {
+			return
+		}
+		if now := time.Now(); s.isThrottled(entry, now) && !s.fetcher.m.followerThrottle.admits(now, entry.partition) {
+			s.leaveOut(entry)
+		}
+	}
+	for _, entry := range s.moved {
+		hold(entry)
+	}
+	if s.charged {
+		// The leader would also serve those that the last reply had no room for.
+		for _, entry := range s.all {
+			hold(entry)
+		}
+		s.charged = false
+	}
+}
