@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -47,6 +48,8 @@ func (s *Store) SetCleaner(o CleanerOptions) {
 type cleaner struct {
 	store              *Store
 	reconfigured, wake chan struct{}
+
+	runs, busyNanos atomic.Int64
 
 	pickMu sync.Mutex // Held to choose a log, and so while looking at those that are due.
 
@@ -172,7 +175,11 @@ func (t cleanerThread) cleanNext(ctx context.Context, now time.Time) *Log {
 	if l == nil {
 		return nil
 	}
+	began := time.Now()
 	err := t.clean(ctx, l, now)
+	if t.busyNanos.Add(int64(time.Since(began))); err == nil {
+		t.runs.Add(1)
+	}
 	t.mu.Lock()
 	delete(t.busy, l)
 	t.mu.Unlock()

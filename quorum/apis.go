@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -44,6 +45,7 @@ func (c *Controller) routes() []api.Route {
 		api.Blocking(0, 2, c.describeQuorum).MaxFrame(64 << 10),
 		api.Quick(0, 2, c.describeCluster),
 		api.OwnRoute(wire.VoterStatus, c.voterStatus),
+		api.OwnRoute(health.Describe, c.describeHealth),
 	}
 }
 

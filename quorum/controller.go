@@ -16,6 +16,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/logging"
+	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 	"github.com/kontiki-log/kontiki/quorum/internal/machine"
@@ -39,6 +40,10 @@ type Controller struct {
 	server  *api.Server
 	machine *machine.Machine
 	node    *consensus.Node
+
+	// Both are nil without an HTTP listener.
+	http     *metrics.Endpoint
+	onCommit func(took time.Duration)
 
 	// decisionLog outlives the reigns that write to it, so that its level does.
 	decisionLog hclog.Logger
@@ -77,18 +82,24 @@ func Start(o Options) (*Controller, error) {
 		return nil, err
 	}
 	if err := c.join(); err != nil {
+		c.http.Close()
 		return nil, errors.Join(err, c.dirs.Close())
 	}
 	c.server.Serve(c.routes()...)
+	c.http.Watch(c.readiness, c.server.Collect, c.collect)
 	go c.run()
 	return c, nil
 }
 
 // join binds the port before it opens the log, so that a port in use changes no byte.
 func (c *Controller) join() (err error) {
+	if err := c.listenForHTTP(); err != nil {
+		return err
+	}
 	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
 		ClusterID: c.dirs.ClusterID,
 		Features:  func() api.Features { return configapi.Features(c.machine.Image()) },
+		Metrics:   c.http,
 		Divert:    func(conn net.Conn) { c.node.Receive(conn) },
 	})
 	if err != nil {
@@ -119,6 +130,7 @@ func (c *Controller) join() (err error) {
 
 func (c *Controller) run() {
 	defer close(c.done)
+	defer c.http.Close()
 	var tasks sync.WaitGroup
 	tasks.Go(c.lead)
 	tasks.Go(c.keepHouse)

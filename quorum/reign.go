@@ -38,6 +38,7 @@ type reign struct {
 	cfg       *config.Config
 	log       hclog.Logger
 	clusterID string
+	began     time.Time
 	node      *consensus.Node
 	machine   *machine.Machine
 
@@ -77,6 +78,7 @@ func (c *Controller) rule() {
 	}
 	r := &reign{cfg: c.cfg, log: c.decisionLog, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
 	r.refusals.Interval = refusalLogInterval
+	r.began, p.OnCommit = time.Now(), c.onCommit
 	defer r.tasks.Wait()
 	defer p.Close()
 	if err := r.begin(c.ctx); err != nil {

@@ -50,6 +50,9 @@ func (b *replyBuilder) build(s *session, f *fetch) (*kmsg.FetchResponse, []vfs.R
 			b.resp.Topics = append(b.resp.Topics, kmsg.FetchResponseTopic{Topic: a.name.Topic, TopicID: a.name.TopicID})
 			topic = &b.resp.Topics[len(b.resp.Topics)-1]
 		}
+		if v.records.Length > 0 {
+			a.partition.traffic.sent(v.records.Length, s.isFollower())
+		}
 		told := describe(s, a, v, f.version)
 		a.toldHighWatermark, a.toldStart = v.highWatermark, v.start
 		if v.err != nil || v.diverged {

@@ -41,6 +41,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset), leaderStart)
 	}
 	if len(reply.RecordBatches) > 0 {
+		p.traffic.copied(len(reply.RecordBatches))
 		if err := p.log.AppendReplicated(reply.RecordBatches, p.epoch, now); err != nil {
 			return err
 		}

@@ -41,6 +41,7 @@ type Manager struct {
 	maxExpandedBytes int
 	rackAware        bool // consumers are sent to followers in their rack
 
+	tally      *tally
 	image      atomic.Pointer[metadata.Image]
 	partitions sync.Map // metadata.PartitionID to *partition
 	sessions   sessionCache
@@ -77,6 +78,9 @@ func NewManager(o Options) *Manager {
 		unopened:         map[metadata.PartitionID]struct{}{},
 	}
 	m.image.Store(metadata.Empty())
+	if config.HTTPListener.Get(o.Config) != "" {
+		m.tally = newTally()
+	}
 	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
 	m.proposer.queued, m.starts.queued = newSignal(), newSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())

@@ -20,6 +20,7 @@ import (
 type partition struct {
 	m        *Manager
 	log      *logstore.Log
+	traffic  *traffic
 	settings atomic.Pointer[config.Topic]
 	// syncedStart is a start that no crash can undo. It changes under mu.
 	syncedStart atomic.Int64
@@ -48,6 +49,7 @@ type leadership struct {
 func newPartition(m *Manager, log *logstore.Log) *partition {
 	p := &partition{m: m, log: log, epoch: metadata.NoLeaderEpoch, leaderID: metadata.NoBroker}
 	p.syncedStart.Store(int64(log.Start()))
+	p.traffic = m.tally.trafficOf(log.ID().Partition.Topic)
 	return p
 }
 

@@ -127,6 +127,9 @@ func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	if !appended.Duplicate {
+		p.traffic.produced(valid)
+	}
 	write.partition, write.next = p, appended.Next
 	write.result.Offset, write.result.LogStart, write.result.AppendTime = appended.First, p.log.Start(), -1
 	if settings.LogAppendTime {

@@ -15,7 +15,7 @@ import (
 func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.image.Store(img)
+	m.tally.publish(m.self, m.image.Swap(img), img, d)
 	pass := m.newPass(img)
 	m.leaderThrottle.setRate(pass.now, config.LeaderThrottledRate.Get(pass.defaults))
 	m.followerThrottle.setRate(pass.now, config.FollowerThrottledRate.Get(pass.defaults))

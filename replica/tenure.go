@@ -62,6 +62,7 @@ func (t Tenure) Append(b batch.Batch, now time.Time) (next logstore.Offset, err 
 		var appended logstore.Appended
 		if appended, err = p.log.Append(b, p.epoch, now); err == nil {
 			next = appended.Next
+			p.traffic.produced(b)
 			p.notify(w, grew)
 			p.noteAppend(w, now)
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -51,5 +52,6 @@ func (b *Broker) routes() []api.Route {
 
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),
 		api.OwnRoute(wire.VoterStatus, b.voterStatus),
+		api.OwnRoute(health.Describe, b.describeHealth),
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/logging"
+	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/vfs"
@@ -41,6 +42,7 @@ type Broker struct {
 
 	dirs        *datadir.Set
 	network     *api.Server
+	http        *metrics.Endpoint
 	store       *logstore.Store
 	controller  *peer.Quorum
 	replicas    *replica.Manager
@@ -83,6 +85,7 @@ func Start(o Options) (*Broker, error) {
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	if err := b.open(); err != nil {
 		b.stop(err)
+		b.http.Close()
 		return nil, err
 	}
 	b.controller = b.quorum()
@@ -91,6 +94,7 @@ func Start(o Options) (*Broker, error) {
 	})
 	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Logger: b.log.Named("groups")})
 	b.member = newMembership(b)
+	b.serveMetrics()
 	b.run(b.pauses.watch)
 	b.run(b.observe)
 	b.run(b.member.run)
@@ -104,7 +108,12 @@ func (b *Broker) open() (err error) {
 	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
 		return err
 	}
-	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{ClusterID: b.dirs.ClusterID, Features: func() api.Features { return configapi.Features(b.image.Load()) }})
+	if err := b.listenForHTTP(); err != nil {
+		return errors.Join(err, b.dirs.Close())
+	}
+	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{
+		ClusterID: b.dirs.ClusterID, Metrics: b.http, Features: func() api.Features { return configapi.Features(b.image.Load()) },
+	})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}
@@ -206,6 +215,7 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 
 func (b *Broker) closeWhenStopped() {
 	defer close(b.done)
+	defer b.http.Close()
 	<-b.ctx.Done()
 	b.workers.Wait()
 	b.groups.Close()

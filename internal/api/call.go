@@ -30,6 +30,7 @@ type Call struct {
 
 	server   *Server
 	request  *reactor.Request
+	meter    *meter // nil without an HTTP listener
 	header   wire.RequestHeader
 	frame    []byte // header and body, until Proceed
 	envelope *Call  // that this one came in, if any
@@ -49,6 +50,9 @@ func (c *Call) Proceed() { c.request.Proceed() }
 // Reply answers with resp, whose version it sets. It keeps nothing of resp.
 func (c *Call) Reply(resp kmsg.Response) {
 	resp.SetVersion(c.header.Version)
+	if c.meter != nil {
+		c.meter.countErrors(resp)
+	}
 	if c.envelope != nil {
 		c.envelope.Reply(&kmsg.EnvelopeResponse{ResponseData: resp.AppendTo(wire.AppendResponseHeader(nil, c.header))})
 		return
@@ -63,6 +67,9 @@ func (c *Call) Reply(resp kmsg.Response) {
 // nothing of resp or of the slice.
 func (c *Call) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	resp.Version = c.header.Version
+	if c.meter != nil {
+		c.meter.countErrors(resp)
+	}
 	reply := reactor.NewReply()
 	var few [16]int
 	next := 0

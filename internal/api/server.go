@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
@@ -25,6 +26,8 @@ type Options struct {
 	// Divert, if set, is given connections whose first byte is 0x80 or more, with
 	// that byte still to be read. It runs on a goroutine of its own.
 	Divert func(net.Conn)
+	// Metrics, if set, has requests counted and timed.
+	Metrics *metrics.Endpoint
 }
 
 // Server serves a table of Routes on a process's listeners.
@@ -34,6 +37,8 @@ type Server struct {
 	controller bool
 	log        hclog.Logger
 	reactor    *reactor.Server
+	listeners  []config.Listener
+	meters     *meters
 	routes     map[int16]*Route
 	advertised []kmsg.ApiVersionsResponseApiKey
 	blocking   sync.WaitGroup
@@ -42,7 +47,7 @@ type Server struct {
 
 // Listen binds cfg.Listeners. Connections wait in the kernel until Serve.
 func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
-	s := &Server{options: o, nodeID: cfg.NodeID, log: log, faults: rate.Sometimes{First: 10, Interval: time.Second}}
+	s := &Server{options: o, nodeID: cfg.NodeID, log: log, listeners: cfg.Listeners, faults: rate.Sometimes{First: 10, Interval: time.Second}}
 	var listeners []reactor.Listener
 	for _, l := range cfg.Listeners {
 		s.controller = s.controller || l.Name == cfg.ControllerListener
@@ -60,6 +65,7 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 		SendBufferBytes:    config.SocketSendBufferBytes.Get(cfg),
 		ReceiveBufferBytes: config.SocketReceiveBufferBytes.Get(cfg),
 		Divert:             o.Divert,
+		Timed:              o.Metrics != nil,
 	})
 	if err != nil {
 		return nil, err
@@ -82,6 +88,9 @@ func (s *Server) Serve(routes ...Route) {
 		s.routes[route.key] = &route
 	}
 	s.advertised = advertise(s.routes)
+	if s.options.Metrics != nil {
+		s.meters = newMeters(s.options.Metrics, s.routes)
+	}
 	s.reactor.Serve((*handler)(s))
 }
 
@@ -147,6 +156,9 @@ func (s *Server) start(c *Call, frame []byte) error {
 	req, err := route.decode(c, body)
 	if err != nil {
 		return wire.Errorf(kerr.InvalidRequest, "%s v%d from client %.200q: %v", route.name, header.Version, c.ClientID, err)
+	}
+	if s.meters != nil {
+		s.meters.begin(c, req)
 	}
 	route.run(c, req)
 	return nil

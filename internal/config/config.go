@@ -73,7 +73,7 @@ func Parse(given map[string]string, role Role) (*Config, error) {
 	if role == RoleAny {
 		role = c.Roles[0]
 	}
-	for _, step := range []func() error{c.readVoters, func() error { return c.readListeners(role) }, c.readDirs, c.checkLimits} {
+	for _, step := range []func() error{c.readVoters, func() error { return c.readListeners(role) }, c.readDirs, c.checkLimits, c.checkHTTPListeners} {
 		if err := step(); err != nil {
 			return nil, err
 		}

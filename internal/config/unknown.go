@@ -65,7 +65,7 @@ func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 		switch {
 		case name == "metric.reporters" || name == "kafka.metrics.reporters":
 			if strings.TrimSpace(given[name]) != "" {
-				c.warnf("ignoring %s: Kontiki loads no Java classes, so %s will get no metrics", name, quote(given[name]))
+				c.warnf("ignoring %s: Kontiki loads no Java classes, so %s will get no metrics; see kontiki.http.listener", name, quote(given[name]))
 			}
 		case slices.Contains(kafkaNames, name):
 			lacking = append(lacking, name)

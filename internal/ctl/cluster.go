@@ -4,6 +4,7 @@ import "github.com/spf13/cobra"
 
 func clusterCommand() *cobra.Command {
 	return noun("cluster", "Act on the cluster as a whole",
+		clusterHealthCommand(),
 		clusterRollCommand(),
 	)
 }

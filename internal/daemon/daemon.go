@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -106,6 +107,9 @@ func (p program) run(args []string) error {
 	if err != nil {
 		return err
 	}
+	if config.HTTPListenerOf(p.role).Get(cfg) == "" {
+		runtime.MemProfileRate = 0 // Nobody could fetch the profile, whose tables take memory.
+	}
 	return p.supervise(cfg)
 }
 
@@ -168,6 +172,8 @@ func NewLogger(cfg *config.Config, role config.Role, output io.Writer) hclog.Log
 		Name:   fmt.Sprintf("%s-%d", role, cfg.NodeID),
 		Level:  hclog.LevelFromString(config.LogLevel.Get(cfg)),
 		Output: output,
+
+		JSONFormat: config.LogFormat.Get(cfg) == "json",
 	})
 }
 

@@ -33,8 +33,8 @@ func New(o hclog.LoggerOptions) *Tree {
 	// Each part is a root to hclog. Its ways to give a sublogger a level either do not
 	// reach the loggers that With has already derived, or are not safe for concurrent use.
 	o.Mutex = new(sync.Mutex)
-	newPart := func(name string) hclog.Logger { return hclog.New(&o).Named(name) }
-	return &Tree{Logger: hclog.New(&o), newPart: newPart, parts: map[string]*part{}}
+	newPart := func(name string) hclog.Logger { return newLogger(&o).Named(name) }
+	return &Tree{Logger: newLogger(&o), newPart: newPart, parts: map[string]*part{}}
 }
 
 // Adopt returns log if it is a Tree. Any other logger decides for itself whether

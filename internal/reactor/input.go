@@ -61,7 +61,7 @@ func (c *Conn) readFrame() {
 			}
 		}
 		if in.frame.buffer != nil && in.filled == len(in.frame.bytes) {
-			in.next, in.frame = &Request{conn: c, frame: in.frame}, frame{}
+			in.next, in.frame = &Request{conn: c, frame: in.frame, timing: c.newTiming()}, frame{}
 			in.pending = in.readable || in.start < in.end
 			break
 		}

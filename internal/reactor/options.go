@@ -36,6 +36,9 @@ type Options struct {
 	// SendBufferBytes and ReceiveBufferBytes default to the kernel's own tuning.
 	SendBufferBytes, ReceiveBufferBytes int
 
+	// Timed notes the moments in each request's life, for Request.Time.
+	Timed bool
+
 	// Divert, if set, is given each connection whose first byte is 0x80 or more,
 	// which no frame starts with. That byte is still to be read. Divert runs on a
 	// goroutine of its own and owns the connection.

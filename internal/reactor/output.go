@@ -81,11 +81,13 @@ func (c *Conn) retire(err error) {
 		c.doomed, c.refusing, c.watched = true, true, true
 	}
 	c.deaf = c.deaf || c.doomed || err != nil
+	timing := c.first.timing
 	reply := c.delistLocked()
 	c.ageLocked()
 	c.changedLocked()
 	c.mu.Unlock()
 	reply.release()
+	timing.report(c.processor.server)
 }
 
 // send writes what is left of r. Only with mayBlock does it touch the disk.

@@ -168,6 +168,7 @@ func (p *processor) adopt(c *Conn) {
 	c.adopted = true
 	c.touch(p.now)
 	p.conns[int32(c.fd)] = c
+	p.server.open[c.Listener].Add(1)
 	if err := p.watch(c.fd, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP); err != nil {
 		c.warn(fmt.Errorf("add the socket to epoll: %w", err))
 		p.close(c)
@@ -211,6 +212,7 @@ func (p *processor) dispatch(r *Request) bool {
 
 func (p *processor) close(c *Conn) {
 	delete(p.conns, int32(c.fd))
+	p.server.open[c.Listener].Add(-1)
 	// Closing alone would leave it in the set while any duplicate is open.
 	_ = unix.EpollCtl(p.epollFD, unix.EPOLL_CTL_DEL, c.fd, nil)
 	c.close()

@@ -9,6 +9,7 @@ package reactor
 type Request struct {
 	conn    *Conn
 	refusal error // in place of a frame that could not be read
+	timing  *timing
 
 	// Guarded by conn.mu once the request has started.
 	frame     frame
@@ -56,6 +57,7 @@ func (r *Request) Proceed() {
 func (r *Request) proceedLocked() (spent frame) {
 	if !r.proceeded {
 		spent, r.frame, r.proceeded = r.frame, frame{}, true
+		r.timing.noteProceed(r.conn.processor.server)
 		r.conn.executing = false
 		r.conn.changedLocked()
 	}
@@ -64,6 +66,7 @@ func (r *Request) proceedLocked() (spent frame) {
 
 func (r *Request) execute() {
 	c := r.conn
+	r.timing.noteStart(c.processor.server)
 	c.processor.server.handler.Handle(r)
 	var spent frame
 	c.mu.Lock()
@@ -108,7 +111,9 @@ func (r *Request) complete(reply *Reply, hangup bool) {
 		panic("reactor: a request was completed twice")
 	}
 	r.completed, r.hangup = true, hangup
-	c.touch(c.processor.server.now())
+	now := c.processor.server.now()
+	c.touch(now)
+	r.timing.noteCompletion(now)
 	if hangup {
 		c.refusing = true
 		c.wake()

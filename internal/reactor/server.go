@@ -33,7 +33,8 @@ type Server struct {
 	requests   requestChannel
 	budget     budget
 	started    time.Time
-	dealt      atomic.Uint32 // connections accepted, to take the processors in turn
+	open       map[string]*atomic.Int32 // connections, by listener
+	dealt      atomic.Uint32            // connections accepted, to take the processors in turn
 
 	warnings   *rate.Limiter
 	suppressed atomic.Int64
@@ -49,6 +50,7 @@ func Listen(o Options) (*Server, error) {
 		options:  o,
 		requests: make(requestChannel, o.QueuedRequests),
 		started:  time.Now(),
+		open:     map[string]*atomic.Int32{},
 		warnings: rate.NewLimiter(rate.Every(time.Second), 10),
 	}
 	s.budget.init(o.MemoryBytes, o.StallTimeout/2, s.sweep)
@@ -59,6 +61,7 @@ func Listen(o Options) (*Server, error) {
 			return nil, err
 		}
 		s.acceptors = append(s.acceptors, a)
+		s.open[l.Name] = new(atomic.Int32)
 	}
 	for range o.Processors {
 		p, err := newProcessor(s)

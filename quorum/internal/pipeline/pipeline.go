@@ -40,6 +40,9 @@ type Outcome struct {
 
 // Pipeline serves one term of leadership, or less.
 type Pipeline struct {
+	// OnCommit, if set before the first decision, hears how long each took to commit.
+	OnCommit func(took time.Duration)
+
 	raft    *raft.Raft
 	machine *machine.Machine
 	term    uint64
@@ -57,6 +60,7 @@ type Pipeline struct {
 type proposal struct {
 	future raft.ApplyFuture
 	image  *metadata.Image
+	began  time.Time
 	done   chan struct{}
 	err    error
 }
@@ -168,7 +172,7 @@ func (p *Pipeline) submit(cause string, decide Decision) (newest *proposal, wrot
 	if err != nil {
 		return nil, false, fmt.Errorf("the decision on %s does not apply: %w", cause, err)
 	}
-	p.last = &proposal{future: p.raft.Apply(entry.Encode(), 0), image: next, done: make(chan struct{})}
+	p.last = &proposal{future: p.raft.Apply(entry.Encode(), 0), image: next, began: entry.Time, done: make(chan struct{})}
 	p.inFlight <- p.last
 	return p.last, true, nil
 }
@@ -180,6 +184,8 @@ func (p *Pipeline) resolve() {
 		}
 		if proposal.err != nil {
 			p.cancel(proposal.err)
+		} else if p.OnCommit != nil {
+			p.OnCommit(time.Since(proposal.began))
 		}
 		close(proposal.done)
 		<-p.slots

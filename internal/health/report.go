@@ -1,0 +1,57 @@
+package health
+
+import (
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// Describe asks a broker or a controller for its view.
+var Describe = wire.Own[Question, Report]{Key: 10040, Name: "DescribeHealth"}
+
+// Question is the body of Describe.
+type Question struct {
+	// Census asks for one, which takes a pass over every partition.
+	Census bool `cbor:"1,keyasint,omitempty"`
+}
+
+// Report is the reply to Describe.
+type Report struct {
+	Status wire.VoterState `cbor:"1,keyasint"`
+	// Offset is that of the node's image.
+	Offset int64 `cbor:"2,keyasint"`
+	// Listener is the one that a broker was asked through.
+	Listener   string     `cbor:"3,keyasint,omitempty"`
+	Overridden []Override `cbor:"4,keyasint,omitempty"`
+	Census     *Census    `cbor:"5,keyasint,omitempty"`
+	// HTTP is the node's HTTP listener as its file gives it.
+	HTTP string `cbor:"6,keyasint,omitempty"`
+}
+
+// Override is a config.Overridden on the wire.
+type Override struct {
+	Name   string `cbor:"1,keyasint"`
+	InFile string `cbor:"2,keyasint"`
+	By     string `cbor:"3,keyasint"`
+}
+
+// Node is a broker or a controller at one moment.
+type Node struct {
+	Role     config.Role
+	File     *config.Config
+	Image    *metadata.Image
+	Status   wire.VoterState
+	Listener string
+}
+
+// Answer serves Describe.
+func Answer(q Question, n Node) Report {
+	r := Report{Status: n.Status, Offset: n.Image.Offset(), Listener: n.Listener, HTTP: config.HTTPListenerOf(n.Role).Get(n.File)}
+	for _, o := range n.File.WithDynamic(n.Image.ClusterConfig(), nil).OverriddenByCluster() {
+		r.Overridden = append(r.Overridden, Override(o))
+	}
+	if q.Census {
+		r.Census = TakeCensus(n.Image)
+	}
+	return r
+}

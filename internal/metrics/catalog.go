@@ -1,0 +1,107 @@
+package metrics
+
+// The prefixes of Kafka's MBeans.
+const (
+	jmxRequests   = "kafka.network:type=RequestMetrics,name="
+	jmxTopics     = "kafka.server:type=BrokerTopicMetrics,name="
+	jmxReplicas   = "kafka.server:type=ReplicaManager,name="
+	jmxController = "kafka.controller:type=KafkaController,name="
+	jmxRaft       = "kafka.server:type=raft-metrics "
+)
+
+// The node, its requests and its disks.
+var (
+	NodeInfo = declare(EveryNode, Gauge, "kontiki_node_info",
+		"Always 1. The labels say which node this is.", "kafka.server:type=KafkaServer,name=ClusterId", "cluster_id", "node_id", "role")
+	Ready = declare(EveryNode, Gauge, "kontiki_ready",
+		"1 if /readyz answers 200, else 0.", "kafka.server:type=KafkaServer,name=BrokerState")
+	MetadataOffset = declare(EveryNode, Gauge, "kontiki_metadata_offset",
+		"How far this node has applied the metadata log.", "kafka.server:type=broker-metadata-metrics last-applied-record-offset")
+	Connections = declare(EveryNode, Gauge, "kontiki_connections",
+		"Open connections that speak Kafka's protocol.", "kafka.server:type=socket-server-metrics connection-count", "listener")
+	Requests = declare(EveryNode, Counter, "kontiki_requests_total",
+		"Requests received. The fetches of other brokers count as FetchFollower.", jmxRequests+"RequestsPerSec", "api")
+	RequestErrors = declare(EveryNode, Counter, "kontiki_request_errors_total",
+		"Replies that carried this error, for the whole request or any part. Those to forwarded requests count on the controller.",
+		jmxRequests+"ErrorsPerSec", "api", "error")
+	RequestDuration = declare(EveryNode, Histogram, "kontiki_request_duration_seconds",
+		"Time from the last byte of a request to the last byte of its reply.", jmxRequests+"TotalTimeMs", "api")
+	RequestPhase = declare(EveryNode, Histogram, "kontiki_request_phase_seconds",
+		"The same time, split into the phases queue, local, replication (Produce and OffsetCommit) or wait (the rest, as in a long poll), and send.",
+		jmxRequests+"RequestQueueTimeMs, LocalTimeMs, RemoteTimeMs, ResponseQueueTimeMs + ResponseSendTimeMs", "api", "phase")
+	DiskSize = declare(EveryNode, Gauge, "kontiki_disk_size_bytes",
+		"Size of the file system that holds a data directory.", "", "dir")
+	DiskUsable = declare(EveryNode, Gauge, "kontiki_disk_usable_bytes",
+		"Space on it that is left to an ordinary user.", "", "dir")
+	OmittedSeries = declare(EveryNode, Gauge, "kontiki_omitted_series",
+		"Series left out of this scrape, being past the limit or of unknown value. Absent if there are none.", "", "metric")
+)
+
+// Traffic and groups.
+var (
+	TopicRecordsIn = declare(Brokers, Counter, "kontiki_topic_received_records_total",
+		"Records that producers have appended here. A recognised retry does not count.", jmxTopics+"MessagesInPerSec", "topic")
+	TopicBytesIn = declare(Brokers, Counter, "kontiki_topic_received_bytes_total",
+		"Bytes of those records' batches, as stored.", jmxTopics+"BytesInPerSec", "topic")
+	TopicBytesOut = declare(Brokers, Counter, "kontiki_topic_sent_bytes_total",
+		"Bytes of batches sent to consumers.", jmxTopics+"BytesOutPerSec", "topic")
+	TopicSize = declare(Brokers, Gauge, "kontiki_topic_size_bytes",
+		"Bytes in the segments of this broker's replicas.", "kafka.log:type=Log,name=Size", "topic")
+	ReplicationBytesIn = declare(Brokers, Counter, "kontiki_replication_received_bytes_total",
+		"Bytes of batches copied from leaders.", jmxTopics+"ReplicationBytesInPerSec")
+	ReplicationBytesOut = declare(Brokers, Counter, "kontiki_replication_sent_bytes_total",
+		"Bytes of batches sent to followers.", jmxTopics+"ReplicationBytesOutPerSec")
+	GroupLag = declare(Brokers, Gauge, "kontiki_group_lag_records",
+		"High watermark less committed offset, summed over the partitions that have a commit. Only the group's coordinator serves it.",
+		"", "group", "topic")
+)
+
+// Replicas and the cleaner.
+var (
+	Replicas = declare(Brokers, Gauge, "kontiki_replicas",
+		"Partitions that have a replica here.", jmxReplicas+"PartitionCount")
+	Leaders = declare(Brokers, Gauge, "kontiki_leaders",
+		"Partitions led here.", jmxReplicas+"LeaderCount")
+	UnderReplicated = declare(Brokers, Gauge, "kontiki_under_replicated_partitions",
+		"Partitions led here whose ISR is smaller than their replication factor.", jmxReplicas+"UnderReplicatedPartitions")
+	AtMinISR = declare(Brokers, Gauge, "kontiki_at_min_isr_partitions",
+		"Partitions led here whose ISR is exactly at its minimum.", jmxReplicas+"AtMinIsrPartitionCount")
+	UnderMinISR = declare(Brokers, Gauge, "kontiki_under_min_isr_partitions",
+		"Partitions led here whose ISR is below its minimum, so that writes with acks=all fail.", jmxReplicas+"UnderMinIsrPartitionCount")
+	ISRShrinks = declare(Brokers, Counter, "kontiki_isr_shrinks_total",
+		"Replicas that left the ISR of a partition led here, for any reason.", jmxReplicas+"IsrShrinksPerSec")
+	ISRExpands = declare(Brokers, Counter, "kontiki_isr_expands_total",
+		"Replicas that joined the ISR of a partition led here.", jmxReplicas+"IsrExpandsPerSec")
+	CleanerRuns = declare(Brokers, Counter, "kontiki_cleaner_runs_total",
+		"Compactions of a log that have finished.", "")
+	CleanerBusy = declare(Brokers, Counter, "kontiki_cleaner_busy_seconds_total",
+		"Time that the cleaner's threads have spent compacting, added as each run ends.", "kafka.log:type=LogCleaner,name=max-clean-time-secs")
+	Uncleanable = declare(Brokers, Gauge, "kontiki_cleaner_uncleanable_partitions",
+		"Logs that the cleaner has set aside after an error.", "kafka.log:type=LogCleanerManager,name=uncleanable-partitions-count")
+)
+
+// The quorum and the cluster as a whole.
+var (
+	ControllerActive = declare(Controllers, Gauge, "kontiki_controller_active",
+		"1 on the active controller, else 0.", jmxController+"ActiveControllerCount")
+	RaftLeader = declare(Controllers, Gauge, "kontiki_raft_leader_id",
+		"The node that this controller takes for the leader, or -1.", jmxRaft+"current-leader")
+	RaftTerm = declare(Controllers, Gauge, "kontiki_raft_term",
+		"The term, which each election raises.", jmxRaft+"current-epoch")
+	RaftCommit = declare(Controllers, Histogram, "kontiki_raft_commit_duration_seconds",
+		"Time from a decision of this controller until a majority has stored it and it is applied.", jmxRaft+"commit-latency-avg")
+	RaftLag = declare(ActiveController, Gauge, "kontiki_raft_lag_entries",
+		"Entries of the metadata log that a voter or a broker lacks.", "", "peer_id", "peer_role")
+	RaftSilence = declare(ActiveController, Gauge, "kontiki_raft_voter_silence_seconds",
+		"Time since another voter last answered, or since this controller took over if it never has.", "", "peer_id")
+	ActiveBrokers = declare(ActiveController, Gauge, "kontiki_active_brokers",
+		"Registered brokers that are not fenced.", jmxController+"ActiveBrokerCount")
+	FencedBrokers = declare(ActiveController, Gauge, "kontiki_fenced_brokers",
+		"Registered brokers that are fenced: stopped, cut off or still starting.", jmxController+"FencedBrokerCount")
+	Partitions = declare(ActiveController, Gauge, "kontiki_partitions",
+		"Partitions in the cluster.", jmxController+"GlobalPartitionCount")
+	OfflinePartitions = declare(ActiveController, Gauge, "kontiki_offline_partitions",
+		"Partitions without a leader.", jmxController+"OfflinePartitionsCount")
+	DisplacedPartitions = declare(ActiveController, Gauge, "kontiki_displaced_partitions",
+		"Partitions whose preferred replica is in sync but does not lead.", jmxController+"PreferredReplicaImbalanceCount")
+)

@@ -1,0 +1,41 @@
+package server
+
+import (
+	"errors"
+
+	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/health"
+	"github.com/kontiki-log/kontiki/internal/metrics"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+func (b *Broker) listenForHTTP() (err error) {
+	b.http, err = metrics.Listen(metrics.Options{Config: b.config, Role: config.RoleBroker, ClusterID: b.dirs.ClusterID, Logger: b.log})
+	return err
+}
+
+func (b *Broker) serveMetrics() {
+	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.replicas.Collect, b.collectGroupLag,
+		func(s *metrics.Scrape) { s.Add(metrics.MetadataOffset, float64(b.image.Load().Offset())) })
+}
+
+// readiness does not depend on reaching the quorum: without one, brokers go on
+// serving, and taking them all out of a load balancer would end that.
+func (b *Broker) readiness() error {
+	switch {
+	case b.ctx.Err() != nil, b.member.leaving.Load():
+		return errors.New("shutting down")
+	case b.member.epoch.Load() == int64(metadata.NoBrokerEpoch):
+		return errors.New("not registered: no active controller has accepted this broker yet")
+	case !b.isReady():
+		return errors.New("fenced: catching up with the cluster's metadata")
+	case b.image.Load().Broker(b.id).Fenced:
+		return errors.New("fenced: the controller has missed this broker's heartbeats")
+	}
+	return nil
+}
+
+func (b *Broker) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
+	return health.Answer(q, health.Node{Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener}), nil
+}
