@@ -87,7 +87,7 @@ func maintenanceBeginCommand() *cobra.Command {
 		Long: `Check that the node is safe to stop and take a stop lease on it, in one decision. Until "kctl node maintenance end", through
 any number of restarts, it counts as down and leads only partitions that no other replica can lead. It still replicates while it runs.
 
-One broker and one controller may be in maintenance at a time, and none while a roll holds a lease. A repeat checks again and changes nothing.`,
+One broker and one controller may be in maintenance at a time, and none while a roll runs or holds a lease. A repeat checks again and changes nothing.`,
 		Example: "  kctl node maintenance begin 2",
 		Args:    operands(1, 1),
 		RunE: f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {

@@ -50,6 +50,10 @@ func ChangeLease(img *metadata.Image, f Facts, req wire.LeaseChange) (d Decision
 
 func beginMaintenance(img *metadata.Image, f Facts, id metadata.BrokerID, operator string) (d Decision[Verdict[wire.StopCheck]]) {
 	check := checkStop(img, f, id)
+	// A roll's command may still be at work on a node that has come back once.
+	if roll := img.Roll(); roll != nil && roll.Runner != (metadata.UUID{}) {
+		check.Risks = slices.Insert(check.Risks, 0, roll.Operator+" is rolling the cluster")
+	}
 	// A machine may hold a broker and a controller, so one of each may be away.
 	for other := range img.Leases() {
 		sameRole := f.isVoter(id) && f.isVoter(other.Node) || img.Broker(id) != nil && img.Broker(other.Node) != nil
