@@ -86,6 +86,12 @@ func (s Setting[T]) decided() Setting[T] {
 	return s
 }
 
+// hidden leaves s out of a broker's description until it is set, as Kafka does.
+func (s Setting[T]) hidden() Setting[T] {
+	s.isHidden = true
+	return s
+}
+
 // or names the synonym that counts when s has no value.
 func (s Setting[T]) or(standIn Setting[T]) Setting[T] {
 	s.standIn = standIn.declaration

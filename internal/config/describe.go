@@ -66,6 +66,9 @@ func (c *Config) DescribeBroker() []Entry {
 	entries := make([]Entry, 0, len(nodeSettings))
 	for _, name := range slices.Sorted(maps.Keys(nodeSettings)) {
 		d := nodeSettings[name]
+		if _, isSet := c.given(d); d.isHidden && !isSet {
+			continue
+		}
 		value := c.own(d)
 		if d == nodeID.declaration || d == brokerID.declaration {
 			value = c.inForce(nodeID.declaration)

@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestThrottledReplicas(t *testing.T) {
 	for text, want := range map[string]string{"": "", " * ": "*", "0:1, 7:2 ,0:1,": "0:1,7:2"} {
@@ -17,5 +20,15 @@ func TestThrottledReplicas(t *testing.T) {
 		if _, err := ValidateTopic(map[string]string{FollowerThrottledReplicas: text}); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
+	}
+}
+
+func TestThrottledRateIsDescribedOnlyOnceSet(t *testing.T) {
+	var c Config
+	c.resolve()
+	isRate := func(e Entry) bool { return e.Name == LeaderThrottledRate.Name }
+	set := c.WithDynamic(nil, map[string]string{LeaderThrottledRate.Name: "5"})
+	if before, after := slices.ContainsFunc(c.DescribeBroker(), isRate), slices.ContainsFunc(set.DescribeBroker(), isRate); before || !after {
+		t.Errorf("described before it is set: %v; after: %v", before, after)
 	}
 }
