@@ -61,6 +61,12 @@ func (l *memoryLog) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error
 	return dst, nil
 }
 
+func (l *memoryLog) flipBit() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.batches[0][len(l.batches[0])-2] ^= 1
+}
+
 func (l *memoryLog) commit() {
 	l.mu.Lock()
 	l.progress.Committed = l.progress.End
@@ -247,11 +253,10 @@ func TestDamagedLogIsNotServed(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.ask(map[string]string{"a": "1"})
 		r.log.commit()
-		stored := r.log.batches[0]
-		stored[len(stored)-2] ^= 1
+		r.log.flipBit()
 		r.elect(1)
 		r.expect("with a flipped bit", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
-		stored[len(stored)-2] ^= 1
+		r.log.flipBit()
 		time.Sleep(failedLoadPause)
 		synctest.Wait()
 		r.expect("once it is repaired", r.ask(nil), "map[a:1]")

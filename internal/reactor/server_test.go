@@ -105,7 +105,9 @@ func TestIdleConnectionHoldsNoBufferAndSetsNoTimer(t *testing.T) {
 	if in := &req.Conn().in; in.buffer != nil || in.frame.buffer != nil || in.next != nil {
 		t.Errorf("an idle connection holds %+v", in)
 	}
-	c.ping() // This orders the look above before the processor's next use.
+	// A connection gets its buffer before its read, so only traffic on another
+	// orders the look above before the processor's next use.
+	r.settle()
 }
 
 func TestCloseSendsGivenRepliesAndCancelsTheRest(t *testing.T) {
