@@ -11,7 +11,7 @@
 // shell that carries them out. An idle partition has no goroutine or timer.
 //
 // Lock order: Manager.mu, session.serving, partition.mu, then any of session.mu,
-// fetcher.mu, proposer.mu, startSyncer.mu, throttle.mu tally.mu and the session cache's. No partition's lock is held
+// fetcher.mu, proposer.mu, startSyncer.mu, throttle.mu, tally.mu and the session cache's. No partition's lock is held
 // across a network call, a fetch's read of the disk or a reply: what an event sets
 // off is gathered in a wakeups and run after the lock is released. A follower does
 // hold it while it truncates, which reads and syncs.
