@@ -39,7 +39,7 @@ func (c *Census) ofSettings() (findings []Finding) {
 		warn("leftover-throttle", c.Throttled, "Replication is throttled though no move is running, which can keep a replica from catching up.",
 			"Run `kctl partition throttle off`.")
 	}
-	warn("single-replica", c.SingleReplica, count(c.SingleReplica.Count, "topic")+" with a single replica: a restart takes it offline, and a failed disk loses it.",
+	warn("single-replica", c.SingleReplica, count(c.SingleReplica.Count, "topic")+" with a single replica, which a restart takes offline and a failed disk loses.",
 		"Add replicas with `kctl partition reassign`, unless the data can be lost.")
 	warn("min-isr-above-replicas", c.HighMinISR,
 		count(c.HighMinISR.Count, "topic")+" with min.insync.replicas above the number of replicas: writes are acknowledged with fewer copies than it asks.",
