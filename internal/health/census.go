@@ -26,7 +26,7 @@ type Census struct {
 
 	SingleReplica Sample `cbor:"8,keyasint"`
 	HighMinISR    Sample `cbor:"9,keyasint"`
-	Throttled Sample `cbor:"10,keyasint"`
+	Throttled     Sample `cbor:"10,keyasint"`
 }
 
 // Sample counts things, and names the first few.
