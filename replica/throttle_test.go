@@ -2,6 +2,7 @@ package replica
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -91,7 +92,13 @@ func TestFollowerThrottlesItselfOnlyWhileOutOfSync(t *testing.T) {
 		expect(t, "two at half the rate", copyTo(6), 4*time.Second)
 
 		w.setRate(config.FollowerThrottledRate, new("0"))
-		time.AfterFunc(5*time.Second, func() { w.assign(1, 1, 2, 3) })
+		var joining sync.WaitGroup
+		defer joining.Wait()
+		joining.Go(func() {
+			time.Sleep(5 * time.Second)
+			synctest.Wait()
+			w.assign(1, 1, 2, 3)
+		})
 		expect(t, "the rest, at a rate of 0 until it is in the ISR", copyTo(10), 5*time.Second)
 	})
 }
