@@ -30,7 +30,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
 		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand())
+		groupCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
+		metadataCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
 	root.SilenceErrors = true
