@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,6 +24,7 @@ var simulations = flag.Uint64("simulations", 40, "how many seeds to simulate con
 func TestR41NoPartitionEverHasTwoOwners(t *testing.T) {
 	for seed := range *simulations {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			cryptotest.SetGlobalRandom(t, seed) // IDs decide the order of members and topics.
 			settings := map[string]string{
 				"group.consumer.assignment.interval.ms": []string{"0", "1000"}[seed%2],
 				"group.consumer.assignors":              []string{"uniform,range", "range,uniform"}[seed/2%2],
@@ -74,6 +77,7 @@ func (s *simulation) round(pause time.Duration) {
 		}
 	}
 	time.Sleep(pause)
+	synctest.Wait() // Timers that are due at this instant run first.
 }
 
 func (s *simulation) disturb() {

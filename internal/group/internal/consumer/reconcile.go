@@ -81,6 +81,15 @@ func (c claim) mayOwnAny(held holdings) bool {
 	return len(held) > 0 && (c == nil || c.includes(held.has))
 }
 
+// hasGivenUp needs no word on deleted topics. Nobody waits for their partitions, and a client
+// that dropped them before it was asked to sees no change to acknowledge.
+func (c claim) hasGivenUp(img *metadata.Image, revoking holdings) bool {
+	if c != nil {
+		return !c.includes(revoking.has)
+	}
+	return !slices.ContainsFunc(revoking, func(h holding) bool { return img.TopicByID(h.Topic) != nil })
+}
+
 func (c claim) isWithin(held holdings) bool {
 	return c != nil && !c.includes(func(id metadata.PartitionID) bool { return !held.has(id) })
 }
@@ -89,7 +98,7 @@ func (c claim) isWithin(held holdings) bool {
 func (g *Group) reconcile(step *coordinator.Step, m *participant, owned claim, resubscribed bool) bool {
 	var next progress
 	switch {
-	case !g.isSettled(m) && !owned.mayOwnAny(m.revoking):
+	case !g.isSettled(m) && owned.hasGivenUp(step.Image, m.revoking):
 		next = g.approach(step.Image, m, owned)
 	case resubscribed:
 		next = m.withoutUnsubscribed(step.Image, owned)
