@@ -44,6 +44,7 @@ var importOrder = []string{
 	"internal/config",
 	"internal/logging",
 	"internal/vfs",
+	"internal/transcript",
 }
 
 // outOfReach lists what the order allows, but a part must not use even by way of another.

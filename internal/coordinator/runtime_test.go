@@ -1,4 +1,4 @@
-package coordinator
+package coordinator_test
 
 import (
 	"errors"
@@ -12,68 +12,12 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/coordinator"
+	"github.com/kontiki-log/kontiki/internal/coordinator/coordinatortest"
 	"github.com/kontiki-log/kontiki/internal/wire"
-	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
-	"github.com/kontiki-log/kontiki/replica"
 )
-
-// memoryLog is a partition whose high watermark the test moves.
-type memoryLog struct {
-	mu        sync.Mutex
-	batches   []batch.Batch
-	progress  replica.Progress
-	appendErr error
-	committed func()
-}
-
-func (l *memoryLog) Progress() (replica.Progress, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.progress, nil
-}
-
-func (l *memoryLog) Append(b batch.Batch, _ time.Time) (logstore.Offset, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.appendErr != nil {
-		return 0, l.appendErr
-	}
-	b.Assign(int64(l.progress.End), 0)
-	l.batches, l.progress.End = append(l.batches, b), logstore.Offset(b.NextOffset())
-	return l.progress.End, nil
-}
-
-// Read gives one batch and half of the next, as a read that meets its limit does.
-func (l *memoryLog) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, b := range l.batches {
-		if b.NextOffset() > int64(from) {
-			if dst = append(dst, b...); i+1 < len(l.batches) {
-				dst = append(dst, l.batches[i+1][:len(l.batches[i+1])/2]...)
-			}
-			break
-		}
-	}
-	return dst, nil
-}
-
-func (l *memoryLog) flipBit() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.batches[0][len(l.batches[0])-2] ^= 1
-}
-
-func (l *memoryLog) commit() {
-	l.mu.Lock()
-	l.progress.Committed = l.progress.End
-	l.mu.Unlock()
-	l.committed()
-	synctest.Wait()
-}
 
 // table is a machine of keys and values.
 type table struct {
@@ -83,26 +27,26 @@ type table struct {
 	abandoned error
 }
 
-func (m *table) Replay(r Record) error {
+func (m *table) Replay(r coordinator.Record) error {
 	m.values[string(r.Key)] = string(r.Value)
 	return nil
 }
 
-func (m *table) Start(*Step)                   {}
-func (m *table) Publish(*Step, metadata.Delta) {}
-func (m *table) Deadline() time.Time           { return m.due }
-func (m *table) Abandon(err error)             { m.abandoned = err }
+func (m *table) Start(*coordinator.Step)                   {}
+func (m *table) Publish(*coordinator.Step, metadata.Delta) {}
+func (m *table) Deadline() time.Time                       { return m.due }
+func (m *table) Abandon(err error)                         { m.abandoned = err }
 
-func (m *table) Tick(s *Step) {
+func (m *table) Tick(s *coordinator.Step) {
 	if !m.due.IsZero() && !s.Now.Before(m.due) {
 		m.ticked, m.due = append(m.ticked, s.Now), time.Time{}
 	}
 }
 
 type rig struct {
-	*Runtime[*table]
+	*coordinator.Runtime[*table]
 	t     *testing.T
-	log   *memoryLog
+	log   *coordinatortest.Log
 	img   *metadata.Image
 	topic metadata.UUID
 	epoch metadata.LeaderEpoch
@@ -118,14 +62,12 @@ func withRig(t *testing.T, f func(*testing.T, *rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := &rig{t: t, log: &memoryLog{}, img: metadata.Empty(), topic: metadata.NewUUID()}
-		r.Runtime = New(Options[*table]{
+		r := &rig{t: t, log: &coordinatortest.Log{}, img: metadata.Empty(), topic: metadata.NewUUID()}
+		r.log.Lag(false)
+		r.Runtime = coordinator.New(coordinator.Options[*table]{
 			Topic: "state", Config: cfg, CommitTimeout: 5 * time.Second, Logger: hclog.NewNullLogger(),
-			New: func() *table { return &table{values: map[string]string{}} },
-			Lead: func(_ metadata.PartitionID, committed func()) (Log, bool) {
-				r.log.committed = committed
-				return r.log, true
-			},
+			New:  func() *table { return &table{values: map[string]string{}} },
+			Lead: r.log.Lead,
 		})
 		defer r.Close()
 		r.elect(1, metadata.CreateTopic{ID: r.topic, Name: "state"})
@@ -158,7 +100,7 @@ func (r *rig) ask(set map[string]string) func() string {
 			answer = kerr.TypedErrorForCode(wire.Code(err)).Message
 		}
 	}
-	if err := r.Do("key", func(m *table, s *Step) {
+	if err := r.Do("key", func(m *table, s *coordinator.Step) {
 		maps.Copy(m.values, set)
 		for key, value := range set {
 			s.Write([]byte(key), []byte(value))
@@ -189,11 +131,11 @@ func TestR38RepliesWaitForWhatTheySaw(t *testing.T) {
 		write, read := r.ask(map[string]string{"a": "1", "b": "2"}), r.ask(nil)
 		r.expect("write", write, "waiting")
 		r.expect("a read that saw the write", read, "waiting")
-		r.log.commit()
+		r.log.Commit()
 		r.expect("write", write, "map[a:1 b:2]")
 		r.expect("read", read, "map[a:1 b:2]")
-		if len(r.log.batches) != 1 {
-			t.Errorf("one step wrote %d batches", len(r.log.batches))
+		if len(r.log.Batches()) != 1 {
+			t.Errorf("one step wrote %d batches", len(r.log.Batches()))
 		}
 	})
 }
@@ -201,10 +143,10 @@ func TestR38RepliesWaitForWhatTheySaw(t *testing.T) {
 func TestR39LoadReachesTheEndAndResignationFailsWaiters(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.ask(map[string]string{"a": "1"})
-		r.log.commit()
+		r.log.Commit()
 		write := r.ask(map[string]string{"a": "2"})
 		var first *table
-		_ = r.Do("key", func(m *table, s *Step) { first, m.due = m, s.Now.Add(time.Second) })
+		_ = r.Do("key", func(m *table, s *coordinator.Step) { first, m.due = m, s.Now.Add(time.Second) })
 
 		r.elect(2)
 		r.expect("a write under way", write, "NOT_COORDINATOR")
@@ -212,7 +154,7 @@ func TestR39LoadReachesTheEndAndResignationFailsWaiters(t *testing.T) {
 		r.elect(1)
 		time.Sleep(time.Hour)
 		r.expect("while the high watermark is short of the end", r.ask(nil), "COORDINATOR_LOAD_IN_PROGRESS")
-		r.log.commit()
+		r.log.Commit()
 		r.expect("once it has caught up", r.ask(nil), "map[a:2]")
 		if !errors.Is(first.abandoned, kerr.NotCoordinator) || len(first.ticked) > 0 {
 			t.Errorf("the old machine was abandoned with %v, and ticked at %v", first.abandoned, first.ticked)
@@ -230,12 +172,12 @@ func TestR40OnlyAFailedAppendRollsBack(t *testing.T) {
 		r.expect("before its own timeout", slower, "waiting")
 		time.Sleep(3 * time.Second)
 		r.expect("after its own timeout", slower, "COORDINATOR_NOT_AVAILABLE")
-		r.log.commit()
+		r.log.Commit()
 		r.expect("after the late commit", r.ask(nil), "map[a:1 b:2]")
 
-		r.log.appendErr = kerr.KafkaStorageError
+		r.log.FailAppends(kerr.KafkaStorageError)
 		r.expect("a write that the log refuses", r.ask(map[string]string{"a": "lost"}), "NOT_COORDINATOR")
-		time.Sleep(reloadPause)
+		time.Sleep(coordinator.ReloadPause)
 		synctest.Wait()
 		r.expect("afterwards", r.ask(nil), "map[a:1 b:2]")
 	})
@@ -243,7 +185,7 @@ func TestR40OnlyAFailedAppendRollsBack(t *testing.T) {
 
 func TestStalledPartitionAnswersAtOnce(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
-		r.log.progress.Stalled = kerr.NotEnoughReplicas
+		r.log.Lag(true)
 		r.expect("a read of committed state", r.ask(nil), "map[]")
 		r.expect("a write", r.ask(map[string]string{"a": "1"}), "COORDINATOR_NOT_AVAILABLE")
 	})
@@ -252,12 +194,13 @@ func TestStalledPartitionAnswersAtOnce(t *testing.T) {
 func TestDamagedLogIsNotServed(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.ask(map[string]string{"a": "1"})
-		r.log.commit()
-		r.log.flipBit()
+		r.log.Commit()
+		stored := r.log.Batches()[0]
+		stored[len(stored)-2] ^= 1
 		r.elect(1)
 		r.expect("with a flipped bit", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
-		r.log.flipBit()
-		time.Sleep(failedLoadPause)
+		stored[len(stored)-2] ^= 1
+		time.Sleep(coordinator.FailedLoadPause)
 		synctest.Wait()
 		r.expect("once it is repaired", r.ask(nil), "map[a:1]")
 	})
@@ -267,10 +210,10 @@ func TestTickComesAtTheDeadline(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		start := time.Now()
 		for _, after := range []time.Duration{time.Minute, time.Second, 2 * time.Second} {
-			_ = r.Do("key", func(m *table, s *Step) { m.due = s.Now.Add(after) })
+			_ = r.Do("key", func(m *table, s *coordinator.Step) { m.due = s.Now.Add(after) })
 		}
 		time.Sleep(time.Hour)
-		_ = r.Do("key", func(m *table, _ *Step) {
+		_ = r.Do("key", func(m *table, _ *coordinator.Step) {
 			if len(m.ticked) != 1 || m.ticked[0].Sub(start) != 2*time.Second {
 				t.Errorf("started at %v and ticked at %v, want once, after 2 s", start, m.ticked)
 			}
@@ -281,8 +224,8 @@ func TestTickComesAtTheDeadline(t *testing.T) {
 // The hashes are Java's: 0, 99162322, -862545276, the least int, and a surrogate pair's 1772899.
 func TestPartitionForIsKafkas(t *testing.T) {
 	for key, want := range map[string]int32{"": 0, "hello": 22, "Hello World": 26, "polygenelubricants": 0, "😀": 49} {
-		if got := PartitionFor(key, 50); got != want {
-			t.Errorf("PartitionFor(%q) = %d, want %d", key, got, want)
+		if got := coordinator.PartitionFor(key, 50); got != want {
+			t.Errorf("coordinator.PartitionFor(%q) = %d, want %d", key, got, want)
 		}
 	}
 }

@@ -2,15 +2,12 @@ package group
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/metadata"
@@ -24,51 +21,9 @@ func TestR39ConsumerGroupsSurviveFailover(t *testing.T) { runConsumerScripts(t, 
 func TestR41PartitionsMoveOnlyOnceRevoked(t *testing.T) { runConsumerScripts(t, "R41*") }
 
 func runConsumerScripts(t *testing.T, pattern string) {
-	paths, err := filepath.Glob(filepath.Join("testdata/consumer", pattern))
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no scripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if got := consumerTranscript(t, string(want)); *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
-}
-
-func consumerTranscript(t *testing.T, text string) string {
-	settings := map[string]string{"group.consumer.assignment.interval.ms": "0"}
-	for line := range strings.Lines(text) {
-		if setting, ok := strings.CutPrefix(strings.TrimSpace(line), "set "); ok {
-			name, value, _ := strings.Cut(setting, "=")
-			settings[name] = value
-		}
-	}
-	var out strings.Builder
-	withRig(t, settings, func(_ *testing.T, r *rig) {
-		s := &consumerScript{script: newScript(r), given: map[string][]string{}}
-		for line := range strings.Lines(text) {
-			if strings.HasPrefix(line, " ") {
-				continue
-			}
-			out.WriteString(line)
-			if line != "\n" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "set ") {
-				for _, result := range s.run(line) {
-					fmt.Fprintf(&out, "    %s\n", result)
-				}
-			}
-		}
+	replayScripts(t, "consumer/"+pattern, map[string]string{"group.consumer.assignment.interval.ms": "0"}, func(r *rig) func(string) []string {
+		return (&consumerScript{script: newScript(r), given: map[string][]string{}}).run
 	})
-	return out.String()
 }
 
 // A consumerScript plays members of both protocols. Partitions are written t0, t1, u0.
@@ -89,7 +44,7 @@ func (s *consumerScript) run(line string) (lines []string) {
 	}
 	s.act(e)
 	synctest.Wait()
-	if n := len(s.log.all()); n > s.shown {
+	if n := len(s.log.Records()); n > s.shown {
 		lines, s.shown = append(lines, fmt.Sprintf("log: +%d", n-s.shown)), n
 	}
 	s.mu.Lock()
@@ -106,9 +61,9 @@ func (s *consumerScript) act(e event) {
 	case "wait":
 		time.Sleep(e.duration(e.name))
 	case "lag", "stall":
-		s.log.lag(e.verb == "stall")
+		s.log.Lag(e.verb == "stall")
 	case "catch-up":
-		s.log.catchUp()
+		s.log.CatchUp()
 	case "resign":
 		s.elect(2)
 	case "elect":

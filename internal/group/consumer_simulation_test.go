@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
-	"github.com/kontiki-log/kontiki/logstore"
 )
 
 var simulations = flag.Uint64("simulations", 40, "how many seeds to simulate consumer groups with")
@@ -153,7 +152,7 @@ func (s *simulation) reload() {
 
 // compact removes most superseded records, and most tombstones that have nothing left to hide.
 func (s *simulation) compact() {
-	records := s.log.all()
+	records := s.log.Records()
 	last, kept := map[string]int{}, map[string]bool{}
 	for i, record := range records {
 		last[string(record.Key)] = i
@@ -162,13 +161,10 @@ func (s *simulation) compact() {
 	for i, record := range records {
 		key := string(record.Key)
 		if removable := i < last[key] || record.Value == nil && !kept[key]; !removable || s.chance(20) {
-			record.Offset = int64(len(left))
 			left, kept[key] = append(left, record), true
 		}
 	}
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
-	s.log.records, s.log.progress.End, s.log.progress.Committed = left, logstore.Offset(len(left)), logstore.Offset(len(left))
+	s.log.Replace(left)
 }
 
 func (s *simulation) checkOwners() map[string]*simulatedMember {

@@ -84,8 +84,10 @@ func TestEveryBatchFitsASmallSegment(t *testing.T) {
 				t.Errorf("%.20s deleted %d offsets, want %d", end, len(tombstones), partitions)
 			}
 		}
-		if r.log.largest > segment {
-			t.Errorf("a batch has %d bytes", r.log.largest)
+		for _, b := range r.log.Batches() {
+			if len(b) > segment {
+				t.Errorf("a batch has %d bytes", len(b))
+			}
 		}
 	})
 }

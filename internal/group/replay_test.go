@@ -13,6 +13,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
+	"github.com/kontiki-log/kontiki/internal/transcript"
 )
 
 func drawEvent(t *rapid.T, r *rig) string {
@@ -98,16 +99,16 @@ func TestReplayEqualsMemory(t *testing.T) {
 			for range rapid.IntRange(20, 80).Draw(t, "events") {
 				event := drawEvent(t, r)
 				t.Log(event, s.run(event))
-				checkReplay(r, r.log.all())
+				checkReplay(r, r.log.Records())
 			}
-			checkReplay(r, compact(t, r.log.all()))
+			checkReplay(r, compact(t, r.log.Records()))
 
 			// Left alone, everything is answered and then expires.
 			s.run("wait 20m")
 			if left := s.run("list"); s.unanswered != 0 || left[0] != "<- []" {
 				t.Fatalf("%d requests have no reply, and the groups are %v", s.unanswered, left)
 			}
-			checkReplay(r, compact(t, r.log.all()))
+			checkReplay(r, compact(t, r.log.Records()))
 		})
 	})
 }
@@ -123,34 +124,24 @@ func TestRecordsAreGolden(t *testing.T) {
 		}
 		var got strings.Builder
 		fixed := strings.NewReplacer(s.client("a").id, "i-00000000-0000-0000-0000-000000000000")
-		for _, record := range r.log.all() {
+		for _, record := range r.log.Records() {
 			fmt.Fprintf(&got, "key   %x\nvalue %x\n", record.Key, fixed.Replace(string(record.Value)))
 		}
-		const path = "testdata/records.txt"
-		if *update {
-			if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		want, err := os.ReadFile(path)
-		if diff := cmp.Diff(string(want), got.String()); err != nil || diff != "" {
-			t.Error(err, diff)
-		}
+		transcript.Compare(t, "testdata/records.txt", got.String())
 	})
 }
 
 func TestOlderAndUnknownRecords(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		r.elect(2)
-		r.log.records = []coordinator.Record{
-			{Offset: 0, Key: (&kmsg.OffsetCommitKey{Version: 0, Group: "g", Topic: "t"}).AppendTo(nil), Value: (&kmsg.OffsetCommitValue{Version: 0, Offset: 4}).AppendTo(nil)},
-			{Offset: 1, Key: []byte{0x7f, 0, 1}, Value: []byte("from a later release")},
-			{Offset: 2, Key: (&kmsg.GroupMetadataKey{Version: 2, Group: "g"}).AppendTo(nil), Value: (&kmsg.GroupMetadataValue{
+		r.log.Replace([]coordinator.Record{
+			{Key: (&kmsg.OffsetCommitKey{Version: 0, Group: "g", Topic: "t"}).AppendTo(nil), Value: (&kmsg.OffsetCommitValue{Version: 0, Offset: 4}).AppendTo(nil)},
+			{Key: []byte{0x7f, 0, 1}, Value: []byte("from a later release")},
+			{Key: (&kmsg.GroupMetadataKey{Version: 2, Group: "g"}).AppendTo(nil), Value: (&kmsg.GroupMetadataValue{
 				Version: 0, ProtocolType: "connect", Generation: 3, Protocol: new("p"), Leader: new("m"),
 				Members: []kmsg.GroupMetadataValueMember{{MemberID: "m", ClientID: "c", SessionTimeoutMillis: 9000, Assignment: []byte("x")}},
 			}).AppendTo(nil)},
-		}
-		r.log.progress.Committed, r.log.progress.End = 3, 3
+		})
 		r.elect(1)
 		s := newScript(r)
 		s.shown = 3

@@ -1,87 +1,17 @@
 package group
 
 import (
-	"bytes"
 	"maps"
-	"math"
-	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/internal/coordinator"
-	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/internal/coordinator/coordinatortest"
 	"github.com/kontiki-log/kontiki/metadata"
-	"github.com/kontiki-log/kontiki/replica"
 )
-
-// memoryLog is a partition that commits at once, unless it is told to lag.
-type memoryLog struct {
-	mu        sync.Mutex
-	records   []coordinator.Record
-	progress  replica.Progress
-	lagging   bool
-	largest   int // batch, in bytes
-	committed func()
-}
-
-func (l *memoryLog) Progress() (replica.Progress, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.progress, nil
-}
-
-func (l *memoryLog) Append(b batch.Batch, _ time.Time) (logstore.Offset, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for record, err := range b.Records(math.MaxInt32) {
-		if err != nil {
-			return 0, err
-		}
-		l.records = append(l.records, coordinator.Record{Offset: int64(len(l.records)), Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value)})
-	}
-	l.largest = max(l.largest, len(b))
-	if l.progress.End = logstore.Offset(len(l.records)); !l.lagging {
-		l.progress.Committed = l.progress.End
-	}
-	return l.progress.End, nil
-}
-
-func (l *memoryLog) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error) {
-	record := l.all()[from]
-	b := batch.Build(batch.BuildOptions{KeepOffsets: true}, batch.Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
-	return append(dst, b...), nil
-}
-
-func (l *memoryLog) all() []coordinator.Record {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.records)
-}
-
-// lag keeps what is written from committing. If stalled, the coordinator knows that it will not.
-func (l *memoryLog) lag(stalled bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lagging = true; stalled {
-		l.progress.Stalled = kerr.NotEnoughReplicas
-	}
-}
-
-func (l *memoryLog) catchUp() {
-	l.mu.Lock()
-	l.lagging, l.progress.Stalled, l.progress.Committed = false, nil, l.progress.End
-	l.mu.Unlock()
-	l.committed()
-	synctest.Wait()
-}
 
 // tester is what testing.T and rapid.T share.
 type tester interface {
@@ -95,7 +25,7 @@ type tester interface {
 type rig struct {
 	*Service
 	t      tester
-	log    *memoryLog
+	log    *coordinatortest.Log
 	img    *metadata.Image
 	epoch  metadata.LeaderEpoch
 	topics byte
@@ -122,11 +52,8 @@ func newRig(t tester, settings map[string]string) *rig {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	r := &rig{t: t, log: &memoryLog{}, img: metadata.Empty()}
-	r.Service = New(Options{Config: cfg, Logger: hclog.NewNullLogger(), Lead: func(_ metadata.PartitionID, committed func()) (coordinator.Log, bool) {
-		r.log.committed = committed
-		return r.log, true
-	}})
+	r := &rig{t: t, log: &coordinatortest.Log{}, img: metadata.Empty()}
+	r.Service = New(Options{Config: cfg, Logger: hclog.NewNullLogger(), Lead: r.log.Lead})
 	r.createTopic(Topic, 1)
 	r.createTopic("t", 3)
 	r.createTopic("u", 3)

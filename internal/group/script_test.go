@@ -1,10 +1,8 @@
 package group
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,11 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-var update = flag.Bool("update", false, "rewrite the results in testdata")
+	"github.com/kontiki-log/kontiki/internal/transcript"
+)
 
 // TestScripts runs testdata/scripts. A line is a setting, or an event with the records
 // and replies that it causes indented below it. script.send has the requests.
@@ -27,51 +24,31 @@ func TestR39FailoverKeepsWhatWasStored(t *testing.T)  { runScripts(t, "R39*") }
 func TestR41CommitsAreFenced(t *testing.T)            { runScripts(t, "R41*") }
 
 func runScripts(t *testing.T, pattern string) {
-	paths, err := filepath.Glob(filepath.Join("testdata/scripts", pattern))
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no scripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if got := transcript(t, string(want)); *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+	replayScripts(t, "scripts/"+pattern, nil, func(r *rig) func(string) []string { return newScript(r).run })
 }
 
-func transcript(t *testing.T, text string) string {
-	settings := map[string]string{}
-	for line := range strings.Lines(text) {
-		if setting, ok := strings.CutPrefix(strings.TrimSpace(line), "set "); ok {
-			name, value, _ := strings.Cut(setting, "=")
-			settings[name] = value
-		}
-	}
-	var out strings.Builder
-	withRig(t, settings, func(_ *testing.T, r *rig) {
-		s := newScript(r)
+// replayScripts gives each script a rig with the settings of its "set" lines, on top of defaults.
+func replayScripts(t *testing.T, pattern string, defaults map[string]string, player func(*rig) func(event string) []string) {
+	transcript.Each(t, "testdata/"+pattern, func(t *testing.T, text string) (replayed string) {
+		settings := map[string]string{}
+		maps.Copy(settings, defaults)
 		for line := range strings.Lines(text) {
-			if strings.HasPrefix(line, " ") {
-				continue
-			}
-			out.WriteString(line)
-			if line != "\n" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "set ") {
-				for _, result := range s.run(line) {
-					fmt.Fprintf(&out, "    %s\n", result)
-				}
+			if setting, ok := strings.CutPrefix(strings.TrimSpace(line), "set "); ok {
+				name, value, _ := strings.Cut(setting, "=")
+				settings[name] = value
 			}
 		}
+		withRig(t, settings, func(_ *testing.T, r *rig) {
+			play := player(r)
+			replayed = transcript.Replay(text, func(event string) []string {
+				if strings.HasPrefix(event, "set ") {
+					return nil
+				}
+				return play(event)
+			})
+		})
+		return replayed
 	})
-	return out.String()
 }
 
 // A script plays clients that are known by name. Each remembers its ID and generation.
@@ -161,9 +138,9 @@ func (s *script) run(line string) []string {
 	case "wait":
 		time.Sleep(e.duration(e.name))
 	case "lag", "stall":
-		s.log.lag(e.verb == "stall")
+		s.log.Lag(e.verb == "stall")
 	case "catch-up":
-		s.log.catchUp()
+		s.log.CatchUp()
 	case "resign":
 		s.elect(2)
 	case "elect":

@@ -27,7 +27,7 @@ func (s *script) results() (lines []string) {
 			}
 		}
 	}
-	records := s.log.all()
+	records := s.log.Records()
 	for _, record := range records[s.shown:] {
 		lines = append(lines, s.showRecord(record))
 	}

@@ -1,53 +1,31 @@
 package isr
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/kontiki-log/kontiki/internal/transcript"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-var update = flag.Bool("update", false, "rewrite the results in testdata")
-
 // TestScripts runs testdata/*.txt. Each line is an event for the leader, broker 1 of
 // replicas 1, 2 and 3, then "->" and the state that it leaves.
 func TestScripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no scripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
+	transcript.Each(t, "testdata/*.txt", func(t *testing.T, text string) string {
+		s := newScript(t)
+		var got strings.Builder
+		for line := range strings.Lines(text) {
+			if event, _, _ := strings.Cut(line, "->"); !strings.HasPrefix(line, "#") && line != "\n" {
+				line = fmt.Sprintf("%-44s -> %s\n", strings.TrimSpace(event), s.run(strings.Fields(event)))
 			}
-			s := newScript(t)
-			var got strings.Builder
-			for line := range strings.Lines(string(want)) {
-				if event, _, _ := strings.Cut(line, "->"); !strings.HasPrefix(line, "#") && line != "\n" {
-					line = fmt.Sprintf("%-44s -> %s\n", strings.TrimSpace(event), s.run(strings.Fields(event)))
-				}
-				got.WriteString(line)
-			}
-			if *update {
-				if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got.String()); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
+			got.WriteString(line)
+		}
+		return got.String()
+	})
 }
 
 type script struct {

@@ -1,0 +1,6 @@
+package coordinator
+
+const (
+	ReloadPause     = reloadPause
+	FailedLoadPause = failedLoadPause
+)
