@@ -15,6 +15,8 @@ type Broker struct {
 	// RegisteredAt is the offset of the entry that registered this epoch. A new
 	// record leaves it 0, since its offset is not known until it is in the log.
 	RegisteredAt int64 `cbor:"10,keyasint,omitempty"`
+	// Cordoned lists the directories that it last reported as closed to new replicas. See Image.Cordoned.
+	Cordoned []UUID `cbor:"25,keyasint,omitempty"`
 }
 
 // Endpoint is an advertised listener.

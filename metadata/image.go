@@ -32,6 +32,8 @@ type Image struct {
 	deleted         []UUID // Oldest first.
 	leases          map[BrokerID]*Lease
 	roll            *Roll
+	plan            *Plan
+	queue           moveQueue
 
 	// Indexes, derived from byID.
 	byName *iradix.Tree[*Topic]

@@ -80,6 +80,7 @@ func (img *Image) clusterRecords() []Record {
 			records = append(records, SetGroupConfig{id, name, new(settings[name])})
 		}
 	}
+	records = append(records, img.planRecords()...)
 	return append(records, img.leaseRecords()...)
 }
 

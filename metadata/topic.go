@@ -71,6 +71,8 @@ type Partition struct {
 	// Removing those that will not be there after it. A change of target can put one in both.
 	Adding   []BrokerID `cbor:"8,keyasint,omitempty"`
 	Removing []BrokerID `cbor:"9,keyasint,omitempty"`
+	// Throttle limits, in bytes a second, the brokers that copy to Adding. It is 0 for no limit, and once the move has ended.
+	Throttle int64 `cbor:"14,keyasint,omitempty"`
 }
 
 // Moving reports whether a reassignment is under way.

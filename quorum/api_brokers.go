@@ -51,12 +51,12 @@ func (r *reign) heartbeat(call *api.Call, req *kmsg.BrokerHeartbeatRequest) (kms
 	}
 	// A healthy broker's heartbeat changes nothing, and waits for no other decision.
 	img := r.machine.Image()
-	if b := img.Broker(metadata.BrokerID(req.BrokerID)); b.Active() && int64(b.Epoch) == req.BrokerEpoch && !req.WantFence {
+	if b := img.Broker(metadata.BrokerID(req.BrokerID)); b.Active() && int64(b.Epoch) == req.BrokerEpoch && len(decide.FollowCordon(b, req)) == 0 && !req.WantFence {
 		r.sessions.Renew(call.Context(), b)
 		return decide.Heartbeat(img, r.cfg, req, decide.Progress{Committed: img}).Reply, nil
 	}
 	reply, outcome, err := r.decideHeartbeat(call.Context(), req, false)
-	if outcome.Wrote && !reply.IsFenced {
+	if outcome.Wrote && !reply.IsFenced && !img.Broker(metadata.BrokerID(req.BrokerID)).Active() {
 		r.log.Info("unfenced a broker", "broker", req.BrokerID, "epoch", req.BrokerEpoch)
 	}
 	return reply, err

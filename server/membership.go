@@ -57,9 +57,9 @@ func (m *membership) isIn(img *metadata.Image) bool {
 	return registered != nil && registered.Incarnation == m.incarnation
 }
 
-// Publish tells the controller at once when a fenced broker has caught up.
-func (m *membership) Publish(img *metadata.Image, _ metadata.Delta) {
-	if img.Broker(m.id).Fenced {
+// Publish tells the controller at once when a fenced broker has caught up, or its cordon may have changed.
+func (m *membership) Publish(img *metadata.Image, d metadata.Delta) {
+	if d.NodeConfigs || img.Broker(m.id).Fenced {
 		m.hurry()
 	}
 }
@@ -190,7 +190,9 @@ func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
 func (m *membership) heartbeat(ctx context.Context) (*kmsg.BrokerHeartbeatResponse, error) {
 	req := kmsg.NewPtrBrokerHeartbeatRequest()
 	req.BrokerID, req.BrokerEpoch = int32(m.id), m.epoch.Load()
-	req.CurrentMetadataOffset, req.WantShutdown = m.image.Load().Offset(), m.leaving.Load()
+	img := m.image.Load()
+	req.CurrentMetadataOffset, req.WantShutdown = img.Offset(), m.leaving.Load()
+	req.CordonedLogDirs = m.cordonedDirectories(img)
 	answer, err := m.ask(ctx, req)
 	if err != nil {
 		return nil, err

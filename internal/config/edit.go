@@ -31,7 +31,7 @@ type Catalog struct {
 var (
 	OfTopic   = Catalog{findTopicSetting, topicNames}
 	OfGroup   = Catalog{findGroupSetting, kafkaGroupNames}
-	OfCluster = Catalog{findLiveSetting, kafkaNodeNames}
+	OfCluster = Catalog{findClusterSetting, kafkaNodeNames}
 	OfBroker  = Catalog{findBrokerSetting, kafkaNodeNames}
 )
 

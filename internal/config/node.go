@@ -125,7 +125,7 @@ func (c *Config) checkLimits() error {
 		return fmt.Errorf("queued.max.request.bytes (%d) is below socket.request.max.bytes (%d), so the largest request could never be read: raise the first",
 			budget, request)
 	}
-	if err := cmp.Or(c.CheckDefaults(), c.CheckGroupDefaults()); err != nil {
+	if err := cmp.Or(c.CheckDefaults(), c.CheckGroupDefaults(), c.CheckCordon()); err != nil {
 		return err
 	}
 	// Only a warning: the session timeout that counts is the one in the active controller's file.

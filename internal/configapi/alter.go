@@ -3,8 +3,10 @@ package configapi
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -107,8 +109,29 @@ func (n Node) vet(settings *config.Config, c Change, replaces bool) error {
 		settings = n.File.WithDynamic(next, nil)
 	default:
 		settings = n.File.WithDynamic(n.Image.ClusterConfig(), next)
+		if err := n.vetCordon(settings, c, next); err != nil {
+			return c.Refusal(err)
+		}
 	}
 	return c.Refusal(cmp.Or(settings.CheckDefaults(), settings.CheckGroupDefaults()))
+}
+
+// vetCordon checks a change of the cordoned directories. Only the broker knows its paths,
+// so a controller takes none that is not cordoned already.
+func (n Node) vetCordon(settings *config.Config, c Change, next map[string]string) error {
+	name, current := config.CordonedLogDirs.Name, n.Image.BrokerConfig(c.BrokerID())
+	switch {
+	case next[name] == current[name]:
+		return nil
+	case n.Role == config.RoleBroker:
+		return settings.CheckCordon()
+	}
+	for dir := range strings.SplitSeq(next[name], ",") {
+		if dir != "" && dir != config.EveryDirectory && !slices.Contains(strings.Split(current[name], ","), dir) {
+			return fmt.Errorf("a controller cannot check %.200q against the broker's log.dirs: add it to %s through the broker, or use *", dir, name)
+		}
+	}
+	return nil
 }
 
 // Apply returns the settings that the resource has in img, and those that the change

@@ -46,6 +46,9 @@ func Heartbeat(
 		next.Fenced = false
 	}
 	d.Records = changeBroker(img, cfg, next)
+	if caughtUp {
+		d.Records = append(d.Records, FollowCordon(b, req)...)
+	}
 	d.Reply.IsCaughtUp, d.Reply.IsFenced, d.Reply.ShouldShutdown = caughtUp, next.Fenced, next.Fenced && next.ShuttingDown
 	return d
 }

@@ -16,8 +16,10 @@ import (
 // where Kafka starts at random, keeps many small topics even too.
 type placer struct {
 	img   *metadata.Image
-	sites []*site // By ID.
+	sites []*site // By ID, without the cordoned.
 	byID  map[metadata.BrokerID]*site
+
+	anyCordoned bool
 }
 
 type site struct {
@@ -32,6 +34,10 @@ func newPlacer(img *metadata.Image) *placer {
 	pl := &placer{img: img, byID: map[metadata.BrokerID]*site{}}
 	racks := map[string]*int{}
 	for b := range img.Brokers() {
+		if img.Cordoned(b.ID) {
+			pl.anyCordoned = true
+			continue
+		}
 		if racks[b.Rack] == nil {
 			racks[b.Rack] = new(int)
 		}
@@ -52,13 +58,17 @@ func (s *site) add(preferred bool) {
 
 // place assigns count more partitions of existing, which is nil for a new topic.
 func (pl *placer) place(existing *metadata.Topic, count, factor int) ([][]metadata.BrokerID, error) {
+	noneBecause, fewBecause := " or in controlled shutdown", ""
+	if pl.anyCordoned {
+		noneBecause, fewBecause = ", or have all their log directories cordoned", " or some brokers have all their log directories cordoned"
+	}
 	if !slices.ContainsFunc(pl.sites, func(s *site) bool { return s.active }) {
 		return nil, wire.Errorf(kerr.InvalidReplicationFactor,
-			"Unable to replicate the partition %d time(s): All brokers are currently fenced or in controlled shutdown.", factor)
+			"Unable to replicate the partition %d time(s): All brokers are currently fenced%s.", factor, noneBecause)
 	}
 	if factor > len(pl.sites) {
 		return nil, wire.Errorf(kerr.InvalidReplicationFactor, "Unable to replicate the partition %d time(s): "+
-			"The target replication factor of %[1]d cannot be reached because only %d broker(s) are registered.", factor, len(pl.sites))
+			"The target replication factor of %[1]d cannot be reached because only %d broker(s) are registered%s.", factor, len(pl.sites), fewBecause)
 	}
 	pl.countTopic(existing)
 
@@ -164,7 +174,7 @@ func checkReplicas(img *metadata.Image, replicas []metadata.BrokerID) error {
 }
 
 func (pl *placer) checkAssignment(replicas []metadata.BrokerID, index int32, factor int) error {
-	if err := checkReplicas(pl.img, replicas); err != nil {
+	if err := cmp.Or(checkReplicas(pl.img, replicas), checkOpen(pl.img, replicas)); err != nil {
 		return err
 	}
 	if len(replicas) != factor {

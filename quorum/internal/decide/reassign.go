@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -55,7 +57,10 @@ func reassign(m *mover, topic string, asked kmsg.AlterPartitionAssignmentsReques
 		return m.cancel(id)
 	}
 	target := convertIDs[metadata.BrokerID](asked.Replicas)
-	if factor := len(p.Replicas) - len(p.Removing); !mayChangeFactor && len(target) != factor && checkReplicas(m.img, target) == nil {
+	if err := cmp.Or(checkReplicas(m.img, target), checkOpen(m.img, target)); err != nil {
+		return err
+	}
+	if factor := len(p.Replicas) - len(p.Removing); !mayChangeFactor && len(target) != factor {
 		return wire.Errorf(kerr.InvalidReplicationFactor, "The replication factor is changed from %d to %d", factor, len(target))
 	}
 	return m.start(id, target)

@@ -32,6 +32,9 @@ func RegisterBroker(
 	}
 
 	broker.Epoch, broker.Fenced = img.NextBrokerEpoch(), true
+	if old != nil {
+		broker.Cordoned = old.Cordoned // Until its heartbeats say otherwise.
+	}
 	d.Reply.BrokerEpoch = int64(broker.Epoch)
 	logs := logsAfterRestart(old, broker.Directories, metadata.BrokerEpoch(req.PreviousBrokerEpoch))
 	record := metadata.RegisterBroker{Broker: broker}
