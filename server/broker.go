@@ -158,11 +158,7 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 
 // quorum returns a client of the controllers, with connections of its own.
 func (b *Broker) quorum() *peer.Quorum {
-	addresses := make([]string, len(b.config.Voters))
-	for i, voter := range b.config.Voters {
-		addresses[i] = voter.Address
-	}
-	return b.dialer.Quorum(addresses)
+	return b.dialer.Quorum(b.config.ControllerAddresses())
 }
 
 // run starts a task whose failure stops the broker.

@@ -23,6 +23,7 @@ type Config struct {
 	Roles  []Role
 	NodeID int32
 	Rack   string
+	// Voters is controller.quorum.voters, which may be empty or out of date.
 	Voters []Voter
 
 	// Listeners are those of the role that the file was parsed for.
@@ -37,6 +38,8 @@ type Config struct {
 
 	// Warnings are for the caller to log.
 	Warnings []string
+
+	controllerAddress string
 
 	// The layers, strongest first, hold canonical texts by name.
 	brokerOverrides, clusterDefaults, static map[string]string

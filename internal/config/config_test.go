@@ -116,11 +116,13 @@ func TestRefusals(t *testing.T) {
 		"node.id=102":              "belongs to a controller",
 		asController + "node.id=7": "is not in controller.quorum.voters",
 
-		"controller.quorum.voters=unset\ncontroller.quorum.bootstrap.servers=c1:9093": "controller.quorum.voters is not set",
-		"controller.quorum.voters=c1:9093":                                            "ID@HOST:PORT",
-		"controller.quorum.voters=101@:9093":                                          "ID@HOST:PORT",
-		"controller.quorum.voters=101@c1:9093,101@c2:9093":                            "listed twice",
-		"controller.quorum.voters=101@c1:9093,102@c1:9093":                            "listed twice",
+		"controller.quorum.voters=unset":                   "nor controller.quorum.voters is set",
+		"controller.quorum.bootstrap.servers=101@c1:9093":  "HOST:PORT",
+		"controller.quorum.auto.join.enable=true":          "contains the 'controller' role",
+		"controller.quorum.voters=c1:9093":                 "ID@HOST:PORT",
+		"controller.quorum.voters=101@:9093":               "ID@HOST:PORT",
+		"controller.quorum.voters=101@c1:9093,101@c2:9093": "listed twice",
+		"controller.quorum.voters=101@c1:9093,102@c1:9093": "listed twice",
 
 		"listeners=b1:9092":                                      "write NAME://HOST:PORT",
 		"listeners=PLAINTEXT://b1:65536":                         "a port up to 65535",

@@ -85,7 +85,7 @@ func FuzzParse(f *testing.F) {
 			wantLine(t, lines, err, ": ")
 			return
 		}
-		if len(c.Listeners) == 0 || len(c.LogDirs) == 0 || len(c.Voters) == 0 || c.Topic(nil).SegmentAge <= 0 {
+		if len(c.Listeners) == 0 || len(c.LogDirs) == 0 || len(c.ControllerAddresses()) == 0 || c.Topic(nil).SegmentAge <= 0 {
 			t.Errorf("accepted %+v", c)
 		}
 		if strings.ContainsAny(strings.Join(c.Warnings, ""), "\r\n") {

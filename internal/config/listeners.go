@@ -116,7 +116,7 @@ func (c *Config) readListeners(role Role) (err error) {
 	if c.HasRole(RoleBroker) {
 		c.InterBrokerListener = strings.ToUpper(cmp.Or(interBrokerListenerName.Get(c), interBrokerProtocol.Get(c)))
 	}
-	for _, check := range []func() error{n.checkProtocols, n.checkRoles, n.checkPorts, n.checkAdvertised} {
+	for _, check := range []func() error{n.checkProtocols, n.checkRoles, n.checkPorts, n.checkAdvertised, n.readControllerAddress} {
 		if err := check(); err != nil {
 			return err
 		}

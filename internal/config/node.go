@@ -52,14 +52,13 @@ func (c *Config) readVoters() error {
 	_, votes := c.ownVoter()
 	switch {
 	case len(c.Voters) == 0:
-		return errors.New("controller.quorum.voters is not set: list every controller as ID@HOST:PORT, such as 101@c1:9093,102@c2:9093,103@c3:9093 " +
-			"(controller.quorum.bootstrap.servers is not supported)")
 	case c.HasRole(RoleController) && !votes:
-		return fmt.Errorf("node.id %d is a controller but is not in controller.quorum.voters: list it there, or correct node.id", c.NodeID)
+		return fmt.Errorf("node.id %d is a controller but is not in controller.quorum.voters: list it there, correct node.id, "+
+			"or use controller.quorum.bootstrap.servers instead", c.NodeID)
 	case !c.HasRole(RoleController) && votes:
 		return fmt.Errorf("node.id %d belongs to a controller in controller.quorum.voters: give this broker another node.id", c.NodeID)
 	}
-	return nil
+	return c.checkBootstrapServers()
 }
 
 func parseVoter(item string) (Voter, bool) {

@@ -19,7 +19,7 @@ var (
 	brokerRack = declare(brokers, "broker.rack", "", anyText("any text"),
 		"The rack or zone of this broker. A partition's replicas are spread over racks.")
 	quorumVoters = declare(both, "controller.quorum.voters", "", list("ID@HOST:PORT,..."),
-		"Every controller of the cluster.")
+		"The first voters of a new quorum, and where to find them. Give this or controller.quorum.bootstrap.servers.")
 	controllerListenerNames = declare(both, "controller.listener.names", "", list("NAME,..."),
 		"The listeners that belong to controllers. Nodes reach the quorum through the first.")
 	listeners = declare(both, "listeners", "PLAINTEXT://:9092", list("NAME://HOST:PORT,..."),

@@ -70,7 +70,8 @@ func inspectDirectories(cfg *config.Config) (reports []directoryReport, firstPro
 func storageFormatCommand() *cobra.Command {
 	var (
 		file                    nodeFile
-		clusterID               string
+		clusterID, initial      string
+		founding                datadir.Founding
 		ignoreFormatted, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -78,14 +79,22 @@ func storageFormatCommand() *cobra.Command {
 		Short: "Prepare a new node's data directories",
 		Long: `Prepare a new node's data directories. Give every node of a cluster the same cluster ID.
 
-Formatting never overwrites data, and writes nothing unless every directory passes its checks.`,
+Formatting never overwrites data, and writes nothing unless every directory passes its checks.
+
+A controller whose file has no controller.quorum.voters needs --standalone, --initial-controllers or --no-initial-controllers.
+The first two found a quorum, and are for a new cluster only. The last is for a controller that joins one, or has a new disk.`,
 		Example: `  kctl storage format --config broker.properties --cluster-id q1Sh-9_ISia_zwGINzRvyQ
-  kctl storage format -c controller.properties -t "$CLUSTER_ID" --ignore-formatted`,
+  kctl storage format -c controller.properties -t "$CLUSTER_ID" --ignore-formatted
+  kctl storage format -c controller.properties -t "$CLUSTER_ID" --no-initial-controllers`,
 		Args: operands(0, 0),
 	}
 	file.addFlags(cmd)
 	cmd.Flags().StringVarP(&clusterID, "cluster-id", "t", "", "the cluster's `ID`, from kctl storage random-uuid")
 	cmd.Flags().BoolVarP(&ignoreFormatted, "ignore-formatted", "g", false, "skip the directories that this node already has in this cluster")
+	cmd.Flags().BoolVarP(&founding.Standalone, "standalone", "s", false, "found a quorum with this controller as its only voter")
+	cmd.Flags().StringVarP(&initial, "initial-controllers", "I", "", "found a quorum with these voters, as `ID@HOST:PORT:DIRECTORY-ID,...`, the same on each")
+	cmd.Flags().BoolVarP(&founding.Join, "no-initial-controllers", "N", false, "join a quorum as an observer")
+	cmd.MarkFlagsMutuallyExclusive("standalone", "initial-controllers", "no-initial-controllers")
 	jsonFlag(cmd, &asJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -96,7 +105,12 @@ Formatting never overwrites data, and writes nothing unless every directory pass
 		if err != nil {
 			return err
 		}
-		formatted, err := datadir.Format(cfg, clusterID, ignoreFormatted)
+		if cmd.Flags().Changed("initial-controllers") {
+			if founding.Initial, err = datadir.ParseFounders(initial); err != nil {
+				return err
+			}
+		}
+		formatted, err := datadir.FormatWith(cfg, clusterID, ignoreFormatted, founding)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ const (
 // node is the part of a Config that this package reads, with the directories a and b under root.
 func node(root string, id int32, roles ...config.Role) *config.Config {
 	dirs := []string{filepath.Join(root, "a"), filepath.Join(root, "b")}
-	return &config.Config{NodeID: id, Roles: roles, LogDirs: dirs, MetadataLogDir: dirs[0]}
+	return &config.Config{Voters: []config.Voter{{ID: 1}}, NodeID: id, Roles: roles, LogDirs: dirs, MetadataLogDir: dirs[0]}
 }
 
 func must(t *testing.T, err error) {
@@ -130,7 +130,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		{`holds data ("raft.db")`, controller, func(t *testing.T, root string) { put(t, root, "a/__cluster_metadata/raft.db", "x") }},
 		{"belongs to node 7, but node.id is 1", controller, func(t *testing.T, root string) { formatOnly(t, root, "a", 7, cluster) }},
 		{"belongs to node 101", broker, func(t *testing.T, root string) {
-			mustFormat(t, &config.Config{NodeID: 101, Roles: []config.Role{controller}, MetadataLogDir: root + "/b"}, cluster)
+			mustFormat(t, &config.Config{Voters: []config.Voter{{ID: 1}}, NodeID: 101, Roles: []config.Role{controller}, MetadataLogDir: root + "/b"}, cluster)
 		}},
 	} {
 		root := t.TempDir()
@@ -242,7 +242,7 @@ func TestInterruptedFormatCanBeRepeated(t *testing.T) {
 	for n := 0; ; n++ {
 		root := t.TempDir()
 		cfg := node(root, 1, broker, controller)
-		_, err := format(&failingFS{vfs.OS, n}, cfg, cluster, false)
+		_, err := format(&failingFS{vfs.OS, n}, cfg, cluster, false, Founding{})
 		if err == nil && n > 0 {
 			return
 		} else if !errors.Is(err, syscall.ENOSPC) {

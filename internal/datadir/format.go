@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,11 +18,16 @@ import (
 // formatted. It writes nothing unless all of them pass its checks. A directory that
 // this node and cluster already own is an error, or with ignoreFormatted is left as it is.
 func Format(cfg *config.Config, clusterID string, ignoreFormatted bool) ([]Dir, error) {
-	return format(vfs.OS, cfg, strings.TrimSpace(clusterID), ignoreFormatted)
+	return FormatWith(cfg, clusterID, ignoreFormatted, Founding{})
 }
 
-func format(fsys vfs.FS, cfg *config.Config, clusterID string, ignoreFormatted bool) (formatted []Dir, err error) {
-	if err := checkClusterID(clusterID); err != nil {
+// FormatWith is Format with a choice of how a controller gets its first voters.
+func FormatWith(cfg *config.Config, clusterID string, ignoreFormatted bool, founding Founding) ([]Dir, error) {
+	return format(vfs.OS, cfg, strings.TrimSpace(clusterID), ignoreFormatted, founding)
+}
+
+func format(fsys vfs.FS, cfg *config.Config, clusterID string, ignoreFormatted bool, founding Founding) (formatted []Dir, err error) {
+	if err := cmp.Or(checkClusterID(clusterID), founding.check(cfg)); err != nil {
 		return nil, err
 	}
 	fresh, err := plan(cfg, clusterID, ignoreFormatted)
@@ -43,17 +49,38 @@ func format(fsys vfs.FS, cfg *config.Config, clusterID string, ignoreFormatted b
 	if err != nil {
 		return nil, err
 	}
+	shared := metadataDirectoryID(cfg, founding)
 	for _, s := range stillFresh {
 		if !slices.ContainsFunc(fresh, func(locked Status) bool { return locked.Path == s.Path }) {
 			return nil, fmt.Errorf("%s was emptied while it was being checked: run the command again", s.Path)
 		}
 		id := Identity{clusterID, cfg.NodeID, metadata.NewUUID()}
-		if err := write(fsys, s, id); err != nil {
+		if s.root() == cfg.MetadataLogDir {
+			id.DirectoryID = shared
+		}
+		if err := write(fsys, cfg, s, id, founding); err != nil {
 			return formatted, unusable(err)
 		}
 		formatted = append(formatted, Dir{s.Path, id.DirectoryID})
 	}
 	return formatted, nil
+}
+
+// metadataDirectoryID is the one ID of the metadata log directory and of the controller's
+// subdirectory. Kafka's add-controller reads the first to learn the second.
+func metadataDirectoryID(cfg *config.Config, founding Founding) metadata.UUID {
+	if !cfg.HasRole(config.RoleController) {
+		return metadata.NewUUID()
+	}
+	if id, ok := founding.directory(cfg.NodeID); ok {
+		return id
+	}
+	for _, dir := range []string{filepath.Join(cfg.MetadataLogDir, controllerSubdir), cfg.MetadataLogDir} {
+		if id, _ := readIdentity(dir); id != nil {
+			return id.DirectoryID
+		}
+	}
+	return metadata.NewUUID()
 }
 
 // plan returns the directories to format, and changes nothing.
@@ -102,9 +129,12 @@ func makeDirs(fsys vfs.FS, path string) error {
 }
 
 // write puts meta.properties last, so a crash leaves the directory either whole or still unformatted.
-func write(fsys vfs.FS, s Status, id Identity) error {
+func write(fsys vfs.FS, cfg *config.Config, s Status, id Identity, founding Founding) error {
 	if s.Role == config.RoleController {
-		if err := vfs.WriteFile(fsys, filepath.Join(s.Path, BootstrapMarker), nil); err != nil {
+		if err := labelRoot(fsys, cfg, id); err != nil {
+			return err
+		}
+		if err := vfs.WriteFile(fsys, filepath.Join(s.Path, BootstrapMarker), founding.marker(cfg, id.DirectoryID)); err != nil {
 			return err
 		}
 		if err := vfs.Sync(fsys, s.Path); err != nil {
@@ -112,4 +142,17 @@ func write(fsys vfs.FS, s Status, id Identity) error {
 		}
 	}
 	return vfs.WriteAtomic(fsys, filepath.Join(s.Path, metaFile), id.encode())
+}
+
+// labelRoot gives the metadata log directory the meta.properties that Kafka's tools
+// look for, unless it has one or is a broker's, which gets its own.
+func labelRoot(fsys vfs.FS, cfg *config.Config, id Identity) error {
+	if cfg.HasRole(config.RoleBroker) && slices.ContainsFunc(cfg.LogDirs, func(dir string) bool { return sameDirectory(dir, cfg.MetadataLogDir) }) {
+		return nil
+	}
+	path := filepath.Join(cfg.MetadataLogDir, metaFile)
+	if _, err := fsys.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return vfs.WriteAtomic(fsys, path, id.encode())
 }

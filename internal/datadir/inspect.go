@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// BootstrapMarker is the empty file that Format leaves in a controller's directory.
+	// BootstrapMarker is the file that Format leaves in a controller's directory, with its first voters.
 	// It lets raft be bootstrapped once; the controller then removes it.
 	BootstrapMarker = "bootstrap.pending"
 
@@ -121,7 +121,7 @@ func (s Status) checkAgainst(other Status) error {
 	case s.Identity.ClusterID != other.Identity.ClusterID:
 		return fmt.Errorf("%s belongs to cluster %q, but %s to cluster %q: take the other cluster's directory out of log.dirs",
 			s.Path, s.Identity.ClusterID, other.Path, other.Identity.ClusterID)
-	case s.Identity.DirectoryID == other.Identity.DirectoryID:
+	case s.Identity.DirectoryID == other.Identity.DirectoryID && s.root() != other.root():
 		return fmt.Errorf("%s and %s have the same directory.id, so one is a copy of the other: take the copy out of log.dirs", other.Path, s.Path)
 	}
 	return nil
