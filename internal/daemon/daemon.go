@@ -1,4 +1,5 @@
-// Package daemon is what kbroker and kcontroller share: flags, logging, signals and exit codes.
+// Package daemon is what kbroker and kcontroller share: flags, logging, signals, exit codes
+// and the notices to systemd.
 //
 // The log goes to standard output, as Kafka's does. Standard error gets only the
 // one line that says why the process failed. One goroutine runs the node, and the
@@ -17,6 +18,7 @@ import (
 	"strings"
 	"syscall"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
 
@@ -48,8 +50,14 @@ func Main(role config.Role, start StartFunc) {
 	os.Exit(p.main(os.Args[1:]))
 }
 
-// Version is the version of the module that this binary was built from.
+// release is set by the linker in `make dist`.
+var release string
+
+// Version is the release, or else the version of the module that this binary was built from.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version
 	}
@@ -69,7 +77,9 @@ var oneLine = strings.NewReplacer("\n", "; ", "\r", `\r`)
 
 func (p program) main(args []string) (exitCode int) {
 	if err := p.run(args); err != nil {
-		fmt.Fprintf(p.stderr, "%s: %s\n", p.name(), oneLine.Replace(err.Error()))
+		cause := oneLine.Replace(err.Error())
+		fmt.Fprintf(p.stderr, "%s: %s\n", p.name(), cause)
+		notify(hclog.NewNullLogger(), "failed: "+cause)
 		return 1
 	}
 	return 0
@@ -81,7 +91,11 @@ Runs a Kontiki %s with the settings in FILE, a Kafka server.properties.
 Before the first start: kctl storage format --config FILE --cluster-id ID
 SIGTERM or Ctrl-C hands leadership over and stops; a second signal exits at once.
 
-%s`
+Example:
+  k%[2]s /etc/kontiki/%[2]s.properties --override kontiki.log.level=debug
+
+Flags:
+%[3]s`
 
 func (p program) run(args []string) error {
 	usage := p.name() + " FILE [--override name=value]..."
@@ -133,6 +147,7 @@ func (p program) supervise(cfg *config.Config) error {
 
 func (p program) serve(cfg *config.Config, stop <-chan os.Signal) error {
 	log := NewLogger(cfg, p.role, p.stdout)
+	notify(log, "reading its data directories")
 	node, err := p.start(cfg, log)
 	if err != nil {
 		return err
@@ -142,10 +157,12 @@ func (p program) serve(cfg *config.Config, stop <-chan os.Signal) error {
 		log.Warn(warning)
 	}
 	log.Info("started", "version", Version(), "listeners", describeListeners(cfg))
+	notify(log, awaited[p.role])
 	for ready := node.Ready(); ; {
 		select {
 		case <-ready:
 			log.Info("ready")
+			notify(log, "serving on "+describeListeners(cfg), systemd.SdNotifyReady)
 			ready = nil
 		case <-node.Done():
 			return node.Err()
@@ -157,12 +174,15 @@ func (p program) serve(cfg *config.Config, stop <-chan os.Signal) error {
 }
 
 func shutdown(node Node, cfg *config.Config, log hclog.Logger) error {
-	ctx, cancel := context.WithTimeout(context.Background(), config.ShutdownTimeout.Get(cfg))
+	handover := config.ShutdownTimeout.Get(cfg)
+	notify(log, "handing leadership over and syncing", systemd.SdNotifyStopping, extendTimeout(handover+syncAllowance))
+	ctx, cancel := context.WithTimeout(context.Background(), handover)
 	defer cancel()
 	if err := node.Shutdown(ctx); err != nil {
 		return fmt.Errorf("stopping: %w", err)
 	}
 	log.Info("stopped")
+	notify(log, "stopped cleanly")
 	return nil
 }
 

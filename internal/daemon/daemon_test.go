@@ -77,7 +77,7 @@ func TestBadArguments(t *testing.T) {
 }
 
 func TestHelpAndVersion(t *testing.T) {
-	for flag, want := range map[string]string{"--help": "--override name=value", "-h": "Usage: kbroker FILE", "--version": "kbroker " + Version()} {
+	for flag, want := range map[string]string{"--help": "--override name=value", "-h": "Example:\n  kbroker /etc/kontiki/broker.properties", "--version": "kbroker " + Version()} {
 		f := newFixture(t)
 		if code := f.main([]string{flag}); code != 0 || !strings.Contains(f.out.String(), want) {
 			t.Errorf("%s: exit code %d and output %q, want 0 and %q", flag, code, &f.out, want)
