@@ -24,7 +24,7 @@ func treeAsMap[T any]() cmp.Option {
 
 // diffImages compares every field, so that one which a snapshot forgets is noticed.
 func diffImages(a, b *Image) string {
-	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}), cmpopts.EquateEmpty(),
+	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}, moveQueue{}), cmpopts.EquateEmpty(),
 		treeAsMap[*Topic](), treeAsMap[string](), treeAsMap[map[string]string](), treeAsMap[struct{}](),
 		cmp.Comparer(func(p, q *Partition) bool { return bytes.Equal(encode(p), encode(q)) }))
 }
