@@ -52,7 +52,7 @@ func beginMaintenance(img *metadata.Image, f Facts, id metadata.BrokerID, operat
 	check := checkStop(img, f, id)
 	// A roll's command may still be at work on a node that has come back once.
 	if roll := img.Roll(); roll != nil && roll.Runner != (metadata.UUID{}) {
-		check.Risks = slices.Insert(check.Risks, 0, roll.Operator+" is rolling the cluster")
+		check.Risks = slices.Insert(check.Risks, 0, roll.Operator+" is rolling the cluster; if that kctl has died, resume or abandon its roll")
 	}
 	// A machine may hold a broker and a controller, so one of each may be away.
 	for other := range img.Leases() {

@@ -46,11 +46,8 @@ type outage struct {
 func (s *outage) checkQuorum(f Facts) {
 	voters := slices.Sorted(maps.Keys(f.Voters))
 	majority := len(voters)/2 + 1
-	if majority == len(voters) {
-		if slices.ContainsFunc(s.stopping, f.isVoter) {
-			s.Warnings = append(s.Warnings, fmt.Sprintf(
-				"a quorum of %d has no controller to spare: until this one is back, no leader is elected and no topic changes", len(voters)))
-		}
+	if majority == len(voters) && slices.ContainsFunc(s.stopping, f.isVoter) {
+		s.checkLossOfQuorum(len(voters))
 		return
 	}
 	left, reasons := 0, ""
@@ -72,6 +69,18 @@ func (s *outage) checkQuorum(f Facts) {
 	}
 }
 
+// checkLossOfQuorum is for a stop that no quorum of this size could outlast. A broker
+// that stops meanwhile stays in its ISRs, which then take no write with acks=all.
+func (s *outage) checkLossOfQuorum(voters int) {
+	s.Warnings = append(s.Warnings, fmt.Sprintf(
+		"a quorum of %d has no controller to spare: until this one is back, no leader is elected and no topic changes", voters))
+	for _, id := range s.leased {
+		if s.img.Broker(id).Active() {
+			s.Risks = append(s.Risks, fmt.Sprintf("broker %d has a stop lease and still runs, and needs the quorum to leave its ISRs: stop it first", id))
+		}
+	}
+}
+
 func (s *outage) checkPartitions() {
 	var risks, warnings findings
 	for t := range s.img.Topics() {
@@ -82,6 +91,10 @@ func (s *outage) checkPartitions() {
 			case settled > least:
 				risks.add(func() string {
 					return fmt.Sprintf("%s-%d would have %d in sync, and its minimum is %d%s", t.Name, i, left, least, s.absentees(p))
+				})
+			case countAmong(p.Replicas, s.stopping) > 1: // One at a time, it could still be read.
+				risks.add(func() string {
+					return fmt.Sprintf("%s-%d has no replica to spare, and would lose several at once", t.Name, i)
 				})
 			case countAmong(p.Replicas, s.stopping) > 0:
 				warnings.add(func() string {
