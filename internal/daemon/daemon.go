@@ -145,10 +145,10 @@ func (p program) supervise(cfg *config.Config) error {
 	}
 }
 
-func (p program) serve(cfg *config.Config, stop <-chan os.Signal) error {
+func (p program) serve(cfg *config.Config, stop chan os.Signal) error {
 	log := NewLogger(cfg, p.role, p.stdout)
 	notify(log, "reading its data directories")
-	node, err := p.start(cfg, log)
+	node, err := p.startInTime(cfg, log, stop)
 	if err != nil {
 		return err
 	}
