@@ -84,10 +84,11 @@ func TestHealthNamesEachFault(t *testing.T) {
 
 func TestDebugBundleHoldsStateAndProfilesButNoSecret(t *testing.T) {
 	t.Parallel()
-	s := &scenario{t: t, Cluster: rig.New(t, rig.Options{Brokers: 1, Controllers: 1, Properties: map[string]string{"ssl.keystore.password": "hunter2"}})}
+	s := &scenario{t: t, Cluster: rig.New(t, rig.Options{Brokers: 2, Controllers: 1, Properties: map[string]string{"ssl.keystore.password": "hunter2"}})}
 	s.startWatched(1)
-	s.Start(101)
-	s.AwaitBrokers(1)
+	s.Start(2, 101)
+	s.AwaitBrokers(1, 2)
+	s.Stop(2)
 	path := filepath.Join(t.TempDir(), "report.tar.gz")
 	if got := s.viaBroker1("debug", "bundle", path, "--cpu-profile", "1s", "--timeout", "1m"); got.ExitCode != 0 {
 		t.Fatalf("%+v", got)
@@ -97,10 +98,10 @@ func TestDebugBundleHoldsStateAndProfilesButNoSecret(t *testing.T) {
 	}
 	const gzipped = "\x1f\x8b"
 	want := map[string]string{
-		"health.json": `"healthy": true`, "survey.json": s.ClusterID, "partitions.json": s.Host,
+		"health.json": `"code": "broker-fenced"`, "survey.json": s.ClusterID, "partitions.json": s.Host,
 		"broker-1/settings.txt": s.Node(1).DataDir, "controller-101/settings.txt": s.Node(101).DataDir,
 		"broker-1/metrics.txt": "kontiki_ready 1", "broker-1/goroutines.txt": "internal/reactor", "broker-1/heap.pprof": gzipped, "broker-1/cpu.pprof": gzipped,
-		"missing.txt": "controller-101/metrics and profiles: kontiki.controller.http.listener is not set",
+		"missing.txt": "broker-2/: connection refused\ncontroller-101/metrics and profiles: kontiki.controller.http.listener is not set",
 	}
 	file, err := os.Open(path)
 	s.must(err)

@@ -50,7 +50,7 @@ func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, err
 	if first.Census == nil {
 		return nil, fmt.Errorf("no node summed up the cluster within %v; raise --timeout", first.patience)
 	}
-	first.askBrokers(ctx)
+	first.Brokers = first.askBrokers(ctx, false)
 	return first, ctx.Err()
 }
 
@@ -135,17 +135,19 @@ func (s *clusterSurvey) takeCensus(ctx context.Context) {
 	}
 }
 
-// askBrokers uses the listener that the first broker was reached through, or else each one's first.
-func (s *clusterSurvey) askBrokers(ctx context.Context) {
+// askBrokers asks either those that are fenced or the others. It uses the listener that
+// the first broker was reached through, or else each one's first.
+func (s *clusterSurvey) askBrokers(ctx context.Context, fenced bool) (brokers []health.Contact) {
 	for _, b := range s.Census.Brokers {
-		if b.Fenced || len(b.Endpoints) == 0 {
+		if b.Fenced != fenced || len(b.Endpoints) == 0 {
 			continue
 		}
 		at, ok := b.Endpoint(s.seed.Listener)
 		if !ok {
 			at = b.Endpoints[0]
 		}
-		s.Brokers = append(s.Brokers, health.Contact{ID: b.ID, Address: hostPort(at.Host, at.Port)})
+		brokers = append(brokers, health.Contact{ID: b.ID, Address: hostPort(at.Host, at.Port)})
 	}
-	s.askAll(ctx, s.Brokers)
+	s.askAll(ctx, brokers)
+	return brokers
 }

@@ -45,8 +45,10 @@ func gatherBundle(ctx context.Context, s *clusterSurvey, cpu time.Duration) *bun
 	}}
 	b.addJSON("health.json", s.verdict(), nil)
 	b.addJSON("survey.json", s.Facts, nil)
+	// A fenced broker that still runs may be the very subject of the report.
+	brokers := slices.Concat(s.Brokers, s.askBrokers(ctx, true))
 	var asking sync.WaitGroup
-	for role, nodes := range map[config.Role][]health.Contact{config.RoleBroker: s.Brokers, config.RoleController: s.Voters} {
+	for role, nodes := range map[config.Role][]health.Contact{config.RoleBroker: brokers, config.RoleController: s.Voters} {
 		for _, node := range nodes {
 			asking.Go(func() { b.addNode(ctx, role, node) })
 		}
