@@ -78,11 +78,12 @@ func collectCluster(s *metrics.Scrape, img *metadata.Image) {
 	s.Add(metrics.FencedBrokers, fenced)
 	s.Add(metrics.Partitions, partitions)
 	s.Add(metrics.OfflinePartitions, countOf(img.Leaderless()))
+	s.Add(metrics.StopLeases, countOf(img.Leases()))
 	s.Add(metrics.DisplacedPartitions, countOf(img.Displaced()))
 }
 
-func countOf(partitions iter.Seq[metadata.PartitionID]) (n float64) {
-	for range partitions {
+func countOf[T any](items iter.Seq[T]) (n float64) {
+	for range items {
 		n++
 	}
 	return n

@@ -180,6 +180,8 @@ func TestMetricsFollowWhatHappens(t *testing.T) {
 	s.startWatched(3)
 	s.awaitHTTP(3, "/readyz", http.StatusOK, "ready")
 	s.awaitSamples(samples{"kontiki_isr_expands_total": 4, "kontiki_under_replicated_partitions": 0}, 1, 2, 3)
+	s.operate(0, "node maintenance begin 103")
+	s.awaitSamples(samples{"kontiki_stop_leases": 1}, 101, 102, 103)
 	s.Stop(3, 2)
 	s.awaitSamples(samples{"kontiki_under_min_isr_partitions": 4, "kontiki_offline_partitions": 0}, 1, 101, 102, 103)
 	s.Kill(1)

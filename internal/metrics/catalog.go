@@ -102,6 +102,8 @@ var (
 		"Partitions in the cluster.", jmxController+"GlobalPartitionCount")
 	OfflinePartitions = declare(ActiveController, Gauge, "kontiki_offline_partitions",
 		"Partitions without a leader.", jmxController+"OfflinePartitionsCount")
+	StopLeases = declare(ActiveController, Gauge, "kontiki_stop_leases",
+		"Nodes that count as down for a roll or for maintenance. A lease never expires.", "")
 	DisplacedPartitions = declare(ActiveController, Gauge, "kontiki_displaced_partitions",
 		"Partitions whose preferred replica is in sync but does not lead.", jmxController+"PreferredReplicaImbalanceCount")
 )
