@@ -45,7 +45,7 @@ func (s *scenario) wantOnlyLeased(ids ...int32) {
 	for _, n := range s.listNodes().Nodes {
 		if leased := slices.Contains(ids, n.ID); leased != (n.Lease != nil) {
 			s.t.Fatalf("want leases on %v, and node %d has %+v", ids, n.ID, n.Lease)
-		} else if !leased && n.Role == "broker" && (n.State != wire.NodeUp || n.Leads < n.Preferred) {
+		} else if !leased && n.Role != "controller" && (n.State != wire.NodeUp || n.Leads < n.Preferred) {
 			s.t.Fatalf("with leases on %v, a broker is not back: %+v", ids, n)
 		}
 	}
@@ -79,7 +79,8 @@ func (s *scenario) startRoll(flags ...string) *rollRun {
 	for _, id := range s.everyNode() {
 		r.pipe(fmt.Sprint(id))
 	}
-	const command = `exec >asked 2>&1; echo "$KONTIKI_NODE_ROLE $KONTIKI_NODE_ID $KONTIKI_NODE_HOST"; read status <"$KONTIKI_NODE_ID"; exit "$status"`
+	const command = `exec >asked 2>&1; echo "$KONTIKI_NODE_ROLE $KONTIKI_NODE_ID $KONTIKI_NODE_HOST $KONTIKI_NODE_PROGRAMS"; ` +
+		`read status <"$KONTIKI_NODE_ID"; exit "$status"`
 	args := []string{"cluster", "roll", "--exec", command, "-b", s.Node(1).Address, "--timeout", rig.Patience.String()}
 	r.kctl = exec.CommandContext(s.t.Context(), rig.Binary(s.t, "kctl"), append(args, flags...)...)
 	var stdout, stderr bytes.Buffer
@@ -107,20 +108,25 @@ func (r *rollRun) expect(ids ...int32) {
 	r.t.Helper()
 	var got, want []string
 	for _, id := range ids {
-		want = append(want, fmt.Sprintf("%v %s", r.Node(id), r.Host))
-		select {
-		case line := <-r.asked:
-			got = append(got, line)
-		case result := <-r.exited:
-			r.t.Fatalf("the roll ended before node %d: %+v", id, result)
-		case <-r.patience().Done():
-			r.t.Fatalf("the roll never came to node %d", id)
-		}
+		got, want = append(got, r.awaitCommand()), append(want, fmt.Sprintf("%v %s %s", r.Node(id), r.Host, r.Node(id).Program()))
 	}
 	if slices.Sort(got); !slices.Equal(got, want) {
 		r.t.Fatalf("the command ran for %q, want %q", got, want)
 	}
 	r.wantOnlyLeased(ids...)
+}
+
+// awaitCommand returns the role, ID, host and programs that the next command is given.
+func (r *rollRun) awaitCommand() (line string) {
+	r.t.Helper()
+	select {
+	case line = <-r.asked:
+	case result := <-r.exited:
+		r.t.Fatalf("the roll ended early: %+v", result)
+	case <-r.patience().Done():
+		r.t.Fatal("the roll never came to its next node")
+	}
+	return line
 }
 
 func (r *rollRun) exit(id int32, status int) {

@@ -16,10 +16,17 @@ func withoutRebalance() map[string]string {
 	return map[string]string{"auto.leader.rebalance.enable": "false"}
 }
 
+// unshaken keeps a busy machine from fencing a broker, or from changing the active controller and so the order of a roll.
+func unshaken(properties map[string]string) map[string]string {
+	properties["broker.session.timeout.ms"], properties["controller.quorum.fetch.timeout.ms"] = "60000", "20000"
+	return properties
+}
+
 func TestRollRestartsEveryNodeUnderLoad(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 6, rig.Options{Properties: withoutRebalance()})
+	s := newScenario(t, 6, rig.Options{Properties: unshaken(withoutRebalance())})
 	active := s.awaitActive(s.ControllerIDs()...).NodeID
+	s.operate(0, "cluster health", "The cluster is healthy.")
 	s.operate(0, "cluster roll --dry-run", fmt.Sprintf("3     %d   controller", active), "6     3     broker")
 	s.wantOnlyLeased()
 	roll := s.startRoll()
@@ -27,12 +34,13 @@ func TestRollRestartsEveryNodeUnderLoad(t *testing.T) {
 		roll.restart(id)
 	}
 	roll.wantEnd(0, "[6/6] Done with node 3", "The roll is complete")
+	s.operate(0, "cluster health", "The cluster is healthy.")
 	s.verifyRolled()
 }
 
 func TestRollRefusesWhileABrokerIsDown(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 3, rig.Options{Controllers: 1})
+	s := newScenario(t, 3, rig.Options{Controllers: 1, Properties: unshaken(map[string]string{})})
 	s.operate(0, "node check-stop 1", "Node 1 is safe to stop.")
 	s.operate(0, "node check-stop 101", "warning: a quorum of 1 has no controller to spare")
 	s.operate(1, "node check-stop 7", "the cluster has no node 7; its nodes are 1, 2, 3, 101")
@@ -49,7 +57,7 @@ func TestRollRefusesWhileABrokerIsDown(t *testing.T) {
 
 func TestTwoRollsAtOnceNeverTakeDownTwoNodes(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 3, rig.Options{Controllers: 1, Properties: withoutRebalance()})
+	s := newScenario(t, 3, rig.Options{Controllers: 1, Properties: unshaken(withoutRebalance())})
 	winner, loser := s.startRoll(), s.startRoll()
 	select { // Neither can finish before a node is restarted, so the first to end was refused.
 	case result := <-winner.exited:
@@ -76,7 +84,7 @@ func TestTwoRollsAtOnceNeverTakeDownTwoNodes(t *testing.T) {
 
 func TestHaltedRollResumesWhereItStopped(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 3, rig.Options{Controllers: 1, Properties: withoutRebalance()})
+	s := newScenario(t, 3, rig.Options{Controllers: 1, Properties: unshaken(withoutRebalance())})
 	roll := s.startRoll()
 	roll.restart(101)
 	roll.expect(1)
@@ -93,7 +101,8 @@ func TestHaltedRollResumesWhereItStopped(t *testing.T) {
 
 	s.Stop(2)
 	roll = s.startRoll("--node-timeout", "1s", "--exec", "true")
-	roll.wantEnd(1, "node 2 did not come back: --node-timeout 1s has passed, still waiting for")
+	// On a busy machine the time may be up before even this command has ended.
+	roll.wantEnd(1, "the roll halted: ", "node 2", "--node-timeout 1s has passed")
 
 	// The lease and the progress outlive the controller, and a node that is started by hand is done.
 	s.Kill(101)
@@ -113,7 +122,7 @@ func TestHaltedRollResumesWhereItStopped(t *testing.T) {
 
 func TestRollByRackOutlivesAKilledKctl(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 3, rig.Options{Controllers: 1, Brokers: 4, Racks: []string{"a", "b", "c"}, Properties: withoutRebalance()})
+	s := newScenario(t, 3, rig.Options{Controllers: 1, Brokers: 4, Racks: []string{"a", "b", "c"}, Properties: unshaken(withoutRebalance())})
 	roll := s.startRoll("--by-rack")
 	roll.restart(101)
 	roll.restart(1, 4)
@@ -129,7 +138,7 @@ func TestRollByRackOutlivesAKilledKctl(t *testing.T) {
 
 func TestMaintenanceLastsAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, 6, rig.Options{Properties: withoutRebalance()})
+	s := newScenario(t, 6, rig.Options{Properties: unshaken(withoutRebalance())})
 	wantIdle := func() {
 		t.Helper()
 		if n := s.listNodes().Nodes[1]; n.Leads != 0 || n.Lease == nil || n.Lease.Kind != wire.LeaseMaintenance {
@@ -155,6 +164,7 @@ func TestMaintenanceLastsAcrossRestarts(t *testing.T) {
 	wantIdle()
 	s.operate(0, fmt.Sprint("node maintenance end ", active), "is back in service")
 	s.operate(0, "node maintenance end 2", "Node 2 is back in service.")
+	s.operate(0, "cluster health", "The cluster is healthy.")
 	s.wantOnlyLeased()
 
 	s.operate(0, "node maintenance begin 3")

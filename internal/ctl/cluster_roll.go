@@ -28,13 +28,13 @@ func clusterRollCommand() *cobra.Command {
 		Short: "Restart every node, one at a time",
 		Long: `Restart every node, by running CMD in /bin/sh once for each, with KONTIKI_NODE_ID, KONTIKI_NODE_HOST and KONTIKI_NODE_ROLE in its
 environment. The role is broker, controller, or broker,controller for a shared node.id, whose two processes CMD must both restart.
-CMD's output goes to standard error.
+KONTIKI_NODE_PROGRAMS names the processes: kbroker, kcontroller, or both with a space between. CMD's output goes to standard error.
 
 Controllers go first, the active one last, then brokers. Each node is checked and leased before CMD runs. It is done when a new
 incarnation is back in every ISR and leads its share, or as a controller has caught up. The roll refuses while another node is down,
 or another kctl is rolling. It halts if CMD fails or a node is not back in time. The cluster keeps its progress, so the same
 command resumes it, from any machine.`,
-		Example: `  kctl cluster roll --exec 'ssh "$KONTIKI_NODE_HOST" sudo systemctl restart "k$KONTIKI_NODE_ROLE"'
+		Example: `  kctl cluster roll --exec 'ssh "$KONTIKI_NODE_HOST" sudo systemctl restart $KONTIKI_NODE_PROGRAMS'
   kctl cluster roll --dry-run --by-rack
   kctl cluster roll --abandon --yes`,
 		Args: operands(0, 0),

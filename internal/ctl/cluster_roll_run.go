@@ -184,7 +184,8 @@ func missingFromStep(nodes wire.Nodes, ids []int32) (string, error) {
 // that the shell never reads it as code.
 func (r *roller) execute(ctx context.Context, n wire.NodeState) error {
 	shell := exec.CommandContext(ctx, "/bin/sh", "-c", r.command)
-	shell.Env = append(os.Environ(), fmt.Sprintf("KONTIKI_NODE_ID=%d", n.ID), "KONTIKI_NODE_HOST="+n.Host, "KONTIKI_NODE_ROLE="+n.Role)
+	shell.Env = append(os.Environ(), fmt.Sprintf("KONTIKI_NODE_ID=%d", n.ID), "KONTIKI_NODE_HOST="+n.Host, "KONTIKI_NODE_ROLE="+n.Role,
+		"KONTIKI_NODE_PROGRAMS=k"+strings.ReplaceAll(n.Role, ",", " k"))
 	shell.Stdout, shell.Stderr = r.cmd.ErrOrStderr(), r.cmd.ErrOrStderr()
 	shell.Cancel = func() error { return shell.Process.Signal(syscall.SIGTERM) }
 	shell.WaitDelay = commandGrace
