@@ -200,6 +200,7 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 		select {
 		case <-b.member.leave():
 		case <-b.ctx.Done():
+		case <-b.handoverIsMoot():
 		case <-ctx.Done():
 			b.log.Warn("stopping without a handover of leadership: the quorum did not confirm one in time")
 		}

@@ -48,6 +48,13 @@ var guards = map[string]guard{
 	"remote.log.storage.system.enable": {harmless: "false", danger: "records are kept on local disks only and those in remote storage cannot be read"},
 }
 
+// moot settings are in the files that Kafka ships. They shape only the internal topics of
+// transactions and share groups, which are never created, so ignoring them deserves no warning.
+var moot = []string{
+	"share.coordinator.state.topic.min.isr", "share.coordinator.state.topic.replication.factor",
+	"transaction.state.log.min.isr", "transaction.state.log.replication.factor",
+}
+
 // listenerPrefix starts the settings that Kafka applies to one listener.
 var listenerPrefix = regexp.MustCompile(`^listener\.name\.[^.]+\.`)
 
@@ -67,6 +74,7 @@ func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 			if strings.TrimSpace(given[name]) != "" {
 				c.warnf("ignoring %s: Kontiki loads no Java classes, so %s will get no metrics; see kontiki.http.listener", name, quote(given[name]))
 			}
+		case slices.Contains(moot, name):
 		case slices.Contains(kafkaNames, name):
 			lacking = append(lacking, name)
 		case listenerPrefix.MatchString(name):
