@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -61,7 +62,14 @@ func TestTheCleanerRunsByItselfAndLeavesIdleLogsAlone(t *testing.T) {
 		equal(t, "records", show(t, r.log), "2:a 3:b=1")
 		pass(c.DeleteRetention + 3*time.Minute)
 		equal(t, "records after the horizon", show(t, r.log), "3:b=1")
-		equal(t, "calls to the disk when idle", len(r.count(func() { pass(time.Hour) })), 0)
+		r.disk.Intercept(func(op faultfs.Op, path string) error {
+			if path != r.disk.Dir() && filepath.Base(path) != probeFile {
+				t.Errorf("an idle store called %s on %s", op, path)
+			}
+			return nil
+		})
+		pass(time.Hour)
+		r.disk.Intercept(nil)
 		equal(t, "logs that the cleaner watches", len(r.store.cleaner.due), 0)
 	})
 }

@@ -19,7 +19,8 @@ const (
 )
 
 // Damaged reports whether recovery has cut bytes that may have been rot and not
-// a torn tail, so that another replica may hold more. It survives restarts.
+// a torn tail, or the log stands in for one that was lost, so that another replica
+// may hold more. It survives restarts.
 func (l *Log) Damaged() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -44,10 +45,14 @@ func (l *Log) ClearDamage() {
 
 func (r *recovery) markDamaged() error {
 	r.damaged = true
-	if err := vfs.WriteFile(r.dir.disk, r.path(damageMarker), nil); err != nil {
+	return r.writeDamageMarker()
+}
+
+func (l *Log) writeDamageMarker() error {
+	if err := vfs.WriteFile(l.dir.disk, l.path(damageMarker), nil); err != nil {
 		return err
 	}
-	return vfs.Sync(r.dir.disk, r.folder())
+	return vfs.Sync(l.dir.disk, l.folder())
 }
 
 // cut ends the log at a bad spot in its i'th segment. A torn tail is dropped;

@@ -92,6 +92,7 @@ func (d *directory) fail(cause error) error {
 	err := fmt.Errorf("%w: %s: %w", errOffline, d.path, cause)
 	if d.offline.CompareAndSwap(nil, &err) && d.store.serving.Load() {
 		d.logger.Error("taking a log directory offline", "directory", d.path, "error", cause)
+		signal(d.wake)
 		if notify := d.store.options.OnDirFailure; notify != nil {
 			go notify(d.path, err)
 		}
@@ -165,10 +166,10 @@ func (d *directory) run(stop <-chan struct{}) {
 		case <-d.wake:
 			err = d.serveRequests()
 		case <-checkpoints.C:
-			err = d.checkpoint()
+			err = cmp.Or(d.checkPresence(), d.checkpoint())
 			checkpoints.Reset(max(o.HighWatermarkInterval, time.Duration(d.count())*checkpointRestPerLog))
 		case <-flushes.C:
-			err = cmp.Or(d.flushQueued(), d.checkpoint())
+			err = cmp.Or(d.flushQueued(), d.checkpoint(), d.probe())
 			if d == d.store.dirs[0] || d.store.dirs[0].failure() != nil {
 				d.store.files.CloseIdle()
 			}
@@ -179,6 +180,7 @@ func (d *directory) run(stop <-chan struct{}) {
 			d.logger.Warn("postponing upkeep of a log directory", "directory", d.path, "error", err)
 		}
 	}
+	d.dropFiles()
 }
 
 func (d *directory) serveRequests() error {

@@ -18,11 +18,13 @@ var (
 	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
 	// ErrClosed says that the log was deleted or set aside, or its store closed.
 	ErrClosed = errors.New("log is closed")
+	// ErrOffline says that a log directory has failed.
+	ErrOffline = errors.New("log directory is offline")
 )
 
 var (
 	// errOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
 	errOutOfOrderBatch = errors.New("batch does not continue the log")
 	// errOffline says that a write or sync has failed in the log's directory.
-	errOffline = errors.New("log directory is offline")
+	errOffline = ErrOffline
 )

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,17 +40,35 @@ func parseFolder(name string) (ID, bool) {
 
 // Create makes an empty log in the directory that has the fewest. It waits for no
 // fsync: a crash may lose the folder, as it may any record that was not synced.
-func (s *Store) Create(id ID, c config.Topic) (*Log, error) {
+// If the log is in a directory that is offline, the error is ErrOffline.
+func (s *Store) Create(id ID, c config.Topic) (*Log, error) { return s.create(id, c, false) }
+
+// Recreate is Create in the place of a log that is lost. The new one is Damaged.
+func (s *Store) Recreate(id ID, c config.Topic) (*Log, error) { return s.create(id, c, true) }
+
+func (s *Store) create(id ID, c config.Topic, damaged bool) (*Log, error) {
 	if parsed, ok := parseFolder(id.String()); !ok || parsed.Name != id.Name || len(id.String()) > maxNameBytes {
 		return nil, fmt.Errorf("%q cannot name a log: want at most %d letters, digits, dots, dashes and underscores", id, maxNameBytes)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for {
+		offline := len(s.OfflineDirs())
+		l, err := s.tryCreate(id, c, damaged)
+		if err == nil || len(s.OfflineDirs()) == offline { // Else another directory may do.
+			return l, err
+		}
+	}
+}
+
+// tryCreate needs mu.
+func (s *Store) tryCreate(id ID, c config.Topic, damaged bool) (*Log, error) {
 	d, err := s.place(id)
 	if err != nil {
 		return nil, err
 	}
 	l := newLog(d, id)
+	l.damaged = damaged
 	if err := d.makeFolder(l); err != nil {
 		return nil, err
 	}
@@ -76,7 +95,7 @@ func (s *Store) place(id ID) (*directory, error) {
 		_, exists := d.logs[id.Partition]
 		d.mu.Unlock()
 		if exists {
-			return nil, fmt.Errorf("%v is already in %s: %w", id, d.path, fs.ErrExist)
+			return nil, fmt.Errorf("%v is already in %s: %w", id, d.path, cmp.Or(d.failure(), fs.ErrExist))
 		}
 		if d.failure() != nil {
 			continue
@@ -102,6 +121,9 @@ func (d *directory) makeFolder(l *Log) error {
 			return err
 		}
 		err = d.disk.Mkdir(l.folder())
+	}
+	if err == nil && l.damaged { // Before the topic ID, without which the folder is no log.
+		err = l.writeDamageMarker()
 	}
 	if err == nil {
 		err = vfs.WriteFile(d.disk, l.path(checkpoint.PartitionMetadataFile), checkpoint.EncodePartitionMetadata(l.id.Partition.Topic))

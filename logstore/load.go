@@ -17,14 +17,21 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+var errSameDirectoryTwins = errors.New("are the same partition: move one of them out of log.dirs")
+
 // load opens the logs of all directories, and decides whether the last shutdown still counts as clean.
 func (s *Store) load() error {
 	states := make([]checkpoint.State, len(s.dirs))
 	var loading errgroup.Group
 	for i, d := range s.dirs {
 		loading.Go(func() (err error) {
-			if states[i], err = d.load(); err != nil {
+			if err = s.options.Unusable[d.path]; err == nil {
+				states[i], err = d.load()
+			}
+			if fdcache.Exhausted(err) || errors.Is(err, errSameDirectoryTwins) {
 				return fmt.Errorf("loading the logs in %s: %w", d.path, err)
+			} else if err != nil {
+				d.abandon(err)
 			}
 			return nil
 		})
@@ -32,15 +39,21 @@ func (s *Store) load() error {
 	if err := loading.Wait(); err != nil {
 		return err
 	}
-	logs := s.Logs()
-	for i := 1; i < len(logs); i++ {
-		if a, b := logs[i-1], logs[i]; a.id == b.id {
-			return fmt.Errorf("%s and %s are the same partition: move one of them out of log.dirs", a.folder(), b.folder())
-		}
+	if len(s.OfflineDirs()) == len(s.dirs) {
+		return fmt.Errorf("loading the logs: %w", s.dirs[0].failure())
 	}
+	hadTwins, err := s.settleTwins()
+	if err != nil {
+		return err
+	}
+	logs := len(s.Logs())
 	s.cleanEpoch = states[0].CleanEpoch
-	for _, state := range states {
-		if state.CleanEpoch != s.cleanEpoch || state.StoreLogs != len(logs) {
+	for i, state := range states {
+		failure := s.dirs[i].failure()
+		if failure != nil {
+			s.options.Logger.Error("starting without a log directory", "directory", s.dirs[i].path, "error", failure)
+		}
+		if state.CleanEpoch != s.cleanEpoch || state.StoreLogs != logs || failure != nil || hadTwins {
 			s.cleanEpoch = metadata.NoBrokerEpoch
 		}
 	}
@@ -177,7 +190,7 @@ func (d *directory) loadLog(id ID, entry *checkpoint.Log, clean bool) (unchanged
 	}
 	d.mu.Unlock()
 	if twin != nil {
-		return false, fmt.Errorf("%s and %s are the same partition: move one of them out of log.dirs", twin.folder(), l.folder())
+		return false, fmt.Errorf("%s and %s %w", twin.folder(), l.folder(), errSameDirectoryTwins)
 	}
 	return l.recover(entry, clean)
 }

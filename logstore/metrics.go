@@ -26,6 +26,7 @@ func (s *Store) Collect(scrape *metrics.Scrape) {
 	for _, topic := range slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) }) {
 		scrape.Add(metrics.TopicSize, float64(sizes[topic]), topic)
 	}
+	scrape.Add(metrics.OfflineDirs, float64(len(s.OfflineDirs())))
 	scrape.Add(metrics.Uncleanable, float64(uncleanable))
 	scrape.Add(metrics.CleanerRuns, float64(s.cleaner.runs.Load()))
 	scrape.Add(metrics.CleanerBusy, time.Duration(s.cleaner.busyNanos.Load()).Seconds())

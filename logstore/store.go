@@ -25,8 +25,10 @@ type Options struct {
 	// FS is the disk; vfs.OS by default.
 	FS vfs.FS
 	// Dirs are the log directories. They must exist, and the caller holds their locks.
-	Dirs   []string
-	Logger hclog.Logger
+	Dirs []string
+	// Unusable says why some of Dirs could not be locked. They are offline from the start.
+	Unusable map[string]error
+	Logger   hclog.Logger
 	// RecoveryThreads is how many logs of each directory are opened at once; by default, one a CPU.
 	RecoveryThreads int
 	// ProducerIDExpiration is how long an idle producer is remembered; a day by default.
@@ -41,7 +43,7 @@ type Options struct {
 	RetentionCheckInterval time.Duration
 	// MaxBatchExpandedBytes bounds what a lookup by time decompresses; 128 MiB by default.
 	MaxBatchExpandedBytes int
-	// OnDirFailure hears, once, that a directory has gone offline.
+	// OnDirFailure hears, once, that a directory has gone offline since Open.
 	OnDirFailure func(dir string, err error)
 	// OnStartChange hears that retention has moved a log's start. No lock is held,
 	// but Close waits for it.
@@ -93,7 +95,8 @@ type Store struct {
 }
 
 // Open loads the logs in the directories, and recovers them if the last run did
-// not end cleanly. It leaves alone whatever else it finds there.
+// not end cleanly. It leaves alone whatever else it finds there. A directory that
+// cannot be loaded is offline, and Open fails only if that leaves none.
 func Open(o Options) (*Store, error) {
 	s, err := open(o)
 	if err != nil {
@@ -155,7 +158,7 @@ func (s *Store) Logs() []*Log {
 func (s *Store) SyncStarts(logs ...*Log) error {
 	var errs []error
 	for _, d := range s.dirs {
-		if slices.ContainsFunc(logs, func(l *Log) bool { return l.dir == d }) {
+		if slices.ContainsFunc(logs, func(l *Log) bool { return l.home() == d }) {
 			errs = append(errs, d.checkpoint())
 		}
 	}
@@ -164,6 +167,8 @@ func (s *Store) SyncStarts(logs ...*Log) error {
 
 // Close syncs and checkpoints everything, and only then marks each healthy
 // directory as cleanly shut down in a broker epoch. Appends must have ended.
+// A directory that had failed before is no error if another is left, but the
+// shutdown then counts as a crash.
 func (s *Store) Close(epoch metadata.BrokerEpoch) error {
 	s.mu.Lock()
 	again := s.closed
@@ -177,10 +182,16 @@ func (s *Store) Close(epoch metadata.BrokerEpoch) error {
 	defer s.release()
 
 	state := checkpoint.State{CleanEpoch: epoch, StoreLogs: len(s.Logs())}
+	offline := len(s.OfflineDirs())
+	if offline > 0 {
+		state.CleanEpoch = metadata.NoBrokerEpoch
+	}
 	errs := make([]error, len(s.dirs))
 	var closing sync.WaitGroup
 	for i, d := range s.dirs {
-		closing.Go(func() { errs[i] = d.close(state) })
+		if d.failure() == nil || offline == len(s.dirs) {
+			closing.Go(func() { errs[i] = d.close(state) })
+		}
 	}
 	closing.Wait()
 	return errors.Join(errs...)

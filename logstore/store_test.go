@@ -161,11 +161,11 @@ func TestSeveralDirectories(t *testing.T) {
 		equal(t, "directory", l.dir.path, a)
 		fill(t, l, 1, 0)
 	}
-	wantError(t, s.Close(5), errOffline)
+	ok(t, s.Close(5))
 
-	ok(t, os.CopyFS(filepath.Join(b, "old-0"), os.DirFS(filepath.Join(a, "old-0"))))
+	ok(t, os.CopyFS(filepath.Join(a, "other-0"), os.DirFS(filepath.Join(a, "old-0"))))
 	if _, err := Open(Options{Dirs: []string{a, b}}); err == nil || !strings.Contains(err.Error(), "same partition") {
-		t.Fatalf("opening two copies of a partition: %v", err)
+		t.Fatalf("opening a partition under two names: %v", err)
 	}
 }
 

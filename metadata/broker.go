@@ -17,6 +17,8 @@ type Broker struct {
 	RegisteredAt int64 `cbor:"10,keyasint,omitempty"`
 	// Cordoned lists the directories that it last reported as closed to new replicas. See Image.Cordoned.
 	Cordoned []UUID `cbor:"25,keyasint,omitempty"`
+	// OfflineDirs has the paths of the log directories that have failed, sorted.
+	OfflineDirs []string `cbor:"20,keyasint,omitempty"`
 }
 
 // Endpoint is an advertised listener.

@@ -49,6 +49,7 @@ var kinds = map[kind]struct {
 	kindSetPartition:       {1, decodeAs[SetPartition]},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
 	kindSetGroupConfig:     {1, decodeAs[SetGroupConfig]},
+	kindSetOfflineDirs:     {1, decodeAs[SetOfflineDirs]},
 	kindUnregisterBroker:   {1, decodeAs[UnregisterBroker]},
 	kindCordonDirectories:  {1, decodeAs[CordonDirectories]},
 	kindSetPlan:            {1, decodeAs[SetPlan]},
@@ -255,6 +256,7 @@ func (r SetPartition) applyTo(b *builder) error {
 	p.Replicas, p.ISR = slices.Clip(p.Replicas), slices.Clip(p.ISR)
 	p.ELR, p.LastKnownELR = slices.Clip(p.ELR), slices.Clip(p.LastKnownELR)
 	p.Adding, p.Removing = slices.Clip(p.Adding), slices.Clip(p.Removing)
+	p.Offline = slices.Clip(p.Offline)
 	if old != nil && slices.Equal(old.Replicas, p.Replicas) {
 		p.Replicas = old.Replicas
 	} else {

@@ -73,7 +73,13 @@ type Partition struct {
 	Removing []BrokerID `cbor:"9,keyasint,omitempty"`
 	// Throttle limits, in bytes a second, the brokers that copy to Adding. It is 0 for no limit, and once the move has ended.
 	Throttle int64 `cbor:"14,keyasint,omitempty"`
+	// Offline lists the replicas whose log directory has failed. Each stays here,
+	// and out of the ISR and the ELR, until its broker registers again.
+	Offline []BrokerID `cbor:"11,keyasint,omitempty"`
 }
+
+// IsOffline reports whether a broker's replica is in a log directory that has failed.
+func (p *Partition) IsOffline(id BrokerID) bool { return slices.Contains(p.Offline, id) }
 
 // Moving reports whether a reassignment is under way.
 func (p *Partition) Moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
@@ -98,6 +104,9 @@ func (p *Partition) checkFollows(old *Partition) error {
 	if !distinctSubset(p.Adding, p.Replicas) || !distinctSubset(p.Removing, p.Replicas) ||
 		max(len(p.Adding), len(p.Removing)) == len(p.Replicas) {
 		return fmt.Errorf("adding %v and removing %v are not proper subsets of replicas %v", p.Adding, p.Removing, p.Replicas)
+	}
+	if !distinctSubset(p.Offline, p.Replicas) || slices.ContainsFunc(members[:len(p.ISR)+len(p.ELR)], p.IsOffline) {
+		return fmt.Errorf("offline %v are not among replicas %v, or are in ISR %v or ELR %v", p.Offline, p.Replicas, p.ISR, p.ELR)
 	}
 	if p.Leader != NoBroker && !slices.Contains(p.ISR, p.Leader) {
 		return fmt.Errorf("leader %d is not in ISR %v", p.Leader, p.ISR)

@@ -18,5 +18,5 @@
 //
 // Goroutines, all of which Close waits for: one fetcher per source broker and
 // num.replica.fetchers, the proposer of ISR changes, the reporter of leaderless
-// logs, the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
+// logs, that of offline replicas, the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
 package replica

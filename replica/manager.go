@@ -49,15 +49,20 @@ type Manager struct {
 	starts     startSyncer
 	leaderless signal
 
+	offline     sync.Map // the metadata.PartitionIDs that are assigned here, and in a failed directory
+	offlineDirs atomic.Pointer[[]string]
+	failures    signal
+
 	leaderThrottle, followerThrottle throttle
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	mu       sync.Mutex
-	fetchers map[fetcherID]*fetcher
-	unopened map[metadata.PartitionID]struct{} // assigned here, but creating the log failed
+	mu        sync.Mutex
+	published bool
+	fetchers  map[fetcherID]*fetcher
+	unopened  map[metadata.PartitionID]struct{} // assigned here, but creating the log failed
 }
 
 // NewManager starts a Manager without partitions.
@@ -74,10 +79,12 @@ func NewManager(o Options) *Manager {
 		maxExpandedBytes: config.MaxBatchExpandedBytes.Get(o.Config),
 		rackAware:        config.ReplicaSelectorClass.Get(o.Config) == config.RackAwareReplicaSelector,
 		leaderless:       newSignal(),
+		failures:         newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
 		unopened:         map[metadata.PartitionID]struct{}{},
 	}
 	m.image.Store(metadata.Empty())
+	m.offlineDirs.Store(new(o.Store.OfflineDirs()))
 	if config.HTTPListener.Get(o.Config) != "" {
 		m.tally = newTally()
 	}
@@ -86,6 +93,7 @@ func NewManager(o Options) *Manager {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.proposeChanges)
 	m.workers.Go(m.reportLeaderlessLogs)
+	m.workers.Go(m.reportFailures)
 	m.workers.Go(m.syncStarts)
 	m.workers.Go(m.tick)
 	return m
@@ -131,8 +139,12 @@ func (m *Manager) find(tp TopicPartition) (*partition, error) {
 	case topic == nil || tp.Index < 0 || tp.Index >= topic.PartitionCount():
 		return nil, kerr.UnknownTopicOrPartition
 	}
-	if p := m.hostedAs(metadata.PartitionID{Topic: topic.ID, Index: tp.Index}); p != nil {
+	id := metadata.PartitionID{Topic: topic.ID, Index: tp.Index}
+	if p := m.hostedAs(id); p != nil {
 		return p, nil
+	}
+	if m.isOffline(id) {
+		return nil, m.offlineError(topic.Name, tp.Index)
 	}
 	return nil, wire.Errorf(kerr.NotLeaderForPartition, "broker %d has no replica of %s-%d", m.self, topic.Name, tp.Index)
 }

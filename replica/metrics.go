@@ -133,6 +133,11 @@ func (m *Manager) Collect(s *metrics.Scrape) {
 	}
 	s.Add(metrics.Replicas, replicas)
 	s.Add(metrics.Leaders, leaders)
+	var offline float64
+	for range m.offline.Range {
+		offline++
+	}
+	s.Add(metrics.OfflineReplicas, offline)
 	s.Add(metrics.UnderReplicated, underReplicated)
 	s.Add(metrics.AtMinISR, atMin)
 	s.Add(metrics.UnderMinISR, underMin)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -27,7 +28,11 @@ func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 	} else {
 		pass.changes(d)
 	}
+	m.published = true
 	m.leaderless.raise()
+	if len(*m.offlineDirs.Load()) > 0 {
+		m.failures.raise()
+	}
 }
 
 func (m *Manager) retryUnopened() {
@@ -77,6 +82,11 @@ func (s *pass) everything() {
 		}
 		s.discard(log, movedAway(log, s.img.Partition(id)) || s.img.WasDeleted(id.Topic))
 	}
+	for id := range s.offline.Range {
+		if !s.assigned(s.img.Partition(id.(metadata.PartitionID))) {
+			s.offline.Delete(id)
+		}
+	}
 	for topic := range s.img.Topics() {
 		s.topic(topic)
 	}
@@ -122,6 +132,7 @@ func (s *pass) partition(id metadata.PartitionID) {
 	state, p := s.img.Partition(id), s.hostedAs(id)
 	if !s.assigned(state) {
 		delete(s.unopened, id)
+		s.offline.Delete(id)
 		if p != nil {
 			s.withdraw(p)
 			s.discard(p.log, true)
@@ -132,7 +143,7 @@ func (s *pass) partition(id metadata.PartitionID) {
 	settings := s.settingsOf(topic)
 	isNew := p == nil
 	if isNew {
-		if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, settings); p == nil {
+		if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, state, settings); p == nil {
 			return
 		}
 	}
@@ -173,23 +184,44 @@ func (s *pass) isListed(topic *metadata.Topic, setting string, index int32) bool
 	return set.Has(config.Replica{Partition: index, Broker: int32(s.self)})
 }
 
-func (s *pass) open(id logstore.ID, settings *config.Topic) *partition {
-	log := s.found[id.Partition]
-	if log == nil {
-		var err error
-		if log, err = s.store.Create(id, *settings); err != nil {
-			s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)
-			s.unopened[id.Partition] = struct{}{}
-			return nil
-		}
-	}
+func (s *pass) open(id logstore.ID, state *metadata.Partition, settings *config.Topic) *partition {
 	delete(s.unopened, id.Partition)
-	return newPartition(s.Manager, log)
+	log, err := s.findOrCreate(id, state, settings)
+	switch {
+	case errors.Is(err, logstore.ErrOffline), err == nil && log.Offline():
+		s.offline.Store(id.Partition, nil)
+		s.failures.raise()
+	case err != nil:
+		s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)
+		s.unopened[id.Partition] = struct{}{}
+	default:
+		return newPartition(s.Manager, log)
+	}
+	return nil
+}
+
+func (s *pass) findOrCreate(id logstore.ID, state *metadata.Partition, settings *config.Topic) (*logstore.Log, error) {
+	switch log := s.found[id.Partition]; {
+	case s.isOffline(id.Partition):
+		return nil, logstore.ErrOffline
+	case log != nil:
+		return log, nil
+	case !s.published && len(s.store.OfflineDirs()) > 0:
+		return nil, logstore.ErrOffline // It may well be on the disk that cannot be read.
+	case slices.Contains(state.LastKnownELR, s.self):
+		// An election may be waiting for this replica, and must not take an empty log at its word.
+		s.log.Warn("a replica that was in sync has no log, and starts again empty", "topic", id.Name, "partition", id.Partition.Index)
+		return s.store.Recreate(id, *settings)
+	}
+	return s.store.Create(id, *settings)
 }
 
 // discard deletes a log only on a removal that this broker knows of. Any other
 // unknown log may be the last copy of something that the metadata has lost.
 func (s *pass) discard(log *logstore.Log, knownRemoval bool) {
+	if log.Offline() {
+		return // The first start that can read it deals with it.
+	}
 	id := log.ID()
 	logger := s.log.With("topic", id.Name, "partition", id.Partition.Index, "topic_id", id.Partition.Topic)
 	if knownRemoval {

@@ -78,7 +78,9 @@ func (m *Manager) syncStarts() {
 		if err := m.store.SyncStarts(logs...); err != nil {
 			m.log.Debug("cannot sync the starts of logs; will try again", "error", err)
 			for _, p := range partitions {
-				m.starts.enqueue(p)
+				if !p.log.Offline() {
+					m.starts.enqueue(p)
+				}
 			}
 			m.pause(syncRetryInterval, nil)
 			continue

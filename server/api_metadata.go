@@ -131,7 +131,7 @@ func (v clusterView) topic(topic *metadata.Topic, req *kmsg.MetadataRequest) kms
 func (v clusterView) partition(index int32, state *metadata.Partition, version int16) kmsg.MetadataResponseTopicPartition {
 	out := kmsg.MetadataResponseTopicPartition{
 		Partition: index, Leader: int32(v.leader(state)), LeaderEpoch: int32(state.LeaderEpoch),
-		Replicas: wireIDs(state.Replicas), ISR: wireIDs(state.ISR), OfflineReplicas: v.offline(state.Replicas),
+		Replicas: wireIDs(state.Replicas), ISR: wireIDs(state.ISR), OfflineReplicas: v.offline(state),
 	}
 	if version == 0 && len(out.OfflineReplicas) > 0 {
 		// Version 0 promises that every broker it names is in the list of brokers.

@@ -86,7 +86,7 @@ func pagedTopics(img *metadata.Image, req *kmsg.DescribeTopicPartitionsRequest, 
 func (v clusterView) describePartition(index int32, state *metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
 	return kmsg.DescribeTopicPartitionsResponseTopicPartition{
 		Partition: index, LeaderID: int32(v.leader(state)), LeaderEpoch: int32(state.LeaderEpoch),
-		Replicas: wireIDs(state.Replicas), ISR: wireIDs(state.ISR), OfflineReplicas: v.offline(state.Replicas),
+		Replicas: wireIDs(state.Replicas), ISR: wireIDs(state.ISR), OfflineReplicas: v.offline(state),
 		EligibleLeaderReplicas: wireIDs(state.ELR), LastKnownELR: wireIDs(state.LastKnownELR),
 	}
 }

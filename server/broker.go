@@ -52,6 +52,7 @@ type Broker struct {
 	producerIDs chan int64
 	creating    topicCreations
 	pauses      pauses
+	failedDirs  chan dirFailure
 
 	// image is what clients are told. The replicas have already acted on it.
 	image atomic.Pointer[metadata.Image]
@@ -78,6 +79,7 @@ func Start(o Options) (*Broker, error) {
 		producerIDs: make(chan int64, spareProducerIDs),
 		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
 		offsets:     offsetsTopic{created: make(chan struct{}), shortages: rate.Sometimes{Interval: time.Minute}},
+		failedDirs:  make(chan dirFailure, len(o.Config.LogDirs)),
 		ready:       make(chan struct{}),
 		done:        make(chan struct{}),
 	}
@@ -96,6 +98,7 @@ func Start(o Options) (*Broker, error) {
 	b.member = newMembership(b)
 	b.serveMetrics()
 	b.run(b.pauses.watch)
+	b.run(b.watchDirs)
 	b.run(b.observe)
 	b.run(b.member.run)
 	go b.closeWhenStopped()
@@ -120,6 +123,7 @@ func (b *Broker) open() (err error) {
 	b.store, err = logstore.Open(logstore.Options{
 		FS:                     vfs.OS,
 		Dirs:                   b.config.LogDirs,
+		Unusable:               b.dirs.Unusable,
 		Logger:                 b.log.Named("storage"),
 		RecoveryThreads:        config.NumRecoveryThreadsPerDataDir.Get(b.config),
 		ProducerIDExpiration:   config.ProducerIDExpiration.Get(b.config),
@@ -128,9 +132,7 @@ func (b *Broker) open() (err error) {
 		HighWatermarkInterval:  config.ReplicaHighWatermarkCheckpointInterval.Get(b.config),
 		RetentionCheckInterval: config.LogRetentionCheckInterval.Get(b.config),
 		OnStartChange:          func(log *logstore.Log) { b.replicas.StartMoved(log) },
-		OnDirFailure: func(dir string, err error) {
-			b.stop(fmt.Errorf("log directory %s has failed: %w; repair or replace its disk, and start the broker again", dir, err))
-		},
+		OnDirFailure:           func(dir string, err error) { b.failedDirs <- dirFailure{dir, err} },
 	})
 	if err != nil {
 		b.network.Close()

@@ -57,10 +57,10 @@ func (v clusterView) leader(state *metadata.Partition) metadata.BrokerID {
 	return metadata.NoBroker
 }
 
-func (v clusterView) offline(replicas []metadata.BrokerID) []int32 {
+func (v clusterView) offline(state *metadata.Partition) []int32 {
 	var offline []int32
-	for _, id := range replicas {
-		if !v.isLive(id) {
+	for _, id := range state.Replicas {
+		if !v.isLive(id) || state.IsOffline(id) {
 			offline = append(offline, int32(id))
 		}
 	}

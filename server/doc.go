@@ -11,7 +11,8 @@
 // the rule.
 //
 // Goroutines: the metadata observer, on which all publishers run; the membership
-// loop; the supplier of producer IDs; the watch for pauses; short-lived ones that
+// loop; the supplier of producer IDs; the watches for pauses and failed directories;
+// short-lived ones that
 // create topics and check the advertised addresses; and the one that waits to stop
 // them all. No lock here is held while taking another.
 package server

@@ -193,6 +193,7 @@ func (m *membership) heartbeat(ctx context.Context) (*kmsg.BrokerHeartbeatRespon
 	img := m.image.Load()
 	req.CurrentMetadataOffset, req.WantShutdown = img.Offset(), m.leaving.Load()
 	req.CordonedLogDirs = m.cordonedDirectories(img)
+	req.WantFence = !m.isReady() && m.replicas.FailureUnreported() // Or it might be elected for a log that it lacks.
 	answer, err := m.ask(ctx, req)
 	if err != nil {
 		return nil, err

@@ -123,7 +123,6 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		{"one is a copy of the other", broker, func(t *testing.T, root string) { must(t, os.CopyFS(root+"/b", os.DirFS(root+"/a"))) }},
 		{`holds data ("orders-0") but no meta.properties`, broker, func(t *testing.T, root string) { put(t, root, "b/orders-0/00000000000000000000.log", "x") }},
 		{"belongs to Apache Kafka", broker, func(t *testing.T, root string) { put(t, root, "a/__cluster_metadata-0/quorum-state", "x") }},
-		{"not a directory", broker, func(t *testing.T, root string) { put(t, root, "b", "x") }},
 		{"it has no version", broker, func(t *testing.T, root string) { put(t, root, "b/meta.properties", "") }},
 		{"it is not a properties file", broker, func(t *testing.T, root string) { put(t, root, "b/meta.properties", "\x00\x00") }},
 		{`its version is "2"`, broker, func(t *testing.T, root string) { put(t, root, "b/meta.properties", "version=2") }},
@@ -158,8 +157,10 @@ func TestAddingADirectory(t *testing.T) {
 	before := contents(t, root)
 	cfg.LogDirs = append(cfg.LogDirs, root+"/c")
 
-	_, err := Open(cfg, broker)
-	wantLine(t, "Open", err, "/c is not formatted: check that its disk is mounted; if the node is new, run `kctl storage format")
+	set, err := Open(cfg, broker)
+	must(t, err)
+	must(t, set.Close())
+	wantLine(t, "Open", set.Unusable[root+"/c"], "/c is not formatted: check that its disk is mounted; if the node is new, run `kctl storage format")
 	_, err = Format(cfg, cluster, false)
 	wantLine(t, "Format", err, "add --ignore-formatted")
 	_, err = Format(cfg, "other", true)
@@ -177,7 +178,28 @@ func TestAddingADirectory(t *testing.T) {
 	if diff := cmp.Diff(before, after); diff != "" {
 		t.Errorf("the old directories changed:\n%s", diff)
 	}
-	mustOpen(t, cfg, broker) // The refused Open has left no lock behind.
+	mustOpen(t, cfg, broker)
+}
+
+func TestADirectoryThatCannotBeUsedIsLeftOutUnlessItIsTheLast(t *testing.T) {
+	root := t.TempDir()
+	cfg := node(root, 1, broker)
+	mustFormat(t, cfg, cluster)
+	must(t, os.RemoveAll(root+"/b"))
+	put(t, root, "b", "x")
+	set, err := Open(cfg, broker)
+	must(t, err)
+	must(t, set.Close())
+	wantLine(t, "Open", set.Unusable[root+"/b"], "not a directory")
+	if len(set.Dirs) != 1 || set.Dirs[0].Path != root+"/a" {
+		t.Errorf("opened %v", set.Dirs)
+	}
+	_, err = Format(cfg, cluster, true)
+	wantLine(t, "Format", err, "not a directory")
+
+	cfg.LogDirs = cfg.LogDirs[1:]
+	_, err = Open(cfg, broker)
+	wantLine(t, "Open", err, "not a directory")
 }
 
 func TestStrangersAreLeftAlone(t *testing.T) {

@@ -30,7 +30,7 @@ type Status struct {
 	Role config.Role
 	// Identity is nil unless the directory has a readable meta.properties.
 	Identity *Identity
-	// Problem is why the node cannot start on it, or nil. It wraps ErrUnformatted if Format would cure it.
+	// Problem is why the node cannot use it, or nil. It wraps ErrUnformatted if Format would cure it.
 	Problem error
 }
 
@@ -78,8 +78,10 @@ func readIdentity(dir string) (*Identity, error) {
 	return &id, nil
 }
 
+var errUnusable = errors.New("cannot use the data directory")
+
 func unusable(err error) error {
-	return fmt.Errorf("cannot use the data directory: %w: check log.dirs, that the disk is mounted and has room, and that this user may write there", err)
+	return fmt.Errorf("%w: %w: check log.dirs, that the disk is mounted and has room, and that this user may write there", errUnusable, err)
 }
 
 // root is the directory that the properties file names.

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,24 +23,35 @@ type Dir struct {
 type Set struct {
 	ClusterID string
 	Dirs      []Dir
+	// Unusable has the directories that are not in Dirs, by path: those whose disks
+	// may have failed, or are not mounted.
+	Unusable map[string]error
 
 	locks locks
 }
 
 // Open checks that the directories of role belong to this node and to one cluster, and locks them.
+// It goes on without a directory that is missing, empty or cannot be used, if there is another.
 func Open(cfg *config.Config, role config.Role) (*Set, error) {
-	set := &Set{}
+	set := &Set{Unusable: map[string]error{}}
+	var first error
 	for _, s := range inspect(cfg, role) {
 		err := s.Problem
 		if err == nil {
 			err = set.locks.take(s.Path)
 		}
-		if err != nil {
+		if errors.Is(err, ErrUnformatted) || errors.Is(err, errUnusable) {
+			set.Unusable[s.Path], first = err, cmp.Or(first, err)
+			continue
+		} else if err != nil {
 			_ = set.Close() // The first error says more.
 			return nil, err
 		}
 		set.ClusterID = s.Identity.ClusterID
 		set.Dirs = append(set.Dirs, Dir{s.Path, s.Identity.DirectoryID})
+	}
+	if len(set.Dirs) == 0 {
+		return nil, first
 	}
 	return set, nil
 }

@@ -59,6 +59,8 @@ type Trouble struct {
 	Down       []metadata.BrokerID `cbor:"2,keyasint,omitempty"`
 	Behind     []metadata.BrokerID `cbor:"3,keyasint,omitempty"`
 	Partitions Sample              `cbor:"4,keyasint"`
+	// Diskless are the brokers that run, but have the replica in a failed log directory.
+	Diskless []metadata.BrokerID `cbor:"5,keyasint,omitempty"`
 }
 
 // TakeCensus visits every partition once.
@@ -99,7 +101,7 @@ func (c *Census) countTopic(img *metadata.Image, topic *metadata.Topic, troubles
 		}
 		fewest = min(fewest, p.ReplicationFactor())
 		if t := troubleOf(img, topic, p); t != nil {
-			cause := fmt.Sprint(t.Condition, t.Down, t.Behind)
+			cause := fmt.Sprint(t.Condition, t.Down, t.Behind, t.Diskless)
 			troubles[cause] = cmp.Or(troubles[cause], t)
 			troubles[cause].Partitions.add("%s-%d", topic.Name, index)
 		}
@@ -130,6 +132,8 @@ func troubleOf(img *metadata.Image, topic *metadata.Topic, p *metadata.Partition
 	for _, id := range slices.Sorted(slices.Values(p.Replicas)) {
 		switch {
 		case t.Condition != Offline && (slices.Contains(p.ISR, id) || slices.Contains(p.Adding, id)):
+		case img.Broker(id).Active() && p.IsOffline(id):
+			t.Diskless = append(t.Diskless, id)
 		case img.Broker(id).Active():
 			t.Behind = append(t.Behind, id)
 		default:

@@ -56,7 +56,7 @@ type Finding struct {
 
 // Diagnose lists the problems, causes before their effects, and then the warnings.
 func Diagnose(f Facts) []Finding {
-	problems := slices.Concat(f.ofQuorum(), f.ofBrokers())
+	problems := slices.Concat(f.ofQuorum(), f.ofBrokers(), f.Census.ofFailedDisks())
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
@@ -126,7 +126,7 @@ func (f Facts) ofBrokers() (findings []Finding) {
 }
 
 func (t *Trouble) finding() Finding {
-	f := Finding{Severity: Problem, Nodes: slices.Concat(t.Down, t.Behind), Count: t.Partitions.Count, Examples: t.Partitions.Examples}
+	f := Finding{Severity: Problem, Nodes: slices.Concat(t.Down, t.Diskless, t.Behind), Count: t.Partitions.Count, Examples: t.Partitions.Examples}
 	var state, cause string
 	switch t.Condition {
 	case Offline:
@@ -138,6 +138,8 @@ func (t *Trouble) finding() Finding {
 	}
 	down, behind := named("broker", t.Down), named("broker", t.Behind)
 	switch {
+	case len(t.Diskless) > 0:
+		cause, f.Remedy = t.diskCause()
 	case len(t.Behind) == 0:
 		cause, f.Remedy = down+" down", "Bring back "+down+"."
 	case len(t.Down) > 0:

@@ -76,6 +76,10 @@ var (
 		"Compactions of a log that have finished.", "")
 	CleanerBusy = declare(Brokers, Counter, "kontiki_cleaner_busy_seconds_total",
 		"Time that the cleaner's threads have spent compacting, added as each run ends.", "kafka.log:type=LogCleaner,name=max-clean-time-secs")
+	OfflineDirs = declare(Brokers, Gauge, "kontiki_offline_log_directories",
+		"Log directories that have failed, or could not be used at start-up.", "kafka.log:type=LogManager,name=OfflineLogDirectoryCount")
+	OfflineReplicas = declare(Brokers, Gauge, "kontiki_offline_replicas",
+		"Replicas that this broker cannot serve for that reason.", jmxReplicas+"OfflineReplicaCount")
 	Uncleanable = declare(Brokers, Gauge, "kontiki_cleaner_uncleanable_partitions",
 		"Logs that the cleaner has set aside after an error.", "kafka.log:type=LogCleanerManager,name=uncleanable-partitions-count")
 )

@@ -21,7 +21,7 @@ import (
 const StateFile = "kontiki-checkpoint"
 
 const (
-	stateVersion = 2
+	stateVersion = 1
 	crcAt        = 2
 	headerBytes  = 6
 )

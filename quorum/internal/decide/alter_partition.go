@@ -102,7 +102,7 @@ func checkMembers(img *metadata.Image, p *metadata.Partition, isr []metadata.Bro
 			return kerr.InvalidRequest
 		}
 	}
-	if slices.ContainsFunc(isr, func(id metadata.BrokerID) bool { return !img.Broker(id).Active() }) {
+	if slices.ContainsFunc(isr, func(id metadata.BrokerID) bool { return !img.Broker(id).Active() || p.IsOffline(id) }) {
 		return kerr.IneligibleReplica
 	}
 	// What an earlier incarnation fetched may be gone (KIP-903). A new leader need not

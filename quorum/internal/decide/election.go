@@ -40,6 +40,9 @@ func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, log
 			c := changeOf(img, t, i)
 			c.setISR(without(p.ISR, id))
 			c.distrust(id, logs)
+			if logs != logsIntact { // The new incarnation says for itself what it lacks.
+				c.Offline = without(c.Offline, id)
+			}
 			c.elect(cfg)
 			records = append(records, c.record())
 		}
@@ -47,10 +50,11 @@ func withdraw(img *metadata.Image, cfg *config.Config, id metadata.BrokerID, log
 	return records
 }
 
-// claimsTooMuch reports whether p gives an inactive broker a standing that its logs no longer earn.
+// claimsTooMuch reports whether p gives an inactive broker a standing that its logs no longer earn,
+// or holds a failed disk against its next incarnation.
 func claimsTooMuch(p *metadata.Partition, id metadata.BrokerID, logs logCondition) bool {
 	return slices.Contains(p.ISR, id) ||
-		logs != logsIntact && slices.Contains(p.ELR, id) ||
+		logs != logsIntact && (slices.Contains(p.ELR, id) || p.IsOffline(id)) ||
 		logs == logsGone && slices.Contains(p.LastKnownELR, id)
 }
 

@@ -149,6 +149,8 @@ func awaited(img *metadata.Image, f Facts, lease *metadata.Lease, s *share) stri
 		return "the node to serve"
 	case state == wire.NodeLagging:
 		return "the controller to catch up"
+	case s != nil && s.behind > 0 && len(img.Broker(lease.Node).OfflineDirs) > 0:
+		return "a restart with its failed log directory repaired or replaced"
 	case s != nil && s.behind > 0:
 		return fmt.Sprintf("the broker to rejoin %d of %d ISRs", s.behind, s.replicas)
 	case s != nil && s.displaced > 0:

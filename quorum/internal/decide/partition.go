@@ -64,7 +64,7 @@ func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
 	lastResort := metadata.NoBroker
 	for _, id := range c.Replicas {
 		switch {
-		case !slices.Contains(some, id) || !c.img.Broker(id).Active():
+		case !slices.Contains(some, id) || !c.serves(id):
 		case !inMaintenance(c.img, id):
 			return id
 		default:
@@ -79,6 +79,7 @@ func (c *change) record() metadata.SetPartition {
 	c.finishMove()
 	state := c.Partition
 	state.Epoch++
+	state.Offline = without(state.Offline, without(state.Offline, state.Replicas...)...)
 	if state.Leader != c.old.Leader || c.losesReplica() || c.changesMinISR() {
 		state.LeaderEpoch++
 	}

@@ -51,12 +51,12 @@ func (r Reports) Prune(img *metadata.Image) {
 }
 
 // current reports whether the log still is as r says: no leader has written to
-// it since, and its broker has not restarted.
+// it since, its broker has not restarted, and its disk has not failed.
 func (r Report) current(img *metadata.Image, p *metadata.Partition) bool {
 	b := img.Broker(r.Broker)
 	return b != nil && b.Epoch == r.BrokerEpoch &&
 		p != nil && p.Leader == metadata.NoBroker && p.LeaderEpoch == metadata.LeaderEpoch(r.LeaderEpoch) &&
-		slices.Contains(p.Replicas, r.Broker)
+		slices.Contains(p.Replicas, r.Broker) && !p.IsOffline(r.Broker)
 }
 
 // ElectMostComplete elects leaders for partitions with no ISR and no ELR, from
@@ -82,11 +82,16 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 	if len(c.ISR) > 0 || len(c.ELR) > 0 {
 		return metadata.NoBroker
 	}
+	logs := c.currentLogs(reports)
 	eligible := c.LastKnownELR
+	for _, r := range logs {
+		if r.Damaged && len(r.Epochs) == 0 { // It has lost everything, and vouches for nothing.
+			eligible = without(eligible, r.Broker)
+		}
+	}
 	if len(eligible) == 0 { // Their disks were replaced, so any replica may hold the most.
 		eligible = c.Replicas
 	}
-	logs := c.currentLogs(reports)
 	everyone := len(logs) == len(c.Replicas)
 	if len(logsOf(logs, eligible)) < len(eligible) || !everyone && !waitOver {
 		return metadata.NoBroker

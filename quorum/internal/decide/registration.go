@@ -48,7 +48,7 @@ func logsAfterRestart(old *metadata.Broker, dirs []metadata.UUID, stopped metada
 	switch {
 	case old == nil || !slices.ContainsFunc(old.Directories, func(dir metadata.UUID) bool { return slices.Contains(dirs, dir) }):
 		return logsGone
-	case stopped != old.Epoch || !containsAll(dirs, old.Directories):
+	case stopped != old.Epoch || !containsAll(dirs, old.Directories) || len(old.OfflineDirs) > 0:
 		return logsMayBeShort
 	}
 	return logsIntact

@@ -86,6 +86,7 @@ var commands = map[string]func(*script){
 	"fence":        (*script).doFence,     // ID [epoch=N]
 	"alter":        (*script).doAlter,     // P LIST [v2] [from=ID] [epoch=N] [leader-epoch=N] [partition-epoch=N] [MEMBER=EPOCH...]
 	"report":       (*script).doReport,    // P ID END [EPOCH@START...] [damaged] [epoch=N] [leader-epoch=N]
+	"fail-disk":    (*script).doFailDisk,  // P ID [epoch=N]
 	"recover":      (*script).doRecover,   // [wait-over]
 	"elect":        (*script).doElect,     // TYPE [P...]; type 0 is preferred and 1 unclean
 	"producer-ids": (*script).doAllocate,  // ID [epoch=N]

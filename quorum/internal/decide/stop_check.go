@@ -121,6 +121,8 @@ func (s *outage) absentees(p *metadata.Partition) (reasons string) {
 			reasons += fmt.Sprintf("; %d has a stop lease", id)
 		case !s.img.Broker(id).Active():
 			reasons += fmt.Sprintf("; %d is down", id)
+		case p.IsOffline(id):
+			reasons += fmt.Sprintf("; %d has it on a failed disk", id)
 		case !slices.Contains(p.ISR, id):
 			reasons += fmt.Sprintf("; %d lags", id)
 		}

@@ -34,8 +34,8 @@ type follower struct {
 	inSync     bool // in the committed ISR
 	proposed   bool // in a proposal that may yet be committed
 	eligible   bool // out of the ISR, yet fit to lead (KIP-966)
-	live       bool // registered and unfenced
-	active     bool // registered, unfenced and not shutting down
+	live       bool // registered, unfenced and on a disk that works
+	active     bool // live, and not shutting down
 	registered metadata.BrokerEpoch
 
 	fetchedAs        metadata.BrokerEpoch
@@ -50,8 +50,8 @@ func newFollower(id metadata.BrokerID) follower {
 	return follower{id: id, registered: metadata.NoBrokerEpoch, fetchedAs: metadata.NoBrokerEpoch, end: unknownOffset}
 }
 
-func (f *follower) register(b *metadata.Broker) {
-	f.live, f.active = b != nil && !b.Fenced, b.Active()
+func (f *follower) register(b *metadata.Broker, offline bool) {
+	f.live, f.active = b != nil && !b.Fenced && !offline, b.Active() && !offline
 	if b != nil {
 		f.registered = b.Epoch
 	}

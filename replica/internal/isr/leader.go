@@ -94,7 +94,7 @@ func (l *Leader) Update(now time.Time, a Assignment) Effects {
 	}
 	for i := range l.followers {
 		f := &l.followers[i]
-		f.register(a.Broker(f.id))
+		f.register(a.Broker(f.id), a.Partition.IsOffline(f.id))
 		f.eligible = slices.Contains(a.Partition.ELR, f.id)
 	}
 	return l.reconsider(now)

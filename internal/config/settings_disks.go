@@ -1,0 +1,7 @@
+package config
+
+// Failed log directories, and moves between directories.
+var (
+	LogDirFailureTimeout = declare(brokers, "log.dir.failure.timeout.ms", "30000", millisFrom(1),
+		"How long a broker tries to tell the controller of a failed log directory before it stops.")
+)

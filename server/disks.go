@@ -1,0 +1,42 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+)
+
+// dirFailure is a log directory that has gone offline while the broker ran.
+type dirFailure struct {
+	path string
+	err  error
+}
+
+// watchDirs lets the broker go on without a failed directory, as long as it has
+// another and can say so. Were it to stay silent, it would remain the leader of
+// partitions that it cannot serve; a stop ends its session, and so moves them.
+func (b *Broker) watchDirs(ctx context.Context) error {
+	patience := config.LogDirFailureTimeout.Get(b.config)
+	var last dirFailure
+	var deadline <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case last = <-b.failedDirs:
+			if len(b.store.OfflineDirs()) == len(b.config.LogDirs) {
+				return fmt.Errorf("log directory %s has failed, and no other is left: %w; repair or replace its disk, and start the broker again", last.path, last.err)
+			}
+			b.replicas.DirFailed()
+			deadline = time.After(patience)
+		case <-deadline:
+			// One that is not ready leads nothing, and stays fenced until it has told.
+			if b.isReady() && b.replicas.FailureUnreported() {
+				return fmt.Errorf("log directory %s has failed, and no controller has confirmed that within %s (%v): %w",
+					last.path, config.LogDirFailureTimeout.Name, patience, last.err)
+			}
+		}
+	}
+}
