@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,7 +10,6 @@ import (
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/vfs"
-	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -45,11 +45,14 @@ func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (
 	if err := l.usable(); err != nil {
 		return Appended{}, err
 	}
-	if original, duplicate, err := l.producers.Check(b); err != nil {
-		return Appended{}, err
-	} else if duplicate {
+	original, duplicate, err := l.producers.Check(b)
+	if duplicate {
 		last := Offset(original.LastOffset)
 		return Appended{last - Offset(original.OffsetDelta), last + 1, original.Timestamp, true}, nil
+	}
+	// The batches behind a refused one are out of sequence, but should hear of the cause.
+	if err := cmp.Or(l.admit(producing), err); err != nil {
+		return Appended{}, err
 	}
 	if limit := l.config.Value().SegmentBytes; int64(len(b)) > limit {
 		return Appended{}, fmt.Errorf("%w: it has %d bytes, and segment.bytes is %d", ErrBatchLargerThanSegment, len(b), limit)
@@ -119,7 +122,7 @@ func (l *Log) appendReplicatedRun(data []byte, now time.Time) (rest []byte, err 
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.usable(); err != nil {
+	if err := cmp.Or(l.usable(), l.admit(following)); err != nil {
 		return nil, err
 	}
 	return l.appendRun(data, now)
@@ -148,8 +151,8 @@ func (l *Log) appendRun(data []byte, now time.Time) (rest []byte, err error) {
 	}
 	l.account(s, data[:n], &c, now)
 	if s.index.WriteDue() {
-		// The entries stay in memory if descriptors have run out.
-		if err := l.dir.check(l.view(s).WriteIndex()); err != nil && !fdcache.Exhausted(err) {
+		// The entries stay in memory if descriptors or space have run out.
+		if err := l.dir.check(l.view(s).WriteIndex()); err != nil && !transient(err) {
 			return nil, err
 		}
 	}
@@ -198,8 +201,7 @@ func (l *Log) write(s *logSegment, run []byte, c *config.Topic) error {
 			return err
 		}
 	}
-	_, err := s.file.WriteAt(run, s.size)
-	return l.dir.check(err)
+	return l.writeRun(s, run)
 }
 
 // account brings memory up to date with batches just written.
@@ -237,7 +239,7 @@ func (l *Log) account(s *logSegment, run []byte, c *config.Topic, now time.Time)
 }
 
 // roll closes the active segment and starts one at base. It needs mu. If it
-// fails for want of descriptors, the active segment stays so.
+// fails for want of descriptors or space, the active segment stays so.
 func (l *Log) roll(base int64, now time.Time) error {
 	old := l.active()
 	if old.file == nil {

@@ -78,6 +78,9 @@ func (o *segmentCopy) Write(p []byte) (int, error) {
 	if err := o.spend(len(p)); err != nil {
 		return 0, err
 	}
+	if err := o.log.dir.admitCopy(int64(len(p))); err != nil {
+		return 0, err
+	}
 	n, err := o.file.WriteAt(p, o.written)
 	if o.written += int64(n); err == nil && o.written-o.writtenBack >= writebackBytes {
 		err = o.file.StartWriteback(o.writtenBack, o.written-o.writtenBack)

@@ -241,6 +241,11 @@ func (l *Log) reconsider(dueMillis int64, err error, now time.Time) {
 	case errors.Is(err, ErrClosed) || errors.Is(err, errOffline):
 		return
 	case errors.Is(err, context.Canceled):
+	case errors.Is(err, ErrDiskFull):
+		l.dir.space.cleanerWarnings.Do(func() {
+			l.dir.logger.Warn("postponing compaction until there is room for a copy of a segment", "log", l.id, "error", err)
+		})
+		pause = cleanerPause
 	case fdcache.Exhausted(err):
 		l.dir.logger.Warn("postponing the compaction of a log", "log", l.id, "error", err)
 		pause = 50 * retryInterval

@@ -118,6 +118,7 @@ func (r *recovery) setAside(s *logSegment, position int64, later []*logSegment) 
 		}
 		_, err = io.Copy(io.NewOffsetWriter(kept, 0), io.NewSectionReader(s.file, position, s.size-position))
 		if err := errors.Join(err, kept.Sync(), kept.Close()); err != nil {
+			_ = r.dir.disk.Remove(name(s, position)) // It may have taken the last of the disk.
 			return err
 		}
 	}

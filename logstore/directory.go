@@ -41,6 +41,7 @@ type directory struct {
 	offline atomic.Pointer[error]
 	changed atomic.Bool // Since the last checkpoint began.
 	wake    chan struct{}
+	space   space
 
 	flushMu sync.Mutex
 
@@ -81,9 +82,13 @@ func (d *directory) failure() error {
 
 // check takes the directory offline if a write or sync has failed. There is no
 // retry: the kernel may have dropped the pages, and would then report success.
+// A write that found no room has harmed nothing, and only makes the directory full.
 func (d *directory) check(err error) error {
-	if err == nil || fdcache.Exhausted(err) {
+	if err == nil || fdcache.Exhausted(err) || errors.Is(err, ErrDiskFull) {
 		return err
+	}
+	if vfs.NoSpace(err) {
+		return d.runOut(err)
 	}
 	return d.fail(err)
 }
@@ -158,6 +163,8 @@ func (d *directory) run(stop <-chan struct{}) {
 	defer checkpoints.Stop()
 	defer flushes.Stop()
 	defer retention.Stop()
+	space := time.NewTicker(d.spaceInterval())
+	defer space.Stop()
 	for d.failure() == nil {
 		var err error
 		select {
@@ -175,8 +182,13 @@ func (d *directory) run(stop <-chan struct{}) {
 			}
 		case <-retention.C:
 			err = d.enforceRetention(time.Now())
+		case <-d.space.filled:
+			space.Reset(fullInterval)
+		case <-space.C:
+			err = d.watchSpace(time.Now())
+			space.Reset(d.spaceInterval())
 		}
-		if err != nil && d.failure() == nil {
+		if err != nil && d.failure() == nil && !errors.Is(err, ErrDiskFull) {
 			d.logger.Warn("postponing upkeep of a log directory", "directory", d.path, "error", err)
 		}
 	}
@@ -210,7 +222,11 @@ func (d *directory) emptySomeTrash() error {
 		return nil
 	}
 	// Were the rename lost in a crash, the log would come back with parts missing.
-	if err := d.checkpointIf(func() bool { return len(d.departed) > 0 }); err != nil {
+	err := d.checkpointIf(func() bool { return len(d.departed) > 0 })
+	if errors.Is(err, ErrDiskFull) {
+		err = d.check(d.handle.Sync()) // That much needs no space.
+	}
+	if err != nil {
 		return err
 	}
 	if err := d.disk.RemoveAll(trash[0]); err != nil {

@@ -9,7 +9,8 @@
 // with its indexes and directory entries. What a truncation removes is durably
 // gone before anything takes its place. After a failed write or sync, a
 // directory is offline until the next Open; running out of descriptors only
-// fails the call that met it.
+// fails the call that met it. So does a write that finds no room, which is undone
+// and makes the directory full; a sync that finds none has failed like any other.
 //
 // Compaction touches only closed segments that are committed and synced. It keeps
 // a batch, emptied if need be, at the end of each segment, at the start of each
@@ -25,9 +26,12 @@
 //
 // In order: Store.mu or cleaner.pickMu, directory.flushMu, Log.upkeepMu,
 // directory.checkpointMu, Log.syncMu, Log.indexMu, Log.mu, directory.mu or
-// cleaner.mu. An append takes only the last two. Log.mu is never held while a
+// cleaner.mu. An append takes only the last two, and space.mu, under which no
+// other is taken, when it has used up the bytes allowed by the last statfs.
+// Log.mu is never held while a
 // segment is read. It is held across a sync only to make room for a descriptor,
-// at a roll before the log's first flush, and to leap a billion offsets. The
+// at a roll before the log's first flush, to leap a billion offsets, and to undo a
+// write that found no room. The
 // cleaner copies with no lock, and holds Log.upkeepMu to swap.
 //
 // # Goroutines

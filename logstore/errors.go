@@ -16,6 +16,8 @@ var (
 	ErrStaleProducerEpoch = producers.ErrStaleEpoch
 	// ErrBatchLargerThanSegment refuses a batch that exceeds segment.bytes.
 	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
+	// ErrDiskFull refuses a write for lack of space. Nothing was stored, and it may be tried again.
+	ErrDiskFull = errors.New("disk full")
 	// ErrClosed says that the log was deleted or set aside, or its store closed.
 	ErrClosed = errors.New("log is closed")
 	// ErrOffline says that a log directory has failed.

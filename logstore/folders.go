@@ -38,7 +38,8 @@ func parseFolder(name string) (ID, bool) {
 	return ID{Name: unique.Make(match[1]).Value(), Partition: metadata.PartitionID{Index: int32(index)}}, err == nil
 }
 
-// Create makes an empty log in the directory that has the fewest. It waits for no
+// Create makes an empty log in the directory that has the fewest, of those that are not full.
+// It waits for no
 // fsync: a crash may lose the folder, as it may any record that was not synced.
 // If the log is in a directory that is offline, the error is ErrOffline.
 func (s *Store) Create(id ID, c config.Topic) (*Log, error) { return s.create(id, c, false) }
@@ -104,7 +105,7 @@ func (s *Store) place(id ID) (*directory, error) {
 		if err := d.checkpointIf(func() bool { _, ok := d.departed[id.Partition]; return ok }); err != nil {
 			return nil, err
 		}
-		if emptiest == nil || d.count() < emptiest.count() {
+		if emptiest == nil || d.isRoomierThan(emptiest) {
 			emptiest = d
 		}
 	}
@@ -115,6 +116,9 @@ func (s *Store) place(id ID) (*directory, error) {
 }
 
 func (d *directory) makeFolder(l *Log) error {
+	if err := d.payCheckpoint(); err != nil { // The old one may list a log of this name.
+		return err
+	}
 	err := d.disk.Mkdir(l.folder())
 	if errors.Is(err, fs.ErrExist) {
 		if err := d.clearWay(l.id); err != nil {
@@ -188,7 +192,7 @@ func (s *Store) retire(l *Log, suffix string) (string, error) {
 	d := l.dir
 	path := d.retiredPath(l.id, suffix)
 	if err := d.disk.Rename(l.folder(), path); err != nil {
-		return "", d.check(err)
+		return "", d.fail(err) // Even for lack of space: the log is shut, and cannot be taken back.
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -82,7 +83,7 @@ func (d *directory) load() (state checkpoint.State, err error) {
 	}
 	// Recovery may have lowered offsets, and that must be durable before any append.
 	d.noteChange()
-	return state, d.checkpoint()
+	return state, d.checkpointRecovery()
 }
 
 func (d *directory) readCheckpoint() (checkpoint.State, error) {
@@ -133,12 +134,17 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 	var loading errgroup.Group
 	var unchanged atomic.Int64
 	loading.SetLimit(d.store.options.RecoveryThreads)
+	folders = slices.DeleteFunc(folders, func(f fs.DirEntry) bool { return !f.IsDir() && f.Type() != fs.ModeSymlink })
+	progress := d.store.options.Progress
 	for _, folder := range folders {
-		if !folder.IsDir() && folder.Type() != fs.ModeSymlink {
-			continue
+		if _, ok := parseFolder(folder.Name()); ok {
+			progress.logs.Add(1)
 		}
+	}
+	for _, folder := range folders {
 		if id, ok := parseFolder(folder.Name()); ok {
 			loading.Go(func() error {
+				defer progress.logsDone.Add(1)
 				same, err := d.loadLog(id, known[id], clean)
 				if same {
 					unchanged.Add(1)

@@ -2,13 +2,17 @@ package logstore
 
 // preallocate reserves a whole segment's space for an empty one that is pinned.
 // The file keeps its size, so recovery and readers see no difference. It is only
-// a hint: where the space or the call is lacking, the file grows as it is written.
+// a hint: near the reserve, or where the call fails, the file grows as it is written.
 // It needs mu.
 func (l *Log) preallocate(s *logSegment, bytes int64) error {
+	if !l.dir.canSpare(bytes) {
+		return nil
+	}
 	if s.file.Allocate(bytes) != nil {
 		return l.dir.check(s.file.Truncate(0)) // A failed call may have taken the last of the disk.
 	}
 	l.preallocated = true
+	l.dir.measure()
 	return nil
 }
 

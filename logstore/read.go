@@ -224,7 +224,7 @@ func (l *Log) installIndex(s *logSegment, v *segment.View, history uint32) (done
 	if s != l.active() {
 		s.index.IndexPeak()
 	}
-	if err := l.dir.check(v.WriteIndex()); err != nil && !fdcache.Exhausted(err) {
+	if err := l.dir.check(v.WriteIndex()); err != nil && !transient(err) {
 		return false, err
 	}
 	s.index.DropBuffers()

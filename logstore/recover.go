@@ -181,6 +181,9 @@ func (r *recovery) resume() error {
 // checkFrom checks and indexes every batch after a point, and cuts the log at the first bad one.
 func (r *recovery) checkFrom(p point) error {
 	first := r.segmentAt(p.segment)
+	left, unchecked := &r.dir.store.options.Progress.segmentsLeft, int64(len(r.segments)-first)
+	left.Add(unchecked)
+	defer func() { left.Add(-unchecked) }()
 	for i := first; i < len(r.segments); i++ {
 		s, position := r.segments[i], p.position
 		if i > first {
@@ -192,6 +195,8 @@ func (r *recovery) checkFrom(p point) error {
 			s.index, position = segment.NewIndex(s.base), 0
 		}
 		err := r.checkSegment(s, position)
+		unchecked--
+		left.Add(-1)
 		if bad, ok := errors.AsType[*segment.CorruptionError](err); ok {
 			return r.cut(i, bad)
 		} else if err != nil {
@@ -232,6 +237,7 @@ func (r *recovery) checkSegment(s *logSegment, position int64) error {
 		}
 		s.index.Add(s.base, b, scan.Position, interval)
 		r.epochs.observe(epoch, b.BaseOffset())
+		r.dir.store.options.Progress.bytesChecked.Add(int64(b.Size()))
 	}
 	return scan.Err()
 }
@@ -342,7 +348,7 @@ func (r *recovery) settleSegments() error {
 		} else if indexFiles < 2 && s.size > 0 {
 			_, err = r.summaryOf(s) // Loading an index rebuilds what it lacks.
 		}
-		if err != nil {
+		if err != nil && !vfs.NoSpace(err) { // Without room, the entries stay in memory.
 			return err
 		}
 		s.file.Evict()

@@ -146,7 +146,7 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 	for _, c := range []struct {
 		op  faultfs.Op
 		err error
-	}{{faultfs.Write, syscall.ENOSPC}, {faultfs.Write, io.ErrShortWrite}, {faultfs.Sync, syscall.EIO}} {
+	}{{faultfs.Write, syscall.EROFS}, {faultfs.Write, io.ErrShortWrite}, {faultfs.Sync, syscall.EIO}, {faultfs.Sync, syscall.ENOSPC}} {
 		t.Run(c.err.Error(), func(t *testing.T) {
 			failed := make(chan string, 2)
 			r := newRig(t, smallSegments(), func(o *Options) { o.OnDirFailure = func(dir string, _ error) { failed <- dir } })

@@ -17,7 +17,7 @@ func (d *directory) retain(logs []*Log, now time.Time) error {
 		hasSpent, err := l.expire(now)
 		if errors.Is(err, errOffline) {
 			return err
-		} else if err != nil && !errors.Is(err, ErrClosed) {
+		} else if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDiskFull) {
 			d.logger.Warn("cannot apply retention", "log", l.id, "error", err)
 		}
 		if hasSpent {

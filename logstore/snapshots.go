@@ -24,7 +24,11 @@ const (
 )
 
 func (l *Log) writeSnapshot(offset int64, data []byte) error {
-	return l.dir.check(vfs.WriteFile(l.dir.disk, l.pathAt(offset, producers.SnapshotSuffix), data))
+	err := vfs.WriteFile(l.dir.disk, l.pathAt(offset, producers.SnapshotSuffix), data)
+	if vfs.NoSpace(err) {
+		_ = l.removeFiles(offset, producers.SnapshotSuffix) // A torn one would only be rebuilt.
+	}
+	return l.dir.check(err)
 }
 
 // noteSnapshot needs mu.

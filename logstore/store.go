@@ -43,6 +43,13 @@ type Options struct {
 	RetentionCheckInterval time.Duration
 	// MaxBatchExpandedBytes bounds what a lookup by time decompresses; 128 MiB by default.
 	MaxBatchExpandedBytes int
+	// ReserveBytes is the usable space below which a directory refuses producers, with
+	// ErrDiskFull. A negative one means a twentieth of the disk, up to 128 MiB.
+	ReserveBytes int64
+	// Ballast keeps up to 8 MiB of each directory in a file, for deletions on a disk that is completely full.
+	Ballast bool
+	// Progress, if set, is kept up to date during Open.
+	Progress *Progress
 	// OnDirFailure hears, once, that a directory has gone offline since Open.
 	OnDirFailure func(dir string, err error)
 	// OnStartChange hears that retention has moved a log's start. No lock is held,
@@ -59,6 +66,9 @@ func (o *Options) fillDefaults() error {
 	}
 	if o.Logger == nil {
 		o.Logger = hclog.NewNullLogger()
+	}
+	if o.Progress == nil {
+		o.Progress = &Progress{}
 	}
 	o.RecoveryThreads = positiveOr(o.RecoveryThreads, runtime.GOMAXPROCS(0))
 	o.ProducerIDExpiration = positiveOr(o.ProducerIDExpiration, 24*time.Hour)
@@ -85,6 +95,7 @@ type Store struct {
 	cleaner    *cleaner
 
 	producerLifetime atomic.Int64 // A time.Duration.
+	reserve          atomic.Int64
 
 	serving    atomic.Bool // Open has succeeded.
 	stop       chan struct{}
@@ -119,16 +130,17 @@ func open(o Options) (*Store, error) {
 	}
 	s := &Store{options: o, files: fdcache.New(o.maxOpenFiles), stop: make(chan struct{})}
 	s.cleaner = newCleaner(s)
+	s.reserve.Store(o.ReserveBytes)
 	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {
 		d := &directory{
 			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1),
 			logs: map[metadata.PartitionID]*Log{}, departed: map[metadata.PartitionID]struct{}{},
 		}
-		d.disk = s.files.Disk(o.FS, func(err error) { _ = d.fail(err) })
+		d.disk = s.files.Disk(d.openDisk(), func(err error) { _ = d.fail(err) })
 		s.dirs = append(s.dirs, d)
 	}
-	if err := s.load(); err != nil {
+	if err := o.Progress.reportDuring(o.Logger, s.load); err != nil {
 		s.release()
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
-	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
@@ -75,11 +74,11 @@ func (o *segmentCopy) replaceSources(s *logSegment) []int64 {
 	return l.unlistSpentSnapshots()
 }
 
-// insistOnCheckpoint waits for descriptors, since a swap cannot be left half done.
+// insistOnCheckpoint waits for descriptors or space, since a swap cannot be left half done.
 func (d *directory) insistOnCheckpoint() error {
 	for {
 		err := d.checkpoint()
-		if errors.Is(err, errOffline) || !fdcache.Exhausted(err) {
+		if errors.Is(err, errOffline) || !transient(err) {
 			return err
 		}
 		select {
@@ -114,11 +113,11 @@ func (o *segmentCopy) moveIntoPlace(folder vfs.File) error {
 }
 
 // deleteSegment removes the files of a segment that retention or compaction has
-// unlisted. No reader needs the delay: a Range keeps its file open.
+// unlisted. No reader needs the delay: a Range keeps its file open. A full disk cannot afford it.
 func (l *Log) deleteSegment(base int64, delay time.Duration) error {
-	if delay > 0 {
+	if delay > 0 && !l.dir.full() {
 		d, path := l.dir, l.pathAt(base, segment.LogSuffix)
-		if err := ignoreMissing(d.disk.Rename(path, path+deletedEnding)); err != nil {
+		if err := ignoreMissing(d.disk.Rename(path, path+deletedEnding)); err != nil && !vfs.NoSpace(err) {
 			return d.check(err)
 		}
 		time.AfterFunc(delay, func() { d.removeSoon(path + deletedEnding) })

@@ -2,6 +2,9 @@ package quorum
 
 import (
 	"strconv"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -13,6 +16,7 @@ const entriesBetweenSnapshots = 8192
 // keepHouse does what every voter must as its image changes.
 func (c *Controller) keepHouse() {
 	compared := false
+	warnings := rate.Sometimes{Interval: time.Minute}
 	for c.ctx.Err() == nil {
 		changed := c.machine.Changed.Next()
 		img := c.machine.Image()
@@ -21,7 +25,7 @@ func (c *Controller) keepHouse() {
 			compared = true
 		}
 		c.rememberVoters(img)
-		c.snapshotIfDue()
+		c.snapshotIfDue(&warnings)
 		select {
 		case <-changed:
 		case <-c.ctx.Done():
@@ -50,13 +54,13 @@ func (c *Controller) rememberVoters(img *metadata.Image) {
 	}
 }
 
-func (c *Controller) snapshotIfDue() {
+func (c *Controller) snapshotIfDue(warnings *rate.Sometimes) {
 	entries, bytes := c.machine.SinceSnapshot()
 	if entries < entriesBetweenSnapshots && bytes < config.MetadataLogMaxRecordBytesBetweenSnapshots.Get(c.cfg) {
 		return
 	}
-	// An error of the disk has already stopped the controller.
+	// An error of the disk has already stopped the controller, unless it only lacks room.
 	if err := c.node.Raft.Snapshot().Error(); err != nil && c.ctx.Err() == nil {
-		c.log.Warn("cannot take a snapshot of the metadata", "error", err)
+		warnings.Do(func() { c.log.Warn("cannot take a snapshot of the metadata", "error", err) })
 	}
 }

@@ -34,6 +34,7 @@ func (c *Controller) readiness() error {
 }
 
 func (c *Controller) collect(s *metrics.Scrape) {
+	c.collectSpace(s)
 	r := c.reign.Load()
 	s.AddFlag(metrics.ControllerActive, r != nil)
 	s.Add(metrics.RaftLeader, float64(c.node.Leader()))
@@ -91,5 +92,5 @@ func countOf[T any](items iter.Seq[T]) (n float64) {
 
 func (c *Controller) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
 	status, err := c.voterStatus(call, struct{}{})
-	return health.Answer(q, health.Node{Role: config.RoleController, File: c.cfg, Image: c.machine.Image(), Status: status}), err
+	return health.Answer(q, health.Node{Role: config.RoleController, File: c.cfg, Image: c.machine.Image(), Status: status, Space: c.space()}), err
 }

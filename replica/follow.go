@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -40,11 +41,10 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 		// Its high watermark says nothing of the records that this log holds.
 		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset), leaderStart)
 	}
-	if len(reply.RecordBatches) > 0 {
-		p.traffic.copied(len(reply.RecordBatches))
-		if err := p.log.AppendReplicated(reply.RecordBatches, p.epoch, now); err != nil {
-			return err
-		}
+	// A full disk must still follow the leader's start, which is what frees it.
+	full := p.copyBatches(reply, now)
+	if full != nil && !errors.Is(full, logstore.ErrDiskFull) {
+		return full
 	}
 	if reached := min(logstore.Offset(reply.HighWatermark), p.log.End()); reached > p.log.HighWatermark() {
 		p.log.SetHighWatermark(reached)
@@ -53,9 +53,20 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 	if start := min(leaderStart, p.log.HighWatermark()); start > p.log.Start() {
 		p.secureStart() // The append may have restarted the log lower, at the base of a batch.
 		p.notify(w, startMoved)
-		return p.log.AdvanceStart(start)
+		return cmp.Or(p.log.AdvanceStart(start), full)
 	}
-	return nil
+	return full
+}
+
+func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
+	if full := p.log.Full(); full != nil && (len(reply.RecordBatches) > 0 || logstore.Offset(reply.HighWatermark) > p.log.End()) {
+		return full
+	}
+	if len(reply.RecordBatches) == 0 {
+		return nil
+	}
+	p.traffic.copied(len(reply.RecordBatches))
+	return p.log.AppendReplicated(reply.RecordBatches, p.epoch, now)
 }
 
 // cutBack truncates to where epoch ends in both logs. If this log never had that

@@ -10,11 +10,15 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // concurrentSyncs bounds the threads that one fetcher blocks in fsync.
 const concurrentSyncs = 16
+
+// fullDiskRest is how often a partition that has no room to catch up asks for the leader's offsets.
+const fullDiskRest = time.Second
 
 // followedSet is a fetcher's side of its fetch session: which partitions the
 // leader knows of, and which must be named in the next request.
@@ -39,6 +43,7 @@ type followed struct {
 	moved     bool
 	resting   bool // left out of the session until a retry is ordered
 	backoff   time.Duration
+	starved   bool // it asked for as few records as it could, having no room for any
 
 	// Kept only while it is throttled.
 	goal    int64     // the leader's high watermark in the last reply
@@ -113,7 +118,9 @@ func (s *followedSet) move(entry *followed) {
 // rest takes a failing partition out of the session, so that the rest go on.
 func (s *followedSet) rest(entry *followed, err error) {
 	f, p := s.fetcher, entry.partition
-	if next := f.slower(entry.backoff); next != entry.backoff {
+	if errors.Is(err, logstore.ErrDiskFull) {
+		entry.backoff = fullDiskRest // The store has logged it, once for all partitions.
+	} else if next := f.slower(entry.backoff); next != entry.backoff {
 		if entry.backoff = next; next == f.maxBackoff && !isElectionNoise(err) {
 			f.m.log.Warn("cannot copy a partition; will keep trying", "partition", p, "leader", f.id.source, "error", err)
 		}
@@ -204,6 +211,9 @@ func (s *followedSet) nameMoved() {
 		entry.asked.offset = log.End()
 		asked := kmsg.NewFetchRequestTopicPartition()
 		asked.Partition, asked.PartitionMaxBytes = id.Index, s.partitionMaxBytes
+		if entry.starved = log.Full() != nil; entry.starved {
+			asked.PartitionMaxBytes = 1
+		}
 		asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = int32(entry.asked.epoch), int32(log.LastBatchEpoch())
 		asked.FetchOffset, asked.LogStartOffset = int64(entry.asked.offset), entry.partition.syncedStart.Load()
 		s.partitions = append(s.partitions, asked)
@@ -243,7 +253,8 @@ func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
 			if entry.partition.throttled.Load() {
 				s.account(entry, now, reply)
 			}
-			if entry.partition.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 {
+			if entry.partition.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 ||
+				entry.starved && entry.partition.log.Full() == nil {
 				s.move(entry)
 			}
 		}

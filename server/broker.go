@@ -44,6 +44,7 @@ type Broker struct {
 	network     *api.Server
 	http        *metrics.Endpoint
 	store       *logstore.Store
+	recovery    logstore.Progress
 	controller  *peer.Quorum
 	replicas    *replica.Manager
 	groups      *group.Service
@@ -120,6 +121,7 @@ func (b *Broker) open() (err error) {
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}
+	b.watchRecovery()
 	b.store, err = logstore.Open(logstore.Options{
 		FS:                     vfs.OS,
 		Dirs:                   b.config.LogDirs,
@@ -131,6 +133,9 @@ func (b *Broker) open() (err error) {
 		MaxBatchExpandedBytes:  config.MaxBatchExpandedBytes.Get(b.config),
 		HighWatermarkInterval:  config.ReplicaHighWatermarkCheckpointInterval.Get(b.config),
 		RetentionCheckInterval: config.LogRetentionCheckInterval.Get(b.config),
+		ReserveBytes:           config.DiskReserveBytes.Get(b.config),
+		Ballast:                true,
+		Progress:               &b.recovery,
 		OnStartChange:          func(log *logstore.Log) { b.replicas.StartMoved(log) },
 		OnDirFailure:           func(dir string, err error) { b.failedDirs <- dirFailure{dir, err} },
 	})
@@ -148,6 +153,7 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 	}
 	c := b.settings(img)
 	b.store.SetProducerIDExpiration(config.ProducerIDExpiration.Get(c))
+	b.store.SetReserve(config.DiskReserveBytes.Get(c))
 	if config.LogCleanerEnable.Get(c) {
 		b.store.SetCleaner(logstore.CleanerOptions{
 			Threads:           config.LogCleanerThreads.Get(c),

@@ -16,7 +16,7 @@ func (b *Broker) listenForHTTP() (err error) {
 }
 
 func (b *Broker) serveMetrics() {
-	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.replicas.Collect, b.collectGroupLag,
+	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.collectSpace, b.replicas.Collect, b.collectGroupLag,
 		func(s *metrics.Scrape) { s.Add(metrics.MetadataOffset, float64(b.image.Load().Offset())) })
 }
 
@@ -37,5 +37,5 @@ func (b *Broker) readiness() error {
 }
 
 func (b *Broker) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
-	return health.Answer(q, health.Node{Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener}), nil
+	return health.Answer(q, health.Node{Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener, Space: b.space()}), nil
 }

@@ -56,11 +56,11 @@ type Finding struct {
 
 // Diagnose lists the problems, causes before their effects, and then the warnings.
 func Diagnose(f Facts) []Finding {
-	problems := slices.Concat(f.ofQuorum(), f.ofBrokers(), f.Census.ofFailedDisks())
+	problems := slices.Concat(f.ofQuorum(), f.ofBrokers(), f.Census.ofFailedDisks(), f.ofSpace(Problem))
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
-	return slices.Concat(problems, f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
+	return slices.Concat(problems, f.ofSpace(Warning), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
 }
 
 func (f Facts) ofQuorum() (findings []Finding) {

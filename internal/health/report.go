@@ -25,7 +25,8 @@ type Report struct {
 	Overridden []Override `cbor:"4,keyasint,omitempty"`
 	Census     *Census    `cbor:"5,keyasint,omitempty"`
 	// HTTP is the node's HTTP listener as its file gives it.
-	HTTP string `cbor:"6,keyasint,omitempty"`
+	HTTP  string  `cbor:"6,keyasint,omitempty"`
+	Space []Space `cbor:"20,keyasint,omitempty"`
 }
 
 // Override is a config.Overridden on the wire.
@@ -42,11 +43,13 @@ type Node struct {
 	Image    *metadata.Image
 	Status   wire.VoterState
 	Listener string
+	Space    []Space
 }
 
 // Answer serves Describe.
 func Answer(q Question, n Node) Report {
 	r := Report{Status: n.Status, Offset: n.Image.Offset(), Listener: n.Listener, HTTP: config.HTTPListenerOf(n.Role).Get(n.File)}
+	r.Space = n.Space
 	for _, o := range n.File.WithDynamic(n.Image.ClusterConfig(), nil).OverriddenByCluster() {
 		r.Overridden = append(r.Overridden, Override(o))
 	}

@@ -33,6 +33,10 @@ var (
 		"Size of the file system that holds a data directory.", "", "dir")
 	DiskUsable = declare(EveryNode, Gauge, "kontiki_disk_usable_bytes",
 		"Space on it that is left to an ordinary user.", "", "dir")
+	DiskReserve = declare(EveryNode, Gauge, "kontiki_disk_reserve_bytes",
+		"The usable space below which a data directory counts as full.", "", "dir")
+	DiskFull = declare(EveryNode, Gauge, "kontiki_disk_full",
+		"1 while a broker's directory refuses producers, or a controller's is below its reserve, else 0.", "", "dir")
 	OmittedSeries = declare(EveryNode, Gauge, "kontiki_omitted_series",
 		"Series left out of this scrape, being past the limit or of unknown value. Absent if there are none.", "", "metric")
 )
@@ -72,6 +76,12 @@ var (
 		"Replicas that left the ISR of a partition led here, for any reason.", jmxReplicas+"IsrShrinksPerSec")
 	ISRExpands = declare(Brokers, Counter, "kontiki_isr_expands_total",
 		"Replicas that joined the ISR of a partition led here.", jmxReplicas+"IsrExpandsPerSec")
+	RecoveryLogs = declare(Brokers, Gauge, "kontiki_recovery_remaining_logs",
+		"Logs that a starting broker has yet to open and recover.", "kafka.log:type=LogManager,name=remainingLogsToRecover")
+	RecoverySegments = declare(Brokers, Gauge, "kontiki_recovery_remaining_segments",
+		"Segments yet to be checked in the logs that are being recovered now.", "kafka.log:type=LogManager,name=remainingSegmentsToRecover")
+	RecoveryBytes = declare(Brokers, Counter, "kontiki_recovery_checked_bytes_total",
+		"Bytes of batches that recovery has checked since the process started.", "")
 	CleanerRuns = declare(Brokers, Counter, "kontiki_cleaner_runs_total",
 		"Compactions of a log that have finished.", "")
 	CleanerBusy = declare(Brokers, Counter, "kontiki_cleaner_busy_seconds_total",

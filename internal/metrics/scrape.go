@@ -10,7 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sys/unix"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
 const (
@@ -65,11 +66,11 @@ func (s *Scrape) Add(m *Metric, value float64, labels ...string) {
 }
 
 // AddFlag is Add with 1 for true and 0 for false.
-func (s *Scrape) AddFlag(m *Metric, set bool) {
+func (s *Scrape) AddFlag(m *Metric, set bool, labels ...string) {
 	if set {
-		s.Add(m, 1)
+		s.Add(m, 1, labels...)
 	} else {
-		s.Add(m, 0)
+		s.Add(m, 0, labels...)
 	}
 }
 
@@ -98,12 +99,12 @@ func labelText(text string) string {
 }
 
 func (s *Scrape) addDisk(dir string) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
+	disk, err := vfs.OS.Space(dir)
+	if err != nil {
 		s.Omit(DiskSize)
 		s.Omit(DiskUsable)
 		return
 	}
-	s.Add(DiskSize, float64(stat.Blocks)*float64(stat.Frsize), dir)
-	s.Add(DiskUsable, float64(stat.Bavail)*float64(stat.Frsize), dir)
+	s.Add(DiskSize, float64(disk.TotalBytes), dir)
+	s.Add(DiskUsable, float64(disk.UsableBytes), dir)
 }

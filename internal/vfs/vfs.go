@@ -21,6 +21,8 @@ type FS interface {
 	Rename(from, to string) error
 	Remove(path string) error
 	RemoveAll(path string) error
+	// Space measures the file system that holds a path.
+	Space(path string) (Space, error)
 }
 
 // File is an open file or directory.

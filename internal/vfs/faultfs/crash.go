@@ -14,6 +14,7 @@ const blockBytes = 512
 // node is the record of a file or directory.
 type node struct {
 	data, syncedData []byte
+	allocated        int64
 
 	entries, syncedEntries map[string]*node // Nil for a file.
 	unsynced               []change
@@ -69,6 +70,11 @@ func (n *node) empty() {
 		n.entries[name].empty()
 		n.change(change{name: nil})
 	}
+}
+
+func (n *node) truncate(size int) {
+	n.resize(size)
+	n.allocated = 0
 }
 
 func (n *node) resize(size int) {

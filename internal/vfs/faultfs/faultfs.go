@@ -47,6 +47,8 @@ type FS struct {
 	faults []fault
 	hook   func(Op, string) error
 	open   int
+
+	capacity, foreign int64
 }
 
 type fault struct {
@@ -147,7 +149,7 @@ func (f *FS) OpenFile(path string, flag int) (opened vfs.File, err error) {
 		}
 		n := f.lookUp(path)
 		if flag&os.O_TRUNC != 0 {
-			n.resize(0)
+			n.truncate(0)
 		}
 		f.open++
 		opened = &file{File: actual, fs: f, node: n, path: path}
@@ -245,6 +247,9 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	}
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
+	if end, full := f.fit(Write, offset+int64(len(p))); full != nil {
+		p, injected = p[:max(end-offset, 0)], full
+	}
 	n, err := f.File.WriteAt(p, offset)
 	f.node.write(p[:n], int(offset))
 	return n, errors.Join(err, injected)
@@ -254,14 +259,20 @@ func (f *file) Truncate(size int64) error {
 	return f.fs.do(Truncate, f.path, func() error {
 		err := f.File.Truncate(size)
 		if err == nil {
-			f.node.resize(int(size))
+			f.node.truncate(int(size))
 		}
 		return err
 	})
 }
 
 func (f *file) Allocate(bytes int64) error {
-	return f.fs.do(Allocate, f.path, func() error { return f.File.Allocate(bytes) })
+	return f.fs.do(Allocate, f.path, func() error {
+		end, full := f.fit(Allocate, bytes)
+		if f.node.allocated = max(f.node.allocated, end); full != nil {
+			return full
+		}
+		return f.File.Allocate(bytes)
+	})
 }
 
 // Sync only updates the record: a real fsync would slow tests and prove nothing.

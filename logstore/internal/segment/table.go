@@ -142,6 +142,7 @@ func (t *table) write(v *View, l *layout) error {
 		_, err = f.WriteAt(t.pending, end)
 	}
 	if err = errors.Join(err, f.Close()); err != nil {
+		t.inStep = false // Some of the entries may be there.
 		return err
 	}
 	*t = table{stored: int32(t.len(l)), pending: t.pending[:0], inStep: true}

@@ -6,11 +6,15 @@ import "github.com/hashicorp/raft"
 type snapshots struct {
 	raft.SnapshotStore
 	check func(action string, err error) error
+	room  func() error
 }
 
 func (s snapshots) Create(version raft.SnapshotVersion, index, term uint64, voters raft.Configuration,
 	votersIndex uint64, transport raft.Transport,
 ) (raft.SnapshotSink, error) {
+	if err := s.room(); err != nil {
+		return nil, err
+	}
 	file, err := s.SnapshotStore.Create(version, index, term, voters, votersIndex, transport)
 	if err != nil {
 		return nil, s.check("create a snapshot", err)

@@ -15,8 +15,10 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 )
 
 const (
@@ -36,6 +38,11 @@ type Store struct {
 
 	dir  string
 	fail func(error)
+
+	fs        vfs.FS
+	ballast   *ballast.Ballast
+	log       hclog.Logger
+	shortages rate.Sometimes
 }
 
 // Open opens or creates the store in dir. Later storage errors go to fail,
@@ -52,11 +59,11 @@ func Open(dir string, log hclog.Logger, fail func(error)) (*Store, error) {
 		},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the metadata log %s: %w", path, err)
+		return nil, fmt.Errorf("cannot open the metadata log %s: %w", path, explainFull(err))
 	}
-	s := &Store{BoltStore: db, dir: dir, fail: fail}
+	s := &Store{BoltStore: db, dir: dir, fail: fail, fs: vfs.OS, ballast: ballast.Open(vfs.OS, dir), log: log, shortages: rate.Sometimes{Interval: time.Minute}}
 	if err := s.prepare(log); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the metadata log in %s: %w", dir, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("cannot open the metadata log in %s: %w", dir, explainFull(err)), db.Close())
 	}
 	return s, nil
 }
@@ -66,13 +73,14 @@ func (s *Store) prepare(log hclog.Logger) error {
 	if err != nil {
 		return err
 	}
-	s.Snapshots = snapshots{SnapshotStore: files, check: s.check}
+	s.Snapshots = snapshots{SnapshotStore: files, check: s.check, room: s.roomForSnapshot}
 	if err := s.checkVersion(); err != nil {
 		return err
 	}
 	if err := s.joinLogToSnapshot(); err != nil {
 		return err
 	}
+	s.ballast.Refill()
 	return vfs.Sync(vfs.OS, s.dir)
 }
 
@@ -117,17 +125,17 @@ func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 // StoreLogs implements raft.LogStore.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
-	return s.check("append to the metadata log", s.BoltStore.StoreLogs(entries))
+	return s.write("append to the metadata log", func() error { return s.BoltStore.StoreLogs(entries) })
 }
 
 // DeleteRange implements raft.LogStore.
 func (s *Store) DeleteRange(first, last uint64) error {
-	return s.check("truncate the metadata log", s.BoltStore.DeleteRange(first, last))
+	return s.write("truncate the metadata log", func() error { return s.BoltStore.DeleteRange(first, last) })
 }
 
 // Set implements raft.StableStore.
 func (s *Store) Set(key, value []byte) error {
-	return s.check("save "+string(key), s.BoltStore.Set(key, value))
+	return s.write("save "+string(key), func() error { return s.BoltStore.Set(key, value) })
 }
 
 // SetUint64 implements raft.StableStore.
@@ -136,14 +144,14 @@ func (s *Store) SetUint64(key []byte, value uint64) error {
 	if saved, err := s.GetUint64(key); err == nil && saved == value {
 		return nil
 	}
-	return s.check("save "+string(key), s.BoltStore.SetUint64(key, value))
+	return s.write("save "+string(key), func() error { return s.BoltStore.SetUint64(key, value) })
 }
 
 func (s *Store) check(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	err = fmt.Errorf("cannot %s in %s: %w", action, s.dir, err)
+	err = fmt.Errorf("cannot %s in %s: %w", action, s.dir, explainFull(err))
 	s.fail(err)
 	return err
 }

@@ -1,0 +1,55 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+// ErrNoRoom refuses a snapshot that would fill the disk. The log still holds everything.
+var ErrNoRoom = errors.New("the disk has no room for a snapshot")
+
+// snapshotSlackBytes allows for a snapshot's other files, and for a first one.
+const snapshotSlackBytes = 256 << 10
+
+// write makes a change to the database, drawing on the ballast if the disk is full.
+// A transaction that fails before its sync has left the last one intact.
+func (s *Store) write(action string, change func() error) error {
+	attempts := 0
+	err := s.ballast.Retry(func() error {
+		attempts++
+		return change()
+	})
+	if err != nil {
+		return s.check(action, err)
+	}
+	if attempts > 1 {
+		s.shortages.Do(func() {
+			s.log.Error("the disk is full: the controller is using up its ballast, and will then stop; free some space", "directory", s.dir)
+		})
+	}
+	s.ballast.Refill()
+	return nil
+}
+
+// roomForSnapshot allows for one of twice the size of the last.
+func (s *Store) roomForSnapshot() error {
+	needed := int64(snapshotSlackBytes)
+	if list, err := s.Snapshots.List(); err == nil && len(list) > 0 {
+		needed += 2 * list[0].Size
+	}
+	if disk, err := s.fs.Space(s.dir); err == nil && disk.TotalBytes > 0 && disk.UsableBytes < needed {
+		return fmt.Errorf("%w: %s has %v left, and it needs %v", ErrNoRoom, s.dir, vfs.Bytes(disk.UsableBytes), vfs.Bytes(needed))
+	}
+	return nil
+}
+
+// explainFull adds the remedy to an error that a full disk has caused.
+func explainFull(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w; the disk is full, and nothing committed is lost: free some space and start the controller again", err)
+	}
+	return err
+}
