@@ -79,7 +79,9 @@ func newBuilder(img *Image) *builder {
 func (b *builder) apply(batch []Record) error {
 	for i, r := range batch {
 		level := max(b.features[formatFeature], firstFormatLevel)
-		if since := kinds[r.kind()].since; since > level {
+		if since := kinds[r.kind()].since; since < firstFormatLevel {
+			return fmt.Errorf("record %d (%T) has no level in the table of kinds", i, r)
+		} else if since > level {
 			return fmt.Errorf("record %d (%T) needs %s %d, and the cluster is at %d", i, r, formatFeature, since, level)
 		}
 		if err := r.applyTo(b); err != nil {

@@ -22,8 +22,9 @@ type VersionRange struct {
 // Contains reports whether level is in the range.
 func (r VersionRange) Contains(level int16) bool { return r.Min <= level && level <= r.Max }
 
-// SupportedFeatures lists the feature levels at which this build works. A new
-// cluster starts at the highest of each. Level 0 means that a feature is off.
+// SupportedFeatures lists the feature levels at which this build works. Level
+// 0 means that a feature is off. A feature with one level cannot be switched:
+// without eligible leader replicas, an election could lose acknowledged records.
 func SupportedFeatures() map[string]VersionRange {
 	return map[string]VersionRange{
 		"metadata.version":                 {kafkaMetadataVersion, kafkaMetadataVersion},

@@ -30,6 +30,8 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 0, 1, (*reign).reassign),
 		whileActive(c, 0, 0, (*reign).listReassignments),
 		whileActive(c, 0, 0, (*reign).unregisterBroker),
+		whileActive(c, 0, 2, (*reign).updateFeatures).MaxFrame(maxUpdateFeaturesBytes),
+		ownWhileActive(c, wire.DescribeFeatures, (*reign).describeFeatures),
 
 		api.Blocking(1, 4, c.describeConfigs),
 		api.Blocking(0, 2, c.alterConfigs),

@@ -15,6 +15,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
@@ -40,6 +41,7 @@ type Controller struct {
 	server  *api.Server
 	machine *machine.Machine
 	node    *consensus.Node
+	levels  feature.Voter
 
 	// Both are nil without an HTTP listener.
 	http     *metrics.Endpoint
@@ -78,6 +80,9 @@ func Start(o Options) (*Controller, error) {
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = machine.New(c.stop)
 	var err error
+	if c.levels.Supported, err = feature.Supported(c.cfg); err != nil {
+		return nil, err
+	}
 	if c.dirs, err = datadir.Open(c.cfg, config.RoleController); err != nil {
 		return nil, err
 	}
@@ -98,7 +103,7 @@ func (c *Controller) join() (err error) {
 	}
 	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
 		ClusterID: c.dirs.ClusterID,
-		Features:  func() api.Features { return configapi.Features(c.machine.Image()) },
+		Features:  func() api.Features { return configapi.Features(c.machine.Image(), c.levels.Supported) },
 		Metrics:   c.http,
 		Divert:    func(conn net.Conn) { c.node.Receive(conn) },
 	})
@@ -120,6 +125,7 @@ func (c *Controller) join() (err error) {
 		Election: config.ControllerQuorumElectionTimeout.Get(c.cfg),
 		Machine:  c.machine,
 		Logger:   c.log,
+		Levels:   c.tellLevels,
 		Fail:     c.stop,
 	})
 	if err != nil {
@@ -134,7 +140,8 @@ func (c *Controller) run() {
 	var tasks sync.WaitGroup
 	tasks.Go(c.lead)
 	tasks.Go(c.keepHouse)
-	if c.node.Changed.Await(c.ctx, func() bool { return c.node.Leader() != consensus.NoLeader }) {
+	tasks.Go(c.watchLevels)
+	if c.node.Changed.Await(c.ctx, func() bool { return c.node.Leader() != consensus.NoLeader }) && c.checkLevels() {
 		close(c.ready)
 	}
 	<-c.ctx.Done()

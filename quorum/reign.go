@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/audience"
@@ -41,6 +42,7 @@ type reign struct {
 	began     time.Time
 	node      *consensus.Node
 	machine   *machine.Machine
+	levels    feature.Voter
 
 	pipeline  *pipeline.Pipeline
 	sessions  *sessions.Table
@@ -77,7 +79,7 @@ func (c *Controller) rule() {
 		return
 	}
 	r := &reign{cfg: c.cfg, log: c.decisionLog, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
-	r.refusals.Interval = refusalLogInterval
+	r.refusals.Interval, r.levels = refusalLogInterval, c.levels
 	r.began, p.OnCommit = time.Now(), c.onCommit
 	defer r.tasks.Wait()
 	defer p.Close()
@@ -104,8 +106,12 @@ func (c *Controller) rule() {
 }
 
 func (r *reign) begin(ctx context.Context) error {
-	_, err := r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
-		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID), decide.ShareFile(img, r.cfg),
+	levels, err := r.initialLevels(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
+		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
 			r.unrecordedVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {

@@ -48,6 +48,7 @@ func (b *Broker) routes() []api.Route {
 		api.Forwarded[*kmsg.AlterPartitionAssignmentsRequest](0, 1, b.controller),
 		api.Forwarded[*kmsg.ListPartitionReassignmentsRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.UnregisterBrokerRequest](0, 0, b.controller),
+		api.Forwarded[*kmsg.UpdateFeaturesRequest](0, 2, b.controller).MaxFrame(64 << 10),
 		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller).MaxFrame(64 << 10),
 
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),

@@ -16,6 +16,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/metrics"
@@ -39,6 +40,8 @@ type Broker struct {
 	config *config.Config
 	log    *logging.Tree
 	dialer peer.Dialer
+	// features is the levels at which this broker can run.
+	features feature.Support
 
 	dirs        *datadir.Set
 	network     *api.Server
@@ -109,6 +112,9 @@ func Start(o Options) (*Broker, error) {
 // open takes the locks and the ports before the logs, so that a start that is
 // going to fail changes no byte.
 func (b *Broker) open() (err error) {
+	if b.features, err = feature.Supported(b.config); err != nil {
+		return err
+	}
 	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
 		return err
 	}
@@ -116,7 +122,7 @@ func (b *Broker) open() (err error) {
 		return errors.Join(err, b.dirs.Close())
 	}
 	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{
-		ClusterID: b.dirs.ClusterID, Metrics: b.http, Features: func() api.Features { return configapi.Features(b.image.Load()) },
+		ClusterID: b.dirs.ClusterID, Metrics: b.http, Features: func() api.Features { return configapi.Features(b.image.Load(), b.features) },
 	})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())

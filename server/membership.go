@@ -153,7 +153,7 @@ func (m *membership) register(ctx context.Context) error {
 		case errors.Is(err, kerr.UnsupportedVersion) && answer == nil:
 			return fmt.Errorf("controller.quorum.voters leads to no controller (%w); give it the controllers' ports, not the brokers'", err)
 		case errors.Is(err, kerr.UnsupportedVersion):
-			return errors.New("the cluster has raised a feature level past what this release supports; upgrade this broker")
+			return m.unsupportedLevel(ctx)
 		case errors.Is(err, kerr.InvalidRegistration), errors.Is(err, kerr.InvalidRequest):
 			return fmt.Errorf("the controller refused this broker's registration (%w); its log has the reason", err)
 		}
@@ -176,7 +176,7 @@ func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
 			Name: listener.Name, Host: listener.AdvertisedHost, Port: port,
 		})
 	}
-	for name, levels := range metadata.SupportedFeatures() {
+	for name, levels := range m.features {
 		req.Features = append(req.Features, kmsg.BrokerRegistrationRequestFeature{
 			Name: name, MinSupportedVersion: levels.Min, MaxSupportedVersion: levels.Max,
 		})

@@ -34,6 +34,8 @@ var importOrder = []string{
 	"replica",
 	"logstore",
 	"internal/datadir",
+	"internal/history",
+	"internal/feature",
 	"metadata",
 	"internal/api",
 	"internal/peer",

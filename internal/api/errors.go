@@ -57,6 +57,8 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 			resp.ErrorCode, resp.ErrorMessage = 0, nil
 			resp.Topics = each(req.(*kmsg.DescribeQuorumRequest).Topics, f.describeQuorum)
 		}
+	case *kmsg.ConsumerGroupDescribeResponse:
+		resp.Groups = each(req.(*kmsg.ConsumerGroupDescribeRequest).Groups, f.describeConsumerGroup)
 	case *kmsg.InitProducerIDResponse:
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	default:
@@ -182,6 +184,12 @@ func (f failure) createPartitions(t kmsg.CreatePartitionsRequestTopic) kmsg.Crea
 
 func (f failure) describeConfigs(r kmsg.DescribeConfigsRequestResource) kmsg.DescribeConfigsResponseResource {
 	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
+}
+
+func (f failure) describeConsumerGroup(id string) kmsg.ConsumerGroupDescribeResponseGroup {
+	a := kmsg.NewConsumerGroupDescribeResponseGroup()
+	a.Group, a.ErrorCode, a.ErrorMessage = id, f.code, f.explain()
+	return a
 }
 
 func (f failure) describeQuorum(t kmsg.DescribeQuorumRequestTopic) kmsg.DescribeQuorumResponseTopic {

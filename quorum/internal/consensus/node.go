@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 	"github.com/kontiki-log/kontiki/quorum/internal/store"
@@ -51,6 +52,8 @@ type Options struct {
 	Silence, Election time.Duration
 	Machine           raft.FSM
 	Logger            hclog.Logger
+	// Levels, if set, gives what this voter tells the others of feature levels.
+	Levels func() feature.Voter
 	// Fail takes errors after which the voter must stop. It must not block.
 	Fail func(error)
 }

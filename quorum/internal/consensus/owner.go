@@ -39,6 +39,7 @@ func (o owner) Status() transport.Status {
 		Beaten:      standing && winner != "",
 		Leaving:     o.n.leaving.Load(),
 		Incarnation: o.n.incarnation,
+		Levels:      o.n.levels(),
 	}
 }
 

@@ -12,14 +12,13 @@ import (
 // Bootstrap returns the first records of a new cluster, or nil if img has them.
 // The first controller's min.insync.replicas becomes the cluster's default, so
 // that no two nodes can disagree on it (KIP-966).
-func Bootstrap(img *metadata.Image, cfg *config.Config, clusterID string) []metadata.Record {
+func Bootstrap(img *metadata.Image, cfg *config.Config, clusterID string, levels map[string]int16) []metadata.Record {
 	if img.ClusterID() != "" {
 		return nil
 	}
 	records := []metadata.Record{metadata.SetClusterID{ID: clusterID}}
-	supported := metadata.SupportedFeatures()
-	for _, name := range slices.Sorted(maps.Keys(supported)) {
-		if level := supported[name].Max; level > 0 {
+	for _, name := range slices.Sorted(maps.Keys(levels)) {
+		if level := levels[name]; level > 0 {
 			records = append(records, metadata.SetFeature{Name: name, Level: level})
 		}
 	}

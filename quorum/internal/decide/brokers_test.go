@@ -32,7 +32,7 @@ func TestRegistrationRefusals(t *testing.T) {
 		{func(r *request) { r.Listeners = nil }, kerr.InvalidRegistration, "listener"},
 		{func(r *request) { r.LogDirs = nil }, kerr.InvalidRegistration, "directory IDs"},
 		{func(r *request) { r.LogDirs = make([][16]byte, 1025) }, kerr.InvalidRegistration, "the limit is 1024"},
-		{func(r *request) { r.Features = nil }, kerr.UnsupportedVersion, "at level 1, and broker 1 supports 0 to 0"},
+		{func(r *request) { r.Features = nil }, kerr.UnsupportedVersion, "at level 1, and this node supports only 0"},
 	} {
 		req := c.registration(1)
 		test.edit(req)

@@ -33,7 +33,7 @@ type cluster struct {
 func newCluster(t failer, settings map[string]string) *cluster {
 	c := &cluster{t: t, img: metadata.Empty(), reports: Reports{}}
 	c.configure(settings)
-	c.commit(Bootstrap(c.img, c.cfg, testClusterID))
+	c.commit(Bootstrap(c.img, c.cfg, testClusterID, newestLevels()))
 	return c
 }
 

@@ -1,13 +1,13 @@
 package decide
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -85,11 +85,8 @@ func checkRegistration(img *metadata.Image, clusterID string, b *metadata.Broker
 	if err := checkDirectories(img, b); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(img.Features())) {
-		if level, has := img.Features()[name], b.Features[name]; !has.Contains(level) {
-			return wire.Errorf(kerr.UnsupportedVersion, "the cluster has %s at level %d, and broker %d supports %d to %d",
-				name, level, b.ID, has.Min, has.Max)
-		}
+	if err := feature.Support(b.Features).Check(img.Features()); err != nil {
+		return wire.Errorf(kerr.UnsupportedVersion, "broker %d cannot join: %v", b.ID, err)
 	}
 	old := img.Broker(b.ID)
 	if old == nil || old.Incarnation == b.Incarnation || old.Fenced && !inSession {

@@ -183,7 +183,7 @@ func (s *script) doCluster() {
 func (s *script) doTakeOver() {
 	s.configure(s.settings)
 	s.reports = Reports{}
-	s.commit(Bootstrap(s.img, s.cfg, testClusterID))
+	s.commit(Bootstrap(s.img, s.cfg, testClusterID, newestLevels()))
 	s.commit(ElectLeaderless(s.img, s.cfg))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -46,6 +47,8 @@ type Status struct {
 	Beaten bool `cbor:"7,keyasint,omitempty"`
 	// Incarnation is drawn at each start of the voter's process.
 	Incarnation metadata.UUID `cbor:"8,keyasint,omitzero"`
+	// Levels is what it supports of each feature.
+	Levels feature.Voter `cbor:"30,keyasint,omitzero"`
 }
 
 // NoLeader is the node ID of nobody.

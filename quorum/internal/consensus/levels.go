@@ -1,0 +1,30 @@
+package consensus
+
+import (
+	"context"
+
+	"github.com/kontiki-log/kontiki/internal/feature"
+)
+
+// LevelsInForce asks the active controller for the cluster's feature levels. It
+// is nil if there is none, if that is this voter, or if it does not answer.
+func (n *Node) LevelsInForce(ctx context.Context) map[string]int16 {
+	leader := n.Leader()
+	if leader == NoLeader || leader == n.options.NodeID {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
+	defer cancel()
+	status, err := n.transport.Survey(ctx, leader)
+	if err != nil {
+		return nil
+	}
+	return status.Levels.InForce
+}
+
+func (n *Node) levels() feature.Voter {
+	if n.options.Levels == nil {
+		return feature.Voter{}
+	}
+	return n.options.Levels()
+}
