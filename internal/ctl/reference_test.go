@@ -23,7 +23,7 @@ const referenceHead = `# kctl
 it prints one line on standard error and exits with status 1.
 
 Commands that talk to a cluster try every '--bootstrap-server' address at once. They fail at once if all refuse the
-connection, and within '--timeout' if none answers. 'kctl completion bash|zsh|fish' prints a shell completion script.
+connection, and within '--timeout' if none answers.
 
 | command | does |
 |---|---|

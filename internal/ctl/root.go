@@ -29,6 +29,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 
 func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
+		doctorCommand(), completionCommand(),
 		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
 		metadataCommand(), featureCommand())
@@ -37,6 +38,7 @@ func newRoot() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(usageError)
+	addCompletions(root)
 	return root
 }
 

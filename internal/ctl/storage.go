@@ -18,6 +18,8 @@ func storageCommand() *cobra.Command {
 		storageFormatCommand(), storageInfoCommand(), storageRandomUUIDCommand())
 }
 
+var errNoNodeFile = errors.New("--config is missing: give the node's properties file")
+
 // nodeFile is the flags that name a node's settings.
 type nodeFile struct {
 	path      string
@@ -31,7 +33,7 @@ func (n *nodeFile) addFlags(cmd *cobra.Command) {
 
 func (n *nodeFile) load(cmd *cobra.Command) (*config.Config, error) {
 	if n.path == "" {
-		return nil, errors.New("--config is missing: give the node's properties file")
+		return nil, errNoNodeFile
 	}
 	cfg, err := config.Load(n.path, n.overrides, config.RoleAny)
 	if err != nil {
