@@ -5,18 +5,28 @@
 # lint     go vet and golangci-lint
 # interop  kcat, sarama and Apache Kafka's clients and tools against Kontiki (needs kcat, Maven and Java 17 or later)
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
+# dist     tarballs, .deb and .rpm in dist/, for ARCHES; VERSION comes from git unless it is given
+# packages builds those for this machine, installs them in a scratch root and runs them (needs Debian; see .ci/run)
 # clean    removes what was built, but not the data of `make run`
 
 GO ?= go
 
-# The linter is installed by version, so that its dependencies stay out of go.mod.
+# Property tests get the same inputs at every run. RAPID_SEED=0 draws new ones.
+export RAPID_SEED ?= 1
+
+# The linter and the packager are installed by version, so that their dependencies stay out of go.mod.
 LINTER_VERSION := v2.15.0
 LINTER_DIR := $(CURDIR)/.cache/golangci-lint-$(LINTER_VERSION)
+NFPM_VERSION := v2.47.0
+NFPM := $(CURDIR)/.cache/nfpm-$(NFPM_VERSION)/nfpm
+
+ARCHES ?= amd64 arm64
+DIST ?= dist
 
 # A program of the interop tests. It is a module of its own, which ./... does not reach.
 SARAMA := test/interop/sarama
 
-.PHONY: build run test race lint interop bench clean
+.PHONY: build run test race lint interop bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -31,10 +41,10 @@ race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
 lint:
-	$(GO) vet -tags interop ./...
+	$(GO) vet -tags interop,packages ./...
 	test -x "$(LINTER_DIR)/golangci-lint" || GOBIN="$(LINTER_DIR)" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
-	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop ./...
+	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,packages ./...
 	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 
 # Go's test cache cannot see the outside programs that these tests run.
@@ -45,5 +55,14 @@ bench: build
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/bench ./bench
 	@exec bin/bench $(BENCH)
 
+dist: build
+	test -x "$(NFPM)" || GOBIN="$$(dirname "$(NFPM)")" CGO_ENABLED=0 \
+		$(GO) install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	GO="$(GO)" NFPM="$(NFPM)" KCTL=bin/kctl VERSION="$(VERSION)" deploy/package/build.sh "$(DIST)" $(ARCHES)
+
+packages:
+	$(MAKE) dist DIST=.cache/packages ARCHES="$$($(GO) env GOHOSTARCH)" VERSION=1.2.3-rc.1
+	$(GO) test -tags packages -count=1 ./test/packages
+
 clean:
-	rm -rf bin .cache
+	rm -rf bin dist .cache
