@@ -8,8 +8,8 @@ import (
 	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
-// ErrNoRoom refuses a snapshot that would fill the disk. The log still holds everything.
-var ErrNoRoom = errors.New("the disk has no room for a snapshot")
+// errNoRoom refuses a snapshot that would fill the disk. The log still holds everything.
+var errNoRoom = errors.New("the disk has no room for a snapshot")
 
 // snapshotSlackBytes allows for a snapshot's other files, and for a first one.
 const snapshotSlackBytes = 256 << 10
@@ -41,7 +41,7 @@ func (s *Store) roomForSnapshot() error {
 		needed += 2 * list[0].Size
 	}
 	if disk, err := s.fs.Space(s.dir); err == nil && disk.TotalBytes > 0 && disk.UsableBytes < needed {
-		return fmt.Errorf("%w: %s has %v left, and it needs %v", ErrNoRoom, s.dir, vfs.Bytes(disk.UsableBytes), vfs.Bytes(needed))
+		return fmt.Errorf("%w: %s has %v left, and it needs %v", errNoRoom, s.dir, vfs.Bytes(disk.UsableBytes), vfs.Bytes(needed))
 	}
 	return nil
 }
