@@ -30,6 +30,9 @@ scripts:
   preremove: ../scripts/preremove.sh
   postremove: ../scripts/postremove.sh
 
+rpm:
+  buildhost: localhost # So that any machine builds the same bytes.
+
 overrides:
   deb:
     depends: [passwd]

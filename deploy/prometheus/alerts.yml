@@ -59,6 +59,20 @@ groups:
         annotations:
           summary: "{{ $value }} brokers of {{ $labels.job }} are fenced."
           description: "Run `kctl cluster health`."
+      - alert: KontikiStopLeaseHeld
+        expr: max by (job) (kontiki_stop_leases) > 0
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.job }} has counted as down for hours, which blocks other restarts."
+          description: "`kctl node list` says who holds the lease and what it waits for."
+      - alert: KontikiLogDirectoryOffline
+        expr: kontiki_offline_log_directories > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} log directories of {{ $labels.instance }} have failed."
+          description: "Run `kctl cluster health`."
       - alert: KontikiPartitionsOffline
         expr: kontiki_offline_partitions > 0
         for: 1m

@@ -16,6 +16,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/health"
+	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
 const (
@@ -29,7 +30,7 @@ type diskFacts struct {
 	// device names the whole disk where the kernel tells it, so that two partitions of one compare equal.
 	device     string
 	magic      uint32
-	size, free uint64
+	size, free int64
 }
 
 const (
@@ -70,8 +71,8 @@ func readDiskFacts(dir string) (diskFacts, error) {
 		}
 		device = filepath.Base(path)
 	}
-	block := uint64(system.Bsize)
-	return diskFacts{device, uint32(system.Type), system.Blocks * block, system.Bavail * block}, nil
+	space, err := vfs.OS.Space(dir)
+	return diskFacts{device, uint32(system.Type), space.TotalBytes, space.UsableBytes}, err
 }
 
 // measureSync returns the median time to append a page and sync it.
@@ -118,7 +119,7 @@ func (e *examination) storage(dirs []datadir.Status) (found checks) {
 		if err != nil {
 			continue // What cannot be looked at could not be read either, and that has been reported.
 		}
-		found = slices.Concat(found, e.writing(dir, existing), facts.judge(dir.Path), judgePlace(dir.Path))
+		found = slices.Concat(found, e.writing(dir, existing), facts.judgeFileSystem(dir.Path), e.space(dir, facts), judgePlace(dir.Path))
 		switch other, shared := firstOn[facts.device]; {
 		case !shared:
 			firstOn[facts.device] = dir
@@ -180,17 +181,29 @@ func (e *examination) writing(dir datadir.Status, existing string) (found checks
 	return found
 }
 
-func (d diskFacts) judge(path string) (found checks) {
+func (d diskFacts) judgeFileSystem(path string) (found checks) {
 	system := fileSystems[d.magic]
 	if system.drawback != "" {
 		found.add(health.Warning, "file-system", fmt.Sprintf("%s is on %s, %s", path, system.name, system.drawback), "put it on a local disk with xfs or ext4")
 	} else {
 		found.pass("file-system", "%s is on %s, on device %s", path, cmp.Or(system.name, fmt.Sprintf("a file system of type %#x", d.magic)), d.device)
 	}
-	space := fmt.Sprintf("%s has %.1f of %.1f GiB free", path, float64(d.free)/(1<<30), float64(d.size)/(1<<30))
-	if d.free < max(leastFree, d.size/10) {
+	return found
+}
+
+func (e *examination) space(dir datadir.Status, d diskFacts) (found checks) {
+	space := fmt.Sprintf("%s has %v free, of %v", dir.Path, vfs.Bytes(d.free), vfs.Bytes(d.size))
+	reserve := config.DiskReserveBytes.Get(e.cfg)
+	if reserve < 0 {
+		reserve = min(d.size/20, 128<<20) // As the setting describes it.
+	}
+	switch {
+	case dir.Role == config.RoleBroker && d.free < reserve:
+		found.add(health.Problem, "disk-full", fmt.Sprintf("%s, so producers would be refused: the reserve is %v", space, vfs.Bytes(reserve)),
+			"remove other files, use a larger disk, or lower "+config.DiskReserveBytes.Name)
+	case d.free < max(leastFree, d.size/10):
 		found.add(health.Warning, "free-space", space, "keep a tenth of the disk free, and at least 1 GiB: remove other files, or use a larger disk")
-	} else {
+	default:
 		found.pass("free-space", "%s", space)
 	}
 	return found

@@ -161,7 +161,9 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		{"full", withSync(0, unix.ENOSPC), "problem unwritable", "free some space"},
 		{"slow", withSync(time.Second, nil), "warning fsync", "takes 1s"},
 		{"tmpfs", onDisk(diskFacts{"0:1", unix.TMPFS_MAGIC, 1 << 40, 1 << 39}), "warning file-system", "at a reboot"},
-		{"nearly full", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 33}), "warning free-space", "8.0 of 1024.0 GiB"},
+		{"nearly full", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 33}), "warning free-space", "8.0 GiB free, of 1.0 TiB"},
+		{"within the reserve", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 20}), "problem disk-full", "the reserve is 128.0 MiB"},
+		{"too large a reserve", withSettings("kontiki.disk.reserve.bytes=1099511627776"), "problem disk-full", "the reserve is 1.0 TiB"},
 		{"few files", func(p *patient) { p.openFiles = func() (uint64, error) { return 4096, nil } }, "warning open-files", "only 4096"},
 		{"root", func(p *patient) { p.isRoot = true }, "warning root", "sudo -u kontiki"},
 		{"port taken", func(p *patient) { p.occupy(9092) }, "problem port", "address already in use"},
@@ -230,7 +232,7 @@ func TestDoctorOnThisMachineLeavesNothingBehind(t *testing.T) {
 		p.must(json.Unmarshal([]byte(stdout.String()), &verdict))
 		entries, err := os.ReadDir(p.dir)
 		p.must(err)
-		if status != wantStatus || verdict.Problems != wantStatus || len(entries) != wantEntries || !strings.Contains(stdout.String(), "GiB free") {
+		if status != wantStatus || verdict.Problems != wantStatus || len(entries) != wantEntries || !strings.Contains(stdout.String(), "B free, of") {
 			t.Errorf("status %d, want %d; the directory holds %v\n%s%s", status, wantStatus, entries, &stdout, &stderr)
 		}
 	}

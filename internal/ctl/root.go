@@ -38,6 +38,9 @@ func newRoot() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(usageError)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Short, help.Long, help.Example = "Show a command's help, as --help does", "", "  kctl help topic create"
 	addCompletions(root)
 	return root
 }

@@ -119,6 +119,7 @@ func TestClusterRunsFromTheDeb(t *testing.T) {
 	run(t, "sh", "-c", "echo hello | kctl produce greetings "+cluster)
 	wantMatch(t, run(t, "sh", "-c", "kctl consume greetings --max-messages 1 --from-beginning "+cluster), "^hello$")
 	wantMatch(t, run(t, "sh", "-c", "kctl config get --topic greetings min.insync.replicas "+cluster), `^min.insync.replicas .* 2$`)
+	wantMatch(t, run(t, "sh", "-c", "kctl topic list "+cluster), `^greetings +3 +3\b`)
 	wantMatch(t, run(t, "kctl", "doctor", "--config", units[0].file, "--timeout=90s"), "broker 1 is already running")
 	completeInEachShell(t, root, "kctl topic describe "+cluster+" gree", "greetings")
 
