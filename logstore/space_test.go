@@ -160,13 +160,12 @@ func TestR20AWriteThatFindsNoRoomIsUndoneForGood(t *testing.T) {
 	wantError(t, err, syscall.ENOSPC)
 	wantError(t, appendNext(r.log), ErrDiskFull)
 	checkFilled(t, r.log, 0, 3)
+	r.disk.Crowd(smallDiskBytes)
 	r.kill()
 	checkFilled(t, r.log, 0, 3)
 
 	r.disk.Crowd(10)
 	r.disk.FailNext(faultfs.Sync, syscall.ENOSPC)
-	r.dir().space.checkpointOwed.Store(false)
-	r.dir().space.refusal.Store(nil)
 	wantError(t, appendNext(r.log), errOffline)
 }
 
@@ -276,18 +275,25 @@ func TestR18WithoutRoomForACheckpointAStoreStartsButTakesNoAppend(t *testing.T) 
 	ok(t, err)
 	fill(t, r.log, 30, 0)
 	fill(t, offsets, 1, 0)
-	r.disk.Crowd(0)
-	r.kill()
+	r.abandon()
+	noRoom := func(op faultfs.Op, _ string) error {
+		if op == faultfs.Write {
+			return syscall.ENOSPC
+		}
+		return nil
+	}
+	r.disk.Intercept(noRoom)
+	r.open(r.disk)
 	checkFilled(t, r.log, 0, 30)
 	offsets = r.store.Logs()[0]
-	r.disk.Crowd(smallDiskBytes)
-	r.dir().measure()
+	r.disk.Intercept(nil)
 	wantError(t, appendNext(offsets), ErrDiskFull)
 
-	r.disk.Crowd(0)
+	r.disk.Intercept(noRoom)
 	ok(t, r.store.Delete(r.log))
 	ok(t, r.dir().emptySomeTrash())
 	equal(t, "folders of the deleted log", len(r.files("orders-0*")), 0)
+	r.disk.Intercept(nil)
 	ok(t, r.dir().watchSpace(time.Now()))
 	ok(t, appendNext(offsets))
 }

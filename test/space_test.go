@@ -35,7 +35,7 @@ func (s *scenario) awaitEmptyFolders(broker int32, topic string) {
 func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 	t.Parallel()
 	s := &scenario{t: t, Cluster: rig.New(t, rig.Options{Controllers: 1, Properties: map[string]string{
-		"replica.lag.time.max.ms": "1500", "offsets.topic.num.partitions": "3",
+		"replica.lag.time.max.ms": "1500", "offsets.topic.num.partitions": "3", "group.initial.rebalance.delay.ms": "0",
 	}})}
 	s.Start(101, 1, 2)
 	s.StartWith(3, s.httpSetting(3))
@@ -81,7 +81,7 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 
 	kctl("config set --topic clicks retention.ms=1")
 	kctl("topic trim audit --to-end --yes")
-	kctl("topic delete scratch --yes")
+	kctl("topic delete scratch")
 	for _, topic := range spare {
 		s.awaitEmptyFolders(3, topic)
 	}
