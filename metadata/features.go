@@ -29,7 +29,7 @@ func SupportedFeatures() map[string]VersionRange {
 	return map[string]VersionRange{
 		"metadata.version":                 {kafkaMetadataVersion, kafkaMetadataVersion},
 		"eligible.leader.replicas.version": {1, 1},
-		"kraft.version":                    {0, 0},
+		"kraft.version":                    {1, 1},
 		"group.version":                    {0, 1},
 		"transaction.version":              {0, 0},
 		formatFeature:                      {firstFormatLevel, latestFormatLevel},

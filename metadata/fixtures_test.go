@@ -61,7 +61,8 @@ func everyKind() Entry {
 	return Entry{ID: uuid(1), Time: time.UnixMilli(1_700_000_000_000), Cause: "example", Records: []Record{
 		SetClusterID{"q1Sh-9_ISia_zwGINzRvyQ"},
 		SetFeature{formatFeature, 1},
-		SetVoter{101, uuid(2)},
+		SetVoter{101, uuid(2), "c1:9093"},
+		RemoveVoter{102},
 		RegisterBroker{Broker{
 			ID: 1, Epoch: 7, Incarnation: uuid(3), Rack: "east", Endpoints: []Endpoint{{"SSL", "b1", 9093, 1}},
 			Directories: []UUID{uuid(4)}, Features: map[string]VersionRange{formatFeature: {1, 1}},

@@ -22,7 +22,7 @@ type Image struct {
 	clusterID       string
 	features        map[string]int16
 	featuresEpoch   int64
-	voters          map[BrokerID]UUID
+	voters          []Voter   // By ID.
 	brokers         []*Broker // By ID.
 	lastBrokerEpoch BrokerEpoch
 	nextProducerID  int64
@@ -68,12 +68,6 @@ func (img *Image) Features() map[string]int16 { return img.features }
 
 // FeaturesEpoch grows whenever a feature's level changes.
 func (img *Image) FeaturesEpoch() int64 { return img.featuresEpoch }
-
-// VoterDirectory is the directory ID on record for a controller.
-func (img *Image) VoterDirectory(id BrokerID) (UUID, bool) {
-	dir, ok := img.voters[id]
-	return dir, ok
-}
 
 // Broker returns a broker's registration, or nil if there is none.
 func (img *Image) Broker(id BrokerID) *Broker {

@@ -81,7 +81,7 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 	case roll < 12:
 		return []Record{SetNodeConfig{id - 1, name, value}, SetGroupConfig{name, name[:1], value}}
 	}
-	return []Record{SetFeature{name, int16(id)}, SetVoter{id, uuid(fresh)}, ReserveProducerIDs{img.NextProducerID() + 10}}
+	return []Record{SetFeature{name, int16(id)}, SetVoter{id, uuid(fresh), name}, RemoveVoter{id + 1}, ReserveProducerIDs{img.NextProducerID() + 10}}
 }
 
 func TestRandomHistories(t *testing.T) {

@@ -55,6 +55,7 @@ var kinds = map[kind]struct {
 	kindSetPlan:            {1, decodeAs[SetPlan]},
 	kindQueueMoves:         {1, decodeAs[QueueMoves]},
 	kindDequeueMoves:       {1, decodeAs[DequeueMoves]},
+	kindRemoveVoter:        {1, decodeAs[RemoveVoter]},
 	kindSetLease:           {1, decodeAs[SetLease]},
 	kindEndLease:           {1, decodeAs[EndLease]},
 	kindSetRoll:            {1, decodeAs[SetRoll]},
@@ -90,19 +91,6 @@ func (r SetFeature) applyTo(b *builder) error {
 	b.features = withEntry(b.features, r.Name, r.Level, r.Level != 0)
 	b.featuresEpoch++
 	b.delta.Features = true
-	return nil
-}
-
-// SetVoter records the directory in which a controller keeps its votes.
-type SetVoter struct {
-	ID        BrokerID `cbor:"1,keyasint"`
-	Directory UUID     `cbor:"2,keyasint"`
-}
-
-func (SetVoter) kind() kind { return kindSetVoter }
-
-func (r SetVoter) applyTo(b *builder) error {
-	b.voters = withEntry(b.voters, r.ID, r.Directory, true)
 	return nil
 }
 

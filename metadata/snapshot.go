@@ -63,8 +63,8 @@ func (img *Image) clusterRecords() []Record {
 		records = append(records, SetFeature{name, img.features[name]})
 	}
 	records = append(records, SetClusterID{img.clusterID}, ReserveProducerIDs{img.nextProducerID})
-	for _, id := range slices.Sorted(maps.Keys(img.voters)) {
-		records = append(records, SetVoter{id, img.voters[id]})
+	for _, v := range img.voters {
+		records = append(records, SetVoter(v))
 	}
 	for _, b := range img.brokers {
 		records = append(records, RegisterBroker{*b})

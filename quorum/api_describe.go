@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
-	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
@@ -51,20 +50,31 @@ func (c *Controller) describeQuorum(_ *api.Call, req *kmsg.DescribeQuorumRequest
 func (r *reign) describeReplication(p *kmsg.DescribeQuorumResponseTopicPartition) {
 	p.LeaderID, p.LeaderEpoch = r.cfg.NodeID, int32(r.pipeline.Term())
 	p.HighWatermark = int64(r.node.Raft.CommitIndex()) + 1
+	members := r.node.Members()
 	for _, o := range r.audience.Observers() {
-		p.Observers = append(p.Observers, replicaState(int32(o.ID), o.Directory,
-			consensus.Progress{End: o.End, LastContact: o.LastFetch, LastCaughtUp: o.LastCaughtUp}))
-	}
-	// Voters' directory IDs stay zero, as in Kafka when controller.quorum.voters fixes the quorum.
-	for _, id := range r.node.Voters() {
-		if id != r.cfg.NodeID {
-			p.CurrentVoters = append(p.CurrentVoters, replicaState(id, [16]byte{}, r.node.Progress(id)))
+		// As in Kafka, a node with both roles is listed once.
+		if !slices.ContainsFunc(members, func(m consensus.Member) bool { return m.ID() == int32(o.ID) }) {
+			p.Observers = append(p.Observers, replicaState(int32(o.ID), o.Directory,
+				consensus.Progress{End: o.End, LastContact: o.LastFetch, LastCaughtUp: o.LastCaughtUp}))
 		}
 	}
-	p.CurrentVoters = append(p.CurrentVoters, replicaState(r.cfg.NodeID, [16]byte{}, r.node.Progress(r.cfg.NodeID)))
-	slices.SortFunc(p.CurrentVoters, func(a, b kmsg.DescribeQuorumResponseTopicPartitionReplicaState) int {
+	var self consensus.Member
+	for _, m := range members {
+		switch state := replicaState(m.ID(), m.Directory, r.node.Progress(m)); {
+		case !m.Voter:
+			p.Observers = append(p.Observers, state)
+		case m.ID() != r.cfg.NodeID:
+			p.CurrentVoters = append(p.CurrentVoters, state)
+		default:
+			self = m
+		}
+	}
+	p.CurrentVoters = append(p.CurrentVoters, replicaState(r.cfg.NodeID, self.Directory, r.node.Progress(self)))
+	byID := func(a, b kmsg.DescribeQuorumResponseTopicPartitionReplicaState) int {
 		return cmp.Compare(a.ReplicaID, b.ReplicaID)
-	})
+	}
+	slices.SortFunc(p.CurrentVoters, byID)
+	slices.SortStableFunc(p.Observers, byID)
 }
 
 func replicaState(id int32, directory [16]byte, p consensus.Progress) kmsg.DescribeQuorumResponseTopicPartitionReplicaState {
@@ -85,18 +95,18 @@ func timestamp(t time.Time) int64 {
 }
 
 func (c *Controller) describeVoters() (nodes []kmsg.DescribeQuorumResponseNode) {
-	for _, voter := range c.cfg.Voters {
+	for _, voter := range c.node.VotingMembers() {
 		host, port := hostAndPort(voter)
 		nodes = append(nodes, kmsg.DescribeQuorumResponseNode{
-			NodeID:    voter.ID,
+			NodeID:    voter.ID(),
 			Listeners: []kmsg.DescribeQuorumResponseNodeListener{{Name: c.cfg.ControllerListener, Host: host, Port: port}},
 		})
 	}
 	return nodes
 }
 
-// hostAndPort splits an address that the configuration has validated.
-func hostAndPort(voter config.Voter) (string, uint16) {
+// hostAndPort splits an address that has been validated.
+func hostAndPort(voter consensus.Member) (string, uint16) {
 	host, digits, _ := net.SplitHostPort(voter.Address)
 	port, _ := strconv.ParseUint(digits, 10, 16)
 	return host, uint16(port)
@@ -116,11 +126,22 @@ func (c *Controller) describeCluster(_ *api.Call, req *kmsg.DescribeClusterReque
 	}
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	resp.EndpointType, resp.ClusterID, resp.ControllerID = controllerEndpoints, c.dirs.ClusterID, c.node.Leader()
-	for _, voter := range c.cfg.Voters {
+	for _, voter := range c.registered() {
 		host, port := hostAndPort(voter)
-		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID, Host: host, Port: int32(port)})
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID(), Host: host, Port: int32(port)})
 	}
 	return resp, nil
+}
+
+// registered lists each node ID once: the voters, and then the observers.
+func (c *Controller) registered() []consensus.Member {
+	listed := c.node.VotingMembers()
+	for _, m := range c.node.Members() {
+		if !slices.ContainsFunc(listed, func(l consensus.Member) bool { return l.ID() == m.ID() }) {
+			listed = append(listed, m)
+		}
+	}
+	return listed
 }
 
 func (c *Controller) voterStatus(*api.Call, struct{}) (wire.VoterState, error) {
@@ -131,14 +152,21 @@ func (c *Controller) voterStatus(*api.Call, struct{}) (wire.VoterState, error) {
 		Epoch:        int32(c.node.Raft.CurrentTerm()),
 		LeaderID:     c.node.Leader(),
 		LogEndOffset: c.node.LogEnd(),
+		Directory:    c.dirs.Dirs[0].ID,
 	}
-	if state.LeaderID == c.cfg.NodeID {
+	if !c.node.IsVoter() {
+		state.Role = wire.RoleObserver
+	} else if state.LeaderID == c.cfg.NodeID {
 		state.Role = wire.RoleLeader
 	} else if state.LeaderID == consensus.NoLeader && c.node.Raft.State() == raft.Candidate {
 		state.Role = wire.RoleCandidate
 	}
-	for _, voter := range c.cfg.Voters {
-		state.Voters = append(state.Voters, wire.VoterAddress(voter))
+	for _, m := range c.node.Members() {
+		list := &state.Observers
+		if m.Voter {
+			list = &state.Voters
+		}
+		*list = append(*list, wire.VoterAddress{ID: m.ID(), Address: m.Address, Directory: m.Directory})
 	}
 	return state, nil
 }

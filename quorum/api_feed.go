@@ -57,5 +57,5 @@ func (r *reign) checkCluster(id string) error {
 		return nil
 	}
 	return wire.Errorf(kerr.InconsistentClusterID, "the broker's storage belongs to cluster %.64q and the controllers' to %q: "+
-		"correct controller.quorum.voters, or format an empty directory with the controllers' ID", id, r.clusterID)
+		"correct controller.quorum.voters or .bootstrap.servers, or format an empty directory with the controllers' ID", id, r.clusterID)
 }

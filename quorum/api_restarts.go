@@ -38,7 +38,10 @@ func (s *restarts) hearRunner() { s.runnerHeard.Store(new(time.Now())) }
 func (r *reign) facts(ctx context.Context) decide.Facts {
 	f := r.localFacts()
 	for id, p := range r.node.Census(ctx) {
-		voter := f.Voters[metadata.BrokerID(id)]
+		voter, votes := f.Voters[metadata.BrokerID(id)]
+		if !votes { // It was added meanwhile.
+			continue
+		}
 		voter.Incarnation, voter.CaughtUp, voter.Leaving = p.Incarnation, p.CaughtUp, p.Leaving
 		f.Voters[metadata.BrokerID(id)] = voter
 	}
@@ -50,9 +53,9 @@ func (r *reign) localFacts() decide.Facts {
 	f := decide.Facts{
 		Voters: map[metadata.BrokerID]decide.Voter{}, Active: metadata.BrokerID(r.cfg.NodeID), InSession: r.sessions.Live, Now: time.Now(),
 	}
-	for _, voter := range r.cfg.Voters {
+	for _, voter := range r.node.VotingMembers() {
 		host, _ := hostAndPort(voter)
-		f.Voters[metadata.BrokerID(voter.ID)] = decide.Voter{Host: host}
+		f.Voters[metadata.BrokerID(voter.ID())] = decide.Voter{Host: host}
 	}
 	return f
 }

@@ -30,6 +30,10 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 0, 1, (*reign).reassign),
 		whileActive(c, 0, 0, (*reign).listReassignments),
 		whileActive(c, 0, 0, (*reign).unregisterBroker),
+		whileActive(c, 0, 1, (*reign).addRaftVoter).MaxFrame(maxVoterRequestBytes),
+		whileActive(c, 0, 0, (*reign).removeRaftVoter).MaxFrame(maxVoterRequestBytes),
+		whileActive(c, 0, 0, (*reign).unregisterController),
+		ownWhileActive(c, wire.ChangeVoters, (*reign).changeVoters),
 		whileActive(c, 0, 2, (*reign).updateFeatures).MaxFrame(maxUpdateFeaturesBytes),
 		ownWhileActive(c, wire.DescribeFeatures, (*reign).describeFeatures),
 

@@ -33,7 +33,7 @@ type Options struct {
 	Logger hclog.Logger
 }
 
-// Controller is a running voter.
+// Controller is a running voter, or an observer that can be made one.
 type Controller struct {
 	cfg     *config.Config
 	log     *logging.Tree
@@ -56,11 +56,14 @@ type Controller struct {
 
 	// ctx ends when the controller must stop: with a fatal error as its cause, or
 	// with a shutdownRequest.
-	ctx   context.Context
-	stop  context.CancelCauseFunc
-	ready chan struct{}
-	done  chan struct{}
-	err   error // Set before done closes.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// shutdown passes the request on, once an observer runs in this one's place.
+	shutdown    chan shutdownRequest
+	becomeReady func()
+	ready       chan struct{}
+	done        chan struct{}
+	err         error // Set before done closes.
 }
 
 // shutdownRequest carries the deadline for the handover.
@@ -71,7 +74,8 @@ func (shutdownRequest) Error() string { return "shutting down" }
 // Start opens the controller's storage and port. It does not wait for the other
 // voters, which may start in any order.
 func Start(o Options) (*Controller, error) {
-	c := &Controller{cfg: o.Config, ready: make(chan struct{}), done: make(chan struct{})}
+	c := &Controller{cfg: o.Config, ready: make(chan struct{}), done: make(chan struct{}), shutdown: make(chan shutdownRequest, 1)}
+	c.becomeReady = sync.OnceFunc(func() { close(c.ready) })
 	if o.Logger == nil {
 		o.Logger = hclog.NewNullLogger()
 	}
@@ -119,7 +123,10 @@ func (c *Controller) join() (err error) {
 		NodeID:    c.cfg.NodeID,
 		Path:      c.dirs.Dirs[0].Path,
 		Directory: c.dirs.Dirs[0].ID,
-		Voters:    voters,
+		Address:   c.cfg.ControllerAddress(),
+		Static:    voters,
+		Seeds:     c.cfg.ControllerAddresses(),
+		Founders:  func() ([]datadir.Founder, error) { return datadir.ReadFounders(c.cfg, c.dirs.Dirs[0].Path) },
 		// Raft notices silence after one to three times this.
 		Silence:  config.ControllerQuorumFetchTimeout.Get(c.cfg) / 2,
 		Election: config.ControllerQuorumElectionTimeout.Get(c.cfg),
@@ -136,13 +143,13 @@ func (c *Controller) join() (err error) {
 
 func (c *Controller) run() {
 	defer close(c.done)
-	defer c.http.Close()
 	var tasks sync.WaitGroup
 	tasks.Go(c.lead)
 	tasks.Go(c.keepHouse)
+	tasks.Go(c.autoJoin)
 	tasks.Go(c.watchLevels)
 	if c.node.Changed.Await(c.ctx, func() bool { return c.node.Leader() != consensus.NoLeader }) && c.checkLevels() {
-		close(c.ready)
+		c.becomeReady()
 	}
 	<-c.ctx.Done()
 	// Decisions in flight finish first, so that a handover fails none of them.
@@ -156,8 +163,17 @@ func (c *Controller) run() {
 	}
 	c.node.Resign()
 	c.server.Close()
-	if err := errors.Join(c.node.Close(), c.dirs.Close()); cause == nil && err != nil {
+	err := c.node.Close()
+	rejoin := err == nil && errors.Is(cause, consensus.ErrNotFounder)
+	if rejoin {
+		err = consensus.Discard(c.dirs.Dirs[0].Path)
+	}
+	err = errors.Join(err, c.dirs.Close())
+	c.http.Close()
+	if err != nil && (cause == nil || rejoin) {
 		cause = fmt.Errorf("cannot close the metadata log: %w", err)
+	} else if rejoin {
+		cause = c.runAsObserver(cause)
 	}
 	c.err = cause
 }
@@ -182,6 +198,10 @@ func (c *Controller) Err() error {
 // Shutdown hands leadership to another voter, for as long as ctx allows, and then
 // stops the controller regardless. It returns what Err does.
 func (c *Controller) Shutdown(ctx context.Context) error {
+	select {
+	case c.shutdown <- shutdownRequest{ctx}:
+	default:
+	}
 	c.stop(shutdownRequest{ctx})
 	<-c.done
 	return c.err

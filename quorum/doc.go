@@ -9,8 +9,8 @@
 // reports and decisions in flight belong to a reign, which is built from the
 // committed image when this node takes over and is dropped whole when it ends.
 //
-// A Controller owns four goroutines: one starts and ends reigns, one keeps house
-// (snapshots, and the voters on record), one watches the feature levels, and one
+// A Controller owns five goroutines: one starts and ends reigns, one takes snapshots,
+// one watches the feature levels, one makes it a voter if its file says so, and one
 // stops the rest. A reign waits for its own goroutines.
 // Lock order: that of restarts, then the pipeline's, under which
 // decisions run, then any other; all others are leaves.

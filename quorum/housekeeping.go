@@ -24,7 +24,6 @@ func (c *Controller) keepHouse() {
 			c.compareMinISR(img)
 			compared = true
 		}
-		c.rememberVoters(img)
 		c.snapshotIfDue(&warnings)
 		select {
 		case <-changed:
@@ -39,18 +38,6 @@ func (c *Controller) compareMinISR(img *metadata.Image) {
 	if setting.IsSet(c.cfg) && cluster != "" && cluster != own {
 		c.log.Warn(setting.Name+" in this node's file has no effect: the cluster's default was set by its first controller",
 			"file", own, "cluster", cluster)
-	}
-}
-
-func (c *Controller) rememberVoters(img *metadata.Image) {
-	directories := map[int32]metadata.UUID{}
-	for _, voter := range c.cfg.Voters {
-		if directory, ok := img.VoterDirectory(metadata.BrokerID(voter.ID)); ok {
-			directories[voter.ID] = directory
-		}
-	}
-	if err := c.node.Record(directories); err != nil {
-		c.stop(err)
 	}
 }
 

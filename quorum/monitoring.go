@@ -47,11 +47,14 @@ func (c *Controller) collect(s *metrics.Scrape) {
 }
 
 func (r *reign) collectLag(s *metrics.Scrape) {
-	for _, id := range r.node.Voters() {
-		if id == r.cfg.NodeID {
+	voters := r.node.VotingMembers()
+	s.Add(metrics.RaftVoters, float64(len(voters)))
+	s.Add(metrics.RaftObservers, float64(len(r.node.Members())-len(voters)))
+	for _, voter := range voters {
+		if voter.ID() == r.cfg.NodeID {
 			continue
 		}
-		progress, peer := r.node.Progress(id), strconv.Itoa(int(id))
+		progress, peer := r.node.Progress(voter), strconv.Itoa(int(voter.ID()))
 		s.Add(metrics.RaftLag, float64(max(r.node.LogEnd()-max(progress.End, 0), 0)), peer, "voter")
 		s.Add(metrics.RaftSilence, min(time.Since(progress.LastContact), time.Since(r.began)).Seconds(), peer)
 	}

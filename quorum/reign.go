@@ -73,7 +73,7 @@ func (c *Controller) lead() {
 
 // rule runs one reign from start to end.
 func (c *Controller) rule() {
-	p, err := pipeline.Open(c.node.Raft, c.machine, consensus.MaxInFlight)
+	p, err := pipeline.Open(c.node.Raft, c.node.Confirm, c.machine, consensus.MaxInFlight)
 	if err != nil {
 		c.log.Debug("cannot take over", "error", err)
 		return
@@ -112,7 +112,7 @@ func (r *reign) begin(ctx context.Context) error {
 	}
 	_, err = r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
 		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
-			r.unrecordedVoters(img), decide.ElectLeaderless(img, r.cfg))
+			r.mirrorVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {
 		return err
@@ -122,33 +122,13 @@ func (r *reign) begin(ctx context.Context) error {
 	r.elector = elector.New(r.pipeline, r.machine, timeout, r.log)
 	r.tasks.Go(r.sessions.Run)
 	r.tasks.Go(r.elector.Recover)
-	r.tasks.Go(r.recordVoters)
+	r.tasks.Go(r.tendMembers)
 	r.restarts.hearRunner()
 	r.tasks.Go(r.tendLeases)
 	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {
 		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg)) })
 	}
 	return nil
-}
-
-// recordVoters puts each voter's directory on record when it first shows up.
-func (r *reign) recordVoters() {
-	ctx := r.pipeline.Context()
-	for r.node.Changed.Await(ctx, func() bool { return len(r.unrecordedVoters(r.machine.Image())) > 0 }) {
-		if _, err := r.pipeline.Propose(ctx, "first contact with a voter", r.unrecordedVoters); err != nil {
-			r.logFailure("cannot record a voter's directory", err)
-			return
-		}
-	}
-}
-
-func (r *reign) unrecordedVoters(img *metadata.Image) (records []metadata.Record) {
-	for id, directory := range r.node.Met() {
-		if _, known := img.VoterDirectory(metadata.BrokerID(id)); !known {
-			records = append(records, metadata.SetVoter{ID: metadata.BrokerID(id), Directory: directory})
-		}
-	}
-	return records
 }
 
 // logFailure reports an error of the reign's own work, unless the reign is over.

@@ -119,24 +119,6 @@ func TestVoterAndObserverCatchUpBySnapshot(t *testing.T) {
 	}
 }
 
-func TestWipedVoterCannotVote(t *testing.T) {
-	c := startCluster(t, 3, nil)
-	for _, voter := range c.running {
-		c.await("all directories to be on record", func() bool { return len(voter.node.OnRecord()) == 3 })
-	}
-	// After a restart nothing is applied until there is a leader, so 102 has no image to go by.
-	c.kill(101, 102, 103)
-	check(t, os.RemoveAll(c.nodes[101].DataDir))
-	check(t, c.layout.Format(clusterID))
-	c.start(102, 101)
-
-	wantError(t, c.fatalError(101), "refused by voter 102: voter 101 has directory ID")
-	c.awaitLog("controller 102: refusing a peer: voter 101 has directory ID")
-	wantEqual(t, "the leader", c.running[102].node.Leader(), consensus.NoLeader)
-	c.start(103)
-	c.active()
-}
-
 func TestVoterOfAnotherClusterIsRefused(t *testing.T) {
 	c := newCluster(t, 3, nil)
 	check(t, os.RemoveAll(c.nodes[101].DataDir))
@@ -159,10 +141,6 @@ func TestStartRefusesDamagedOrForeignState(t *testing.T) {
 		"cannot open the metadata log": func(c *cluster) error { return os.WriteFile(c.path(101, store.LogFile), make([]byte, 9000), 0o600) },
 		"no snapshot holds what came":  func(c *cluster) error { return os.RemoveAll(c.path(101, "snapshots")) },
 		"cannot load the metadata log": func(c *cluster) error { return os.Truncate(snapshotFile(c), 10) },
-		"node IDs may not": func(c *cluster) error {
-			c.nodes[101].Properties["controller.quorum.voters"] += ",102@" + c.layout.Host + ":1"
-			return nil
-		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			c := startCluster(t, 1, nil)

@@ -47,8 +47,8 @@ func (b *Broker) status() wire.VoterState {
 		NodeID: int32(b.id), ClusterID: b.dirs.ClusterID, Role: "Observer",
 		LeaderID: int32(metadata.NoBroker), LogEndOffset: b.image.Load().Offset(),
 	}
-	for _, voter := range b.config.Voters {
-		status.Voters = append(status.Voters, wire.VoterAddress{ID: voter.ID, Address: voter.Address})
+	for _, voter := range b.image.Load().Voters() {
+		status.Voters = append(status.Voters, wire.VoterAddress{ID: int32(voter.ID), Address: voter.Address, Directory: voter.Directory})
 	}
 	return status
 }

@@ -49,6 +49,9 @@ func (b *Broker) routes() []api.Route {
 		api.Forwarded[*kmsg.ListPartitionReassignmentsRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.UnregisterBrokerRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.UpdateFeaturesRequest](0, 2, b.controller).MaxFrame(64 << 10),
+		api.Forwarded[*kmsg.AddRaftVoterRequest](0, 1, b.controller).MaxFrame(64 << 10),
+		api.Forwarded[*kmsg.RemoveRaftVoterRequest](0, 0, b.controller).MaxFrame(64 << 10),
+		api.Forwarded[*kmsg.UnregisterControllerRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller).MaxFrame(64 << 10),
 
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),

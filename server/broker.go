@@ -49,6 +49,7 @@ type Broker struct {
 	store       *logstore.Store
 	recovery    logstore.Progress
 	controller  *peer.Quorum
+	voters      *voterTracker
 	replicas    *replica.Manager
 	groups      *group.Service
 	offsets     offsetsTopic
@@ -94,6 +95,7 @@ func Start(o Options) (*Broker, error) {
 		b.http.Close()
 		return nil, err
 	}
+	b.voters = newVoterTracker(b)
 	b.controller = b.quorum()
 	b.replicas = replica.NewManager(replica.Options{
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
@@ -172,7 +174,7 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 
 // quorum returns a client of the controllers, with connections of its own.
 func (b *Broker) quorum() *peer.Quorum {
-	return b.dialer.Quorum(b.config.ControllerAddresses())
+	return b.dialer.Follow(b.voters.Roster)
 }
 
 // run starts a task whose failure stops the broker.

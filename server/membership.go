@@ -149,9 +149,9 @@ func (m *membership) register(ctx context.Context) error {
 			}
 		case errors.Is(err, kerr.InconsistentClusterID):
 			return fmt.Errorf("log.dirs were formatted for cluster %s, but the controllers serve another; "+
-				"check controller.quorum.voters, or format empty directories with their cluster ID", m.dirs.ClusterID)
+				"check controller.quorum.voters or .bootstrap.servers, or format empty directories with their cluster ID", m.dirs.ClusterID)
 		case errors.Is(err, kerr.UnsupportedVersion) && answer == nil:
-			return fmt.Errorf("controller.quorum.voters leads to no controller (%w); give it the controllers' ports, not the brokers'", err)
+			return fmt.Errorf("controller.quorum.voters or .bootstrap.servers leads to no controller (%w); give it the controllers' ports, not the brokers'", err)
 		case errors.Is(err, kerr.UnsupportedVersion):
 			return m.unsupportedLevel(ctx)
 		case errors.Is(err, kerr.InvalidRegistration), errors.Is(err, kerr.InvalidRequest):

@@ -15,6 +15,7 @@ func (b *Broker) publishers() []metadata.Publisher {
 		publisherFunc(b.configureStore),
 		b.groups,
 		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),
+		b.voters,
 		&b.offsets,
 		b.member,
 		publisherFunc(b.serveOnceUnfenced),

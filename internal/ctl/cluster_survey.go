@@ -82,10 +82,18 @@ func (s *clusterSurvey) askAll(ctx context.Context, nodes []health.Contact) {
 
 // askVoters believes a voter that claims to lead only once a majority has confirmed it.
 func (s *clusterSurvey) askVoters(ctx context.Context) {
-	for _, voter := range s.seed.Status.Voters {
-		s.Voters = append(s.Voters, health.Contact{ID: metadata.BrokerID(voter.ID), Address: voter.Address})
+	named := s.seed.Status.Voters
+	s.askNamed(ctx, named)
+	// The first node's list may be out of date.
+	newest := s.seed.Status
+	for _, voter := range s.Voters {
+		if status := voter.Report.Status; cmp.Or(cmp.Compare(status.Epoch, newest.Epoch), cmp.Compare(status.LogEndOffset, newest.LogEndOffset)) > 0 {
+			newest = status
+		}
 	}
-	s.askAll(ctx, s.Voters)
+	if len(newest.Voters) > 0 && !slices.Equal(newest.Voters, named) {
+		s.askNamed(ctx, newest.Voters)
+	}
 	for _, voter := range s.Voters {
 		if voter.Report.Status.Role != wire.RoleLeader {
 			continue
@@ -99,6 +107,14 @@ func (s *clusterSurvey) askVoters(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (s *clusterSurvey) askNamed(ctx context.Context, voters []wire.VoterAddress) {
+	s.Voters = nil
+	for _, voter := range voters {
+		s.Voters = append(s.Voters, health.Contact{ID: metadata.BrokerID(voter.ID), Address: voter.Address})
+	}
+	s.askAll(ctx, s.Voters)
 }
 
 func (s *clusterSurvey) noteLag(replicas []quorumReplica) {

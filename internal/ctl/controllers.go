@@ -48,11 +48,14 @@ func (f *controllerFlags) connect(ctx context.Context) (*controllers, error) {
 	if err != nil {
 		return nil, unreachable(role, flag, err)
 	}
-	voters := make([]string, len(state.Voters))
-	for i, voter := range state.Voters {
-		voters[i] = voter.Address
+	var voters []string
+	for _, voter := range state.Voters {
+		voters = append(voters, voter.Address)
 	}
-	return &controllers{Quorum: peer.Dialer{ClientID: clientID}.Quorum(voters), voters: state.Voters, conn: conn}, nil
+	if len(voters) == 0 { // A new observer knows none yet.
+		voters = addresses
+	}
+	return &controllers{Quorum: peer.Dialer{ClientID: clientID}.Follow(peer.NewRoster(voters)), voters: state.Voters, conn: conn}, nil
 }
 
 // withControllers connects and runs do.

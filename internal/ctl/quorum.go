@@ -20,7 +20,7 @@ import (
 const quorumTimeout = 3 * time.Second
 
 func quorumCommand() *cobra.Command {
-	cmd := noun("quorum", "Inspect the controllers' quorum", quorumDescribeCommand())
+	cmd := noun("quorum", "Inspect and change the controllers' quorum", quorumDescribeCommand(), quorumAddCommand(), quorumRemoveCommand())
 	cmd.Aliases = []string{"metadata-quorum"}
 	return cmd
 }

@@ -68,6 +68,8 @@ func askVoter(ctx context.Context, voter wire.VoterAddress) voterView {
 		view.Error = plainCause(err)
 	case state.NodeID != voter.ID:
 		view.Error = fmt.Sprintf("node %d answers there", state.NodeID)
+	case voter.Directory != [16]byte{} && state.Directory != voter.Directory:
+		view.Role, view.Error = state.Role, "it runs on a new disk, and cannot vote"
 	default:
 		view.Role, view.Epoch, view.LogEndOffset = state.Role, &state.Epoch, &state.LogEndOffset
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -133,4 +134,9 @@ func ReadFounders(cfg *config.Config, dir string) ([]Founder, error) {
 		founders = append(founders, Founder{ID: voter.ID, Address: voter.Address})
 	}
 	return founders, nil
+}
+
+// MarkJoining lets the controller in dir start an empty log, as an observer.
+func MarkJoining(dir string) error {
+	return vfs.WriteAtomic(vfs.OS, filepath.Join(dir, BootstrapMarker), []byte(joinMarker))
 }

@@ -60,7 +60,7 @@ func Diagnose(f Facts) []Finding {
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
-	return slices.Concat(problems, f.ofSpace(Warning), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
+	return slices.Concat(problems, f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
 }
 
 func (f Facts) ofQuorum() (findings []Finding) {
@@ -72,6 +72,8 @@ func (f Facts) ofQuorum() (findings []Finding) {
 			findings = append(findings, Finding{Severity: Problem, Code: "voter-down", Nodes: nodes,
 				What:   fmt.Sprintf("Controller %d does not answer at %s: %s.", v.ID, v.Address, v.Failure),
 				Remedy: "Start kcontroller there. If it runs, check its log and the network."})
+		} else if f.isReplaced(v) {
+			down, findings = append(down, v.ID), append(findings, replacedVoter(v.ID))
 		} else if v.Behind > maxVoterLag {
 			findings = append(findings, Finding{Severity: Problem, Code: "voter-lagging", Nodes: nodes,
 				What:   fmt.Sprintf("Controller %d runs, but is not keeping up with the leader, %d.", v.ID, f.Leader),

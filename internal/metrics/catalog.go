@@ -106,6 +106,10 @@ var (
 		"Time from a decision of this controller until a majority has stored it and it is applied.", jmxRaft+"commit-latency-avg")
 	RaftLag = declare(ActiveController, Gauge, "kontiki_raft_lag_entries",
 		"Entries of the metadata log that a voter or a broker lacks.", "", "peer_id", "peer_role")
+	RaftVoters = declare(ActiveController, Gauge, "kontiki_raft_voters",
+		"Controllers that vote.", "kafka.server:type=raft-metrics,name=number-of-voters")
+	RaftObservers = declare(ActiveController, Gauge, "kontiki_raft_observer_controllers",
+		"Controllers that are registered but do not vote.", "")
 	RaftSilence = declare(ActiveController, Gauge, "kontiki_raft_voter_silence_seconds",
 		"Time since another voter last answered, or since this controller took over if it never has.", "", "peer_id")
 	ActiveBrokers = declare(ActiveController, Gauge, "kontiki_active_brokers",

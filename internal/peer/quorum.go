@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -31,12 +33,16 @@ type Quorum struct {
 	// call, so that slow work can finish.
 	Hold time.Duration
 
-	voters []*voter
-	active atomic.Int32 // the index of the voter to try first
+	dialer      Dialer
+	active      atomic.Pointer[voter] // the one to try first
+	roster      *Roster               // nil if the addresses are fixed
+	discoveries *rate.Limiter
 
 	life   context.Context
 	end    context.CancelFunc
-	mu     sync.Mutex // orders the start of a probe with Close
+	mu     sync.Mutex // guards voters and listed, and orders the start of a probe with Close
+	voters []*voter   // replaced, never changed
+	listed *[]string  // the roster's addresses that voters stand for
 	probes sync.WaitGroup
 }
 
@@ -50,7 +56,7 @@ type voter struct {
 // Quorum returns a client of the controllers at addresses, without connecting.
 func (d Dialer) Quorum(addresses []string) *Quorum {
 	d.Timeout = cmp.Or(d.Timeout, quorumPatience)
-	q := &Quorum{Hold: time.Second}
+	q := &Quorum{Hold: time.Second, dialer: d, discoveries: rate.NewLimiter(rate.Every(discoveryInterval), 1)}
 	q.life, q.end = context.WithCancel(context.Background())
 	for _, address := range addresses {
 		q.voters = append(q.voters, &voter{Client: d.Client(address)})
@@ -63,7 +69,7 @@ func (q *Quorum) Close() {
 	q.mu.Lock()
 	q.end()
 	q.mu.Unlock()
-	for _, v := range q.voters {
+	for _, v := range q.current() {
 		v.Close()
 	}
 	q.probes.Wait()
@@ -80,11 +86,12 @@ func (q *Quorum) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error
 // attempt other than the one answered may have taken effect, or may yet: a refusal
 // in resp, or an error, then does not prove that nothing changed.
 func (q *Quorum) Send(ctx context.Context, req kmsg.Request) (resp kmsg.Response, uncertain bool, err error) {
-	c := call{req: req, bound: q.Hold + quorumPatience, faults: make([]error, len(q.voters))}
+	c := call{req: req, bound: q.Hold + quorumPatience}
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		if resp, err := q.round(ctx, &c); resp != nil || err != nil {
 			return resp, c.uncertain, err
 		}
+		q.discover(ctx, c.followers)
 		select {
 		case <-time.After(backoff):
 		case <-ctx.Done():
@@ -100,17 +107,24 @@ type call struct {
 	req       kmsg.Request
 	bound     time.Duration
 	uncertain bool
-	faults    []error // the last of each voter
+	voters    []*voter
+	faults    []error  // the last of each voter
+	followers []*voter // those that said in this round that they are not active
 }
 
 // round tries each voter once. With neither a reply nor an error, another is due.
 // One address that does not serve the request, as a broker's does not, is passed
 // over like any other fault.
 func (q *Quorum) round(ctx context.Context, c *call) (kmsg.Response, error) {
-	first, unserved := int(q.active.Load()), 0
-	for n := 0; n < len(q.voters) && ctx.Err() == nil; n++ {
-		i := (first + n) % len(q.voters)
-		v := q.voters[i]
+	voters := q.current()
+	if !slices.Equal(voters, c.voters) {
+		c.voters, c.faults = voters, make([]error, len(voters))
+	}
+	c.followers = nil
+	first, unserved := max(0, slices.Index(voters, q.active.Load())), 0
+	for n := 0; n < len(voters) && ctx.Err() == nil; n++ {
+		i := (first + n) % len(voters)
+		v := voters[i]
 		if v.silent.Load() {
 			q.probe(v)
 			c.faults[i] = fmt.Errorf("%s does not answer", v.address)
@@ -119,10 +133,10 @@ func (q *Quorum) round(ctx context.Context, c *call) (kmsg.Response, error) {
 		resp, err := c.attempt(ctx, v)
 		switch {
 		case err == nil:
-			q.active.Store(int32(i))
+			q.active.Store(v)
 			return resp, nil
 		case errors.Is(err, kerr.UnsupportedVersion):
-			if unserved++; unserved == len(q.voters) {
+			if unserved++; unserved == len(voters) {
 				return nil, err
 			}
 			c.faults[i] = err
@@ -130,7 +144,9 @@ func (q *Quorum) round(ctx context.Context, c *call) (kmsg.Response, error) {
 			c.faults[i] = err
 		}
 		// A caller that gives up sooner than the bound must not start here again.
-		q.active.CompareAndSwap(int32(i), int32((i+1)%len(q.voters)))
+		if active := q.active.Load(); active == v || !slices.Contains(voters, active) {
+			q.active.CompareAndSwap(active, voters[(i+1)%len(voters)])
+		}
 	}
 	return nil, nil
 }
@@ -156,6 +172,7 @@ func (c *call) attempt(ctx context.Context, v *voter) (kmsg.Response, error) {
 	}
 	switch topLevelCode(resp) {
 	case kerr.NotController.Code, kerr.NotLeaderForPartition.Code:
+		c.followers = append(c.followers, v)
 		return nil, fmt.Errorf("%s is not the active controller", v.address)
 	case kerr.RequestTimedOut.Code:
 		c.uncertain = true

@@ -1,7 +1,7 @@
 package wire
 
 // VoterStatus asks a node what it knows of the quorum. A controller answers
-// with or without a quorum; a broker answers with the voters from its file.
+// with or without a quorum; a broker answers with the voters that it last heard of.
 var VoterStatus = Own[struct{}, VoterState]{Key: KeyVoterStatus, Name: "VoterStatus"}
 
 // The values of VoterState.Role.
@@ -22,12 +22,17 @@ type VoterState struct {
 	LeaderID     int32          `cbor:"5,keyasint"`
 	LogEndOffset int64          `cbor:"6,keyasint"`
 	Voters       []VoterAddress `cbor:"7,keyasint"`
+	// Observers and Directory are given only by a controller.
+	Observers []VoterAddress `cbor:"8,keyasint,omitempty"`
+	Directory [16]byte       `cbor:"9,keyasint,omitzero"`
 }
 
-// VoterAddress is one entry of controller.quorum.voters.
+// VoterAddress is one controller of the quorum.
 type VoterAddress struct {
 	ID      int32  `cbor:"1,keyasint"`
 	Address string `cbor:"2,keyasint"`
+	// Directory is zero for a founder that no leader has met.
+	Directory [16]byte `cbor:"3,keyasint,omitzero"`
 }
 
 // FetchMetadata long-polls the active controller for the metadata log.

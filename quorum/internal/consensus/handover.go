@@ -2,11 +2,10 @@ package consensus
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/kontiki-log/kontiki/quorum/internal/transport"
 )
 
 // handoverTimeout can be short, since the others notice this voter's exit at once.
@@ -21,20 +20,30 @@ func (n *Node) Leave(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 	defer cancel()
-	successor := n.survey(ctx).successor(len(n.options.Voters))
-	if successor == NoLeader {
-		return
+	s := n.survey(ctx)
+	if successor := s.successor(len(s.voters)); successor != NoLeader && !n.transfer(ctx, s, successor) {
+		n.options.Logger.Warn("stopping before the next active controller has taken over", "voter", successor)
 	}
-	server := transport.Server(successor)
+}
+
+// HandOver is for a leader that goes on voting, and reports whether another has taken over.
+func (n *Node) HandOver(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
+	defer cancel()
+	s := n.survey(ctx)
+	// Its own vote is one of the majority.
+	successor := s.successor(len(s.voters) - 2)
+	return successor != NoLeader && n.transfer(ctx, s, successor)
+}
+
+func (n *Node) transfer(ctx context.Context, s survey, successor int32) bool {
+	server := s.voters[slices.IndexFunc(s.voters, func(m Member) bool { return m.ID() == successor })].Server()
 	// The future says no more than that this voter stepped down, so watch for the winner.
 	n.Raft.LeadershipTransferToServer(server.ID, server.Address)
-	handed := n.Changed.Await(ctx, func() bool {
+	return n.Changed.Await(ctx, func() bool {
 		leader := n.Leader()
 		return leader != NoLeader && leader != n.options.NodeID
 	})
-	if !handed {
-		n.options.Logger.Warn("stopping before the next active controller has taken over", "voter", successor)
-	}
 }
 
 // Resign ends this voter's leadership, if any, and so fails all that waits for a

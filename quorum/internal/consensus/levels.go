@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kontiki-log/kontiki/internal/feature"
+	"github.com/kontiki-log/kontiki/quorum/internal/transport"
 )
 
 // LevelsInForce asks the active controller for the cluster's feature levels. It
@@ -13,9 +14,14 @@ func (n *Node) LevelsInForce(ctx context.Context) map[string]int16 {
 	if leader == NoLeader || leader == n.options.NodeID {
 		return nil
 	}
+	_, name := n.Raft.LeaderWithID()
+	m, known := transport.Find(n.Members(), name)
+	if !known {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
 	defer cancel()
-	status, err := n.transport.Survey(ctx, leader)
+	status, err := n.transport.Survey(ctx, m)
 	if err != nil {
 		return nil
 	}

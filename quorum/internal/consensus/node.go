@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
@@ -45,8 +44,13 @@ type Options struct {
 	NodeID    int32
 	Path      string
 	Directory metadata.UUID
-	// Voters maps every voter, this one too, to its host and port.
-	Voters map[int32]string
+	// Address is where others reach this node.
+	Address string
+	// Static is controller.quorum.voters, and Seeds are where to look for the quorum.
+	Static map[int32]string
+	Seeds  []string
+	// Founders is datadir.ReadFounders.
+	Founders func() ([]datadir.Founder, error)
 	// Silence is the least that a follower waits for its leader, and a leader for
 	// a majority. Election is the least that a candidate waits for votes.
 	Silence, Election time.Duration
@@ -58,20 +62,22 @@ type Options struct {
 	Fail func(error)
 }
 
-// Node is a running voter.
+// Node is a running voter or observer.
 type Node struct {
 	// Raft is for proposals and snapshots; the Node starts and stops it.
 	Raft *raft.Raft
-	// Changed fires when the leader changes or an unrecorded voter shows up.
+	// Changed fires when the leader changes or the membership changes, or a controller shows up.
 	Changed event.Signal
 
 	options     Options
+	self        Member
 	incarnation metadata.UUID
 	store       *store.Store
 	transport   *transport.Transport
 	// built closes once Raft is set. Raft's goroutines start before that.
 	built     chan struct{}
 	suspicion chan struct{}
+	replied   event.Signal
 	// vacancy is the last time that this voter found its leader gone, or nil.
 	vacancy atomic.Pointer[vacancy]
 	leading atomic.Bool
@@ -80,9 +86,9 @@ type Node struct {
 	watcher sync.WaitGroup
 
 	mu        sync.Mutex
-	onRecord  map[int32]metadata.UUID // Replaced, never changed.
-	met       map[int32]metadata.UUID
-	followers map[int32]Progress
+	identity  store.Identity
+	met       map[raft.ServerID]acquaintance
+	followers map[raft.ServerID]Progress
 }
 
 // Start opens the voter's storage and joins the quorum.
@@ -92,14 +98,15 @@ func Start(o Options) (*Node, error) {
 		incarnation: metadata.NewUUID(),
 		built:       make(chan struct{}),
 		suspicion:   make(chan struct{}, 1),
-		met:         map[int32]metadata.UUID{o.NodeID: o.Directory},
-		followers:   map[int32]Progress{},
+		met:         map[raft.ServerID]acquaintance{},
+		followers:   map[raft.ServerID]Progress{},
 	}
 	if err := n.openStore(); err != nil {
 		return nil, err
 	}
+	n.met[n.self.Name] = acquaintance{Member: n.self}
 	n.transport = transport.New(transport.Options{
-		ClusterID: o.ClusterID, NodeID: o.NodeID, Directory: o.Directory, Voters: o.Voters,
+		ClusterID: o.ClusterID, Self: n.self,
 		Owner: owner{n}, Logger: o.Logger, RaftLogger: n.raftLogger(),
 	})
 	if err := n.startRaft(); err != nil {
@@ -108,12 +115,14 @@ func Start(o Options) (*Node, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	n.cancel = cancel
 	n.watcher.Go(func() { n.watchForVacancy(ctx) })
+	n.watcher.Go(func() { n.seekQuorum(ctx) })
 	return n, nil
 }
 
 func (n *Node) raftConfig() *raft.Config {
 	c := raft.DefaultConfig()
-	c.LocalID = transport.Server(n.options.NodeID).ID
+	c.LocalID = n.self.Name
+	c.ShutdownOnRemove = false
 	c.Logger = n.raftLogger()
 	c.HeartbeatTimeout = n.options.Silence
 	c.LeaderLeaseTimeout = n.options.Silence
@@ -171,9 +180,6 @@ func (n *Node) noteRole(leading bool) {
 		n.suspect()
 	}
 }
-
-// Voters lists the node IDs of the quorum in order.
-func (n *Node) Voters() []int32 { return slices.Sorted(maps.Keys(n.options.Voters)) }
 
 // Receive takes over a connection from another voter.
 func (n *Node) Receive(conn net.Conn) { n.transport.Receive(conn) }

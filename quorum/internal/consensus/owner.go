@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/transport"
 )
 
@@ -43,7 +42,24 @@ func (o owner) Status() transport.Status {
 	}
 }
 
-func (o owner) Directories() map[int32]metadata.UUID { return o.n.OnRecord() }
+func (o owner) Members() []Member {
+	o.raft()
+	return o.n.Members()
+}
+
+func (o owner) Founders() string {
+	o.n.mu.Lock()
+	defer o.n.mu.Unlock()
+	return o.n.identity.Founders
+}
+
+func (o owner) Adopted(founders string) {
+	o.n.mu.Lock()
+	o.n.identity.Founders = founders
+	identity := o.n.identity
+	o.n.mu.Unlock()
+	_ = o.n.store.SaveIdentity(identity) // The store reports its own failures.
+}
 
 func (o owner) Leads(term uint64) bool {
 	return o.raft().State() == raft.Leader && o.raft().CurrentTerm() == term
@@ -58,34 +74,45 @@ func (o owner) Campaigns(term uint64) bool {
 	return o.raft().State() == raft.Candidate && o.raft().CurrentTerm() <= term
 }
 
-func (o owner) Met(id int32, directory metadata.UUID) {
+func (o owner) Met(peer Member, knocked bool) {
+	_, member := transport.Find(o.n.recorded(), peer.Name)
+	met := acquaintance{Member: peer}
+	if term := o.raft().CurrentTerm(); knocked && !member && o.Leads(term) {
+		met.knockedIn = term
+	} else if !member {
+		return
+	}
 	o.n.mu.Lock()
-	known := o.n.met[id] == directory
-	o.n.met[id] = directory
+	known := o.n.met[peer.Name] == met
+	o.n.met[peer.Name] = met
 	o.n.mu.Unlock()
 	if !known {
 		o.n.Changed.Notify()
 	}
 }
 
-func (o owner) Replied(id int32, term, matched uint64) {
+func (o owner) Replied(name raft.ServerID, term, matched uint64, asked time.Time) {
 	if !o.Leads(term) {
 		return
 	}
+	defer o.n.replied.Notify()
 	o.n.mu.Lock()
 	defer o.n.mu.Unlock()
-	p := o.n.followers[id]
+	p := o.n.followers[name]
 	if p.term != term {
 		p = Progress{End: -1, term: term}
 	}
 	if matched != 0 {
 		p.End = max(p.End, int64(matched)+1)
 	}
+	if asked.After(p.asked) {
+		p.asked = asked
+	}
 	p.LastContact = time.Now()
 	if p.End >= o.n.LogEnd() {
 		p.LastCaughtUp = p.LastContact
 	}
-	o.n.followers[id] = p
+	o.n.followers[name] = p
 }
 
 func (o owner) Disconnected(id int32) {

@@ -26,6 +26,7 @@ const (
 type survey struct {
 	statuses map[int32]transport.Status
 	refused  map[int32]bool
+	voters   []Member
 }
 
 func (n *Node) survey(ctx context.Context) survey { return n.surveyWithin(ctx, surveyTimeout) }
@@ -33,15 +34,16 @@ func (n *Node) survey(ctx context.Context) survey { return n.surveyWithin(ctx, s
 func (n *Node) surveyWithin(ctx context.Context, limit time.Duration) survey {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	s := survey{statuses: map[int32]transport.Status{}, refused: map[int32]bool{}}
+	s := survey{statuses: map[int32]transport.Status{}, refused: map[int32]bool{}, voters: n.VotingMembers()}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	for id := range n.options.Voters {
-		if id == n.options.NodeID {
+	for _, m := range s.voters {
+		id := m.ID()
+		if m.Name == n.self.Name {
 			continue
 		}
 		calls.Go(func() {
-			status, err := n.transport.Survey(ctx, id)
+			status, err := n.transport.Survey(ctx, m)
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
@@ -128,7 +130,7 @@ func (n *Node) fillVacancy(ctx context.Context) {
 	checks := 0
 	for delay := firstSurveyDelay; ; delay = min(2*delay, maxSurveyDelay) {
 		before := owner{n}.Status()
-		if before.Leader == n.options.NodeID || before.Leaving || checks == leaderChecks {
+		if before.Leader == n.options.NodeID || before.Leaving || checks == leaderChecks || !n.IsVoter() {
 			return
 		}
 		s := n.survey(ctx)
@@ -140,8 +142,8 @@ func (n *Node) fillVacancy(ctx context.Context) {
 			checks++
 		case own.Term == before.Term && n.Raft.State() == raft.Follower:
 			checks = 0
-			place, ok := s.placeInLine(n.options.NodeID, own, len(n.options.Voters))
-			if ok && line.waited(own.Term) >= time.Duration(place)*turn {
+			place, ok := s.placeInLine(n.options.NodeID, own, len(s.voters))
+			if ok && n.IsVoter() && line.waited(own.Term) >= time.Duration(place)*turn {
 				n.transport.Campaign()
 			}
 		}

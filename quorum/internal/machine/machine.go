@@ -92,6 +92,9 @@ func (m *Machine) Advance(next int64) {
 	}
 }
 
+// StoreConfiguration implements raft.ConfigurationStore: a change of members takes an offset too.
+func (m *Machine) StoreConfiguration(index uint64, _ raft.Configuration) { m.Advance(int64(index) + 1) }
+
 // install changes the image and what describes it as one step.
 func (m *Machine) install(img *metadata.Image, describe func()) {
 	m.mu.Lock()

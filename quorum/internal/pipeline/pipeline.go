@@ -44,6 +44,7 @@ type Pipeline struct {
 	OnCommit func(took time.Duration)
 
 	raft    *raft.Raft
+	confirm func() error
 	machine *machine.Machine
 	term    uint64
 	ctx     context.Context
@@ -65,10 +66,11 @@ type proposal struct {
 	err    error
 }
 
-// Open waits until m holds all that earlier leaders have committed.
-func Open(r *raft.Raft, m *machine.Machine, maxInFlight int) (*Pipeline, error) {
+// Open waits until m holds all that earlier leaders have committed. confirm asks a
+// majority of the voters whether r still leads.
+func Open(r *raft.Raft, confirm func() error, m *machine.Machine, maxInFlight int) (*Pipeline, error) {
 	p := &Pipeline{
-		raft: r, machine: m, term: r.CurrentTerm(),
+		raft: r, confirm: confirm, machine: m, term: r.CurrentTerm(),
 		slots: make(chan struct{}, maxInFlight), inFlight: make(chan *proposal, maxInFlight),
 	}
 	barrier := r.Barrier(0)
@@ -101,10 +103,20 @@ func (p *Pipeline) Err() error {
 // Confirm asks a majority whether this node still leads, as an answer that
 // writes nothing must: another leader may have moved on without its knowledge.
 func (p *Pipeline) Confirm() error {
-	if err := p.raft.VerifyLeader().Error(); err != nil {
+	if err := p.confirm(); err != nil {
 		p.cancel(err)
 	}
 	return p.Err()
+}
+
+// Abandon ends the Pipeline on the failure of an entry that went past it, and returns
+// what that entry's sender should be told.
+func (p *Pipeline) Abandon(err error) error {
+	p.cancel(err)
+	if errors.Is(err, raft.ErrNotLeader) {
+		return notController(err)
+	}
+	return undecided(err)
 }
 
 // Answer is Propose for a decision that somebody is told about. Without records,

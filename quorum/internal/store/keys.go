@@ -1,12 +1,10 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
+	"github.com/fxamacker/cbor/v2"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/kontiki-log/kontiki/metadata"
@@ -14,11 +12,10 @@ import (
 
 // Our own keys, beside raft's term and vote.
 const (
-	versionKey     = "KontikiVersion"
-	directoriesKey = "KontikiVoterDirectories"
+	versionKey  = "KontikiVersion"
+	identityKey = "KontikiIdentity"
 
-	formatVersion  = 1
-	directoryBytes = 4 + len(metadata.UUID{})
+	formatVersion = 1
 )
 
 func (s *Store) checkVersion() error {
@@ -32,30 +29,35 @@ func (s *Store) checkVersion() error {
 	return err
 }
 
-// VoterDirectories returns what SaveVoterDirectories last saved.
-func (s *Store) VoterDirectories() (map[int32]metadata.UUID, error) {
-	data, err := s.Get([]byte(directoriesKey))
-	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return nil, err
-	}
-	if len(data)%directoryBytes != 0 {
-		return nil, fmt.Errorf("%s in %s is damaged: %d bytes are not a multiple of %d", directoriesKey, s.dir, len(data), directoryBytes)
-	}
-	directories := map[int32]metadata.UUID{}
-	for voter := range slices.Chunk(data, directoryBytes) {
-		directories[int32(binary.BigEndian.Uint32(voter))] = metadata.UUID(voter[4:])
-	}
-	return directories, nil
+// Identity is what tells this log from any other of its node.
+type Identity struct {
+	// Log is drawn when the log is started.
+	Log metadata.UUID `cbor:"1,keyasint"`
+	// Founder says that the node was one of the quorum's first voters.
+	Founder bool `cbor:"2,keyasint,omitempty"`
+	// Founders describes those voters, once they are known.
+	Founders string `cbor:"3,keyasint,omitempty"`
 }
 
-// SaveVoterDirectories keeps a copy of the image's record of the voters. After
-// a restart the log is applied only once there is a leader, which is too late to
-// keep a wiped voter out of that election.
-func (s *Store) SaveVoterDirectories(directories map[int32]metadata.UUID) error {
-	var data []byte
-	for _, id := range slices.Sorted(maps.Keys(directories)) {
-		directory := directories[id]
-		data = append(binary.BigEndian.AppendUint32(data, uint32(id)), directory[:]...)
+// Identity returns what SaveIdentity last saved, or the zero value.
+func (s *Store) Identity() (identity Identity, err error) {
+	data, err := s.Get([]byte(identityKey))
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return identity, nil
+	} else if err != nil {
+		return identity, err
 	}
-	return s.Set([]byte(directoriesKey), data)
+	if err := cbor.Unmarshal(data, &identity); err != nil {
+		return identity, fmt.Errorf("%s in %s is damaged: %w", identityKey, s.dir, err)
+	}
+	return identity, nil
+}
+
+// SaveIdentity replaces the identity.
+func (s *Store) SaveIdentity(identity Identity) error {
+	data, err := cbor.Marshal(identity)
+	if err != nil {
+		return err
+	}
+	return s.Set([]byte(identityKey), data)
 }

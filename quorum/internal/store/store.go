@@ -155,22 +155,3 @@ func (s *Store) check(action string, err error) error {
 	s.fail(err)
 	return err
 }
-
-// Voters returns the quorum's members, which are those of the log's first entry.
-// There are none in a store that was never bootstrapped.
-func (s *Store) Voters() (raft.Configuration, error) {
-	list, err := s.Snapshots.List()
-	if err != nil {
-		return raft.Configuration{}, err
-	}
-	if len(list) > 0 {
-		return list[0].Configuration, nil
-	}
-	var first raft.Log
-	if err := s.GetLog(1, &first); errors.Is(err, raft.ErrLogNotFound) {
-		return raft.Configuration{}, nil
-	} else if err != nil {
-		return raft.Configuration{}, err
-	}
-	return raft.DecodeConfiguration(first.Data), nil
-}

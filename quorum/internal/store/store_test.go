@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/hex"
 	"errors"
-	"maps"
 	"strings"
 	"testing"
 
@@ -28,20 +27,20 @@ func open(t *testing.T, dir string) *Store {
 	return s
 }
 
-func TestVoterDirectoriesBytes(t *testing.T) {
-	const golden = "00000065" + "01000000000000000000000000000000" + "00000066" + "02000000000000000000000000000000"
+func TestIdentityBytes(t *testing.T) {
+	const golden = "a3" + "015001000000000000000000000000000000" + "02f5" + "03673130312c313032"
 	s := open(t, t.TempDir())
-	want := map[int32]metadata.UUID{102: {2}, 101: {1}}
-	check(t, s.SaveVoterDirectories(want))
-	stored, err := s.Get([]byte(directoriesKey))
+	want := Identity{Log: metadata.UUID{1}, Founder: true, Founders: "101,102"}
+	check(t, s.SaveIdentity(want))
+	stored, err := s.Get([]byte(identityKey))
 	check(t, err)
-	got, err := s.VoterDirectories()
-	if err != nil || hex.EncodeToString(stored) != golden || !maps.Equal(got, want) {
+	got, err := s.Identity()
+	if err != nil || hex.EncodeToString(stored) != golden || got != want {
 		t.Fatalf("stored %x and read %v (%v)", stored, got, err)
 	}
-	check(t, s.Set([]byte(directoriesKey), stored[1:]))
-	if _, err := s.VoterDirectories(); err == nil {
-		t.Fatal("a damaged list was read")
+	check(t, s.Set([]byte(identityKey), stored[1:]))
+	if _, err := s.Identity(); err == nil {
+		t.Fatal("a damaged identity was read")
 	}
 }
 

@@ -2,9 +2,9 @@
 // serves Kafka's protocol.
 //
 // A connection starts with a marker byte and an exchange of greetings, and only
-// one between two members of the same quorum ever reaches raft. Raft knows a
-// voter by its node ID alone, which serves as its address too; where a voter
-// listens comes from the properties file and may change between runs.
+// one within the same quorum ever reaches raft. A caller checks that the log which
+// answers is the one that its configuration names, so a controller that has lost its
+// disk is never counted as the voter that it was.
 //
 // Raft owns one goroutine for each accepted connection, and Close waits for
 // them. No lock is held across a network call or a call to the Owner.

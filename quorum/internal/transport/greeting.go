@@ -2,9 +2,7 @@ package transport
 
 import (
 	"encoding/binary"
-	"fmt"
 	"io"
-	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -21,13 +19,15 @@ const (
 
 // greeting is the first message in each direction.
 type greeting struct {
-	ClusterID string        `cbor:"1,keyasint"`
-	NodeID    int32         `cbor:"2,keyasint"`
-	Directory metadata.UUID `cbor:"3,keyasint"`
-	Voters    []int32       `cbor:"4,keyasint"`
-	// OnRecord holds the voters' directories as the sender knows them.
-	OnRecord map[int32]metadata.UUID `cbor:"5,keyasint,omitempty"`
-	Status   Status                  `cbor:"6,keyasint"`
+	ClusterID string `cbor:"1,keyasint"`
+	Self      Member `cbor:"2,keyasint"`
+	// Founders describes the first voters. It is empty until a joiner has been let in.
+	Founders string `cbor:"3,keyasint,omitempty"`
+	// Members is the sender's newest configuration.
+	Members []Member `cbor:"4,keyasint,omitempty"`
+	// Knock asks a leader to send the log, if need be to a new observer.
+	Knock  bool   `cbor:"5,keyasint,omitempty"`
+	Status Status `cbor:"6,keyasint"`
 	// Survey says that the connection ends after the greetings.
 	Survey bool `cbor:"7,keyasint,omitempty"`
 }
@@ -84,37 +84,4 @@ func readGreeting(r io.Reader) (*greeting, error) {
 		return nil, refusalf("its greeting is malformed: %v", err)
 	}
 	return &g, nil
-}
-
-// refusal is the reason why a peer may not take part in this quorum.
-type refusal string
-
-func (r refusal) Error() string { return string(r) }
-
-func refusalf(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
-
-// admit decides whether the sender of g may talk raft with the sender of peer.
-func (g *greeting) admit(peer *greeting) error {
-	switch {
-	case peer.ClusterID != g.ClusterID:
-		return refusalf("node %d belongs to cluster %.64q and this is cluster %q: format all controllers with one cluster ID",
-			peer.NodeID, peer.ClusterID, g.ClusterID)
-	case !slices.Equal(peer.Voters, g.Voters):
-		return refusalf("node %d has the voters %v and this node has %v: give all controllers the same controller.quorum.voters",
-			peer.NodeID, peer.Voters, g.Voters)
-	case peer.NodeID == g.NodeID:
-		return refusalf("it has this node's own ID %d: check node.id and controller.quorum.voters", g.NodeID)
-	case !slices.Contains(g.Voters, peer.NodeID):
-		return refusalf("node %d is not one of the voters %v", peer.NodeID, g.Voters)
-	}
-	return g.checkDirectory(peer)
-}
-
-// checkDirectory compares the directory that voter runs on with g's record.
-func (g *greeting) checkDirectory(voter *greeting) error {
-	if recorded, ok := g.OnRecord[voter.NodeID]; ok && recorded != voter.Directory {
-		return refusalf("voter %d has directory ID %v but %v is on record: its storage was wiped or replaced, so it may have "+
-			"forgotten votes and entries; start it on its original directory", voter.NodeID, voter.Directory, recorded)
-	}
-	return nil
 }

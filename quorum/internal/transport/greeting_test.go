@@ -11,15 +11,19 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+func founder(id int32) Member {
+	return Member{Name: FounderName(id), Log: metadata.UUID{byte(id)}, Address: "h:1"}
+}
+
 func sample(id int32) *greeting {
 	return &greeting{
-		ClusterID: "c", NodeID: id, Directory: metadata.UUID{byte(id)}, Voters: []int32{1, 2, 3},
-		OnRecord: map[int32]metadata.UUID{2: {2}}, Status: Status{Term: 4, LastTerm: 3, LastIndex: 9, Leader: NoLeader},
+		ClusterID: "c", Self: founder(id), Founders: "1,2", Members: []Member{{Name: "1", Address: "h:1", Voter: true}, founder(2)},
+		Status: Status{Term: 4, LastTerm: 3, LastIndex: 9, Leader: NoLeader},
 	}
 }
 
-const golden = "cb01003b" + "a6" + "016163" + "0201" + "035001000000000000000000000000000000" + "0483010203" +
-	"05a1025002000000000000000000000000000000" + "06a40104020303090420"
+const golden = "cb010057" + "a5" + "016163" + "02a3016131" + "025001000000000000000000000000000000" + "0463683a31" + "0363312c32" +
+	"0482" + "a30161310463683a3105f5" + "a3016132" + "025002000000000000000000000000000000" + "0463683a31" + "06a40104020303090420"
 
 func TestGreetingBytes(t *testing.T) {
 	var frame bytes.Buffer
@@ -46,17 +50,21 @@ func TestBadGreetingIsNamed(t *testing.T) {
 }
 
 func TestWhoIsAdmitted(t *testing.T) {
-	for _, id := range []int32{2, 3} {
-		if err := sample(1).admit(sample(id)); err != nil {
-			t.Errorf("voter %d: %v", id, err)
+	joiner := sample(2)
+	joiner.Self.Name, joiner.Founders, joiner.Members = JoinerName(2, joiner.Self.Log), "", nil
+	for _, peer := range []*greeting{sample(2), joiner} {
+		if err := sample(1).admit(peer); err != nil {
+			t.Errorf("%s: %v", peer.Self.Name, err)
 		}
 	}
 	for want, change := range map[string]func(*greeting){
 		`belongs to cluster "other"`: func(g *greeting) { g.ClusterID = "other" },
-		"has the voters [1 2]":       func(g *greeting) { g.Voters = g.Voters[:2] },
-		"this node's own ID":         func(g *greeting) { g.NodeID = 1 },
-		"node 4 is not one of":       func(g *greeting) { g.NodeID = 4 },
-		"wiped or replaced":          func(g *greeting) { g.Directory = metadata.UUID{9} },
+		`began with the voters "2"`:  func(g *greeting) { g.Founders = "2" },
+		"this node's own ID":         func(g *greeting) { g.Self.Name = "1" },
+		"its log is not this quorum": func(g *greeting) { g.Self = founder(4) },
+		"wiped or replaced":          func(g *greeting) { g.Self.Log = metadata.UUID{9} },
+		`malformed name "2/x"`:       func(g *greeting) { g.Self.Name = "2/x" },
+		`or address "nowhere"`:       func(g *greeting) { g.Self.Address = "nowhere" },
 	} {
 		peer := sample(2)
 		change(peer)
@@ -66,14 +74,22 @@ func TestWhoIsAdmitted(t *testing.T) {
 	}
 }
 
+func TestMemberInRaftsConfiguration(t *testing.T) {
+	m := Member{Name: JoinerName(7, metadata.UUID{1}), Log: metadata.UUID{1}, Directory: metadata.UUID{2}, Address: "[::1]:9093"}
+	const want = "7/AQAAAAAAAAAAAAAAAAAAAA,AQAAAAAAAAAAAAAAAAAAAA,AgAAAAAAAAAAAAAAAAAAAA,[::1]:9093"
+	if server := m.Server(); server.Address != want || MemberOf(server) != m || m.ID() != 7 {
+		t.Fatalf("%+v reads back as %+v", server, MemberOf(server))
+	}
+}
+
 func FuzzGreeting(f *testing.F) {
 	seed, _ := hex.DecodeString(golden)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		own := sample(3)
 		peer, err := readGreeting(bytes.NewReader(frame))
-		if err == nil && own.admit(peer) == nil && peer.NodeID != 1 && peer.NodeID != 2 {
-			t.Fatalf("admitted node %d", peer.NodeID)
+		if err == nil && own.admit(peer) == nil && (peer.ClusterID != "c" || peer.Self.ID() < 0) {
+			t.Fatalf("admitted %+v", peer)
 		}
 	})
 }

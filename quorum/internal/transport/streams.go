@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,11 +24,11 @@ type streams struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	accepted chan net.Conn
-	peers    map[int32]*peerState
-	// strangers paces the log for refused peers that are no voter.
+	// strangers paces the log for refused peers that are no member.
 	strangers rate.Sometimes
 
-	mu      sync.Mutex // Orders inbound.Add before inbound.Wait.
+	mu      sync.Mutex // Guards peers, and orders inbound.Add before inbound.Wait.
+	peers   map[raft.ServerID]*peerState
 	inbound sync.WaitGroup
 }
 
@@ -38,16 +36,21 @@ func newStreams(o Options) *streams {
 	s := &streams{
 		Options:   o,
 		accepted:  make(chan net.Conn),
-		peers:     map[int32]*peerState{},
+		peers:     map[raft.ServerID]*peerState{},
 		strangers: rate.Sometimes{Interval: refusalLogInterval},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	for id := range o.Voters {
-		if id != o.NodeID {
-			s.peers[id] = newPeerState()
-		}
-	}
 	return s
+}
+
+// peer returns what is remembered of a member.
+func (s *streams) peer(name raft.ServerID) *peerState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.peers[name] == nil {
+		s.peers[name] = newPeerState()
+	}
+	return s.peers[name]
 }
 
 // stream is a connection that also ends when the transport does.
@@ -88,7 +91,7 @@ func (s *streams) receive(raw net.Conn) {
 			conn.Close()
 			return
 		}
-		from = peer.NodeID
+		from = peer.Self.ID()
 		select {
 		case s.accepted <- conn:
 		case <-s.ctx.Done():
@@ -103,43 +106,46 @@ func (s *streams) answer(conn net.Conn) (*greeting, error) {
 	}
 	peer, err := readGreeting(conn)
 	if err != nil {
-		return nil, s.logRefusal(NoLeader, conn, err)
+		return nil, s.logRefusal("", conn, err)
 	}
 	// Answer before judging, so that a refused peer can work out why.
-	own := s.greeting(false)
+	own := s.greeting(greeting{})
 	if err := own.write(conn); err != nil {
 		return nil, err
 	}
 	if err := s.judge(own, peer); err != nil {
-		return nil, s.logRefusal(peer.NodeID, conn, err)
+		return nil, s.logRefusal(peer.Self.Name, conn, err)
 	}
-	s.peers[peer.NodeID].called.Notify()
+	if _, member := Find(own.Members, peer.Self.Name); member {
+		s.peer(peer.Self.Name).called.Notify()
+	}
 	return peer, conn.SetDeadline(time.Time{})
 }
 
-// call opens a connection to a voter and exchanges greetings.
-func (s *streams) call(ctx context.Context, id int32, survey bool) (net.Conn, *greeting, error) {
+// call opens a connection and exchanges greetings. Whoever answers must be the member
+// that was meant, if that has a name: so only its votes and acknowledgements count.
+func (s *streams) call(ctx context.Context, to Member, purpose greeting) (net.Conn, *greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", s.Voters[id])
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", to.Address)
 	if err != nil {
 		return nil, nil, err
 	}
 	conn := s.adopt(raw, func() {})
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
-	peer, err := s.introduce(conn, id, survey)
+	peer, err := s.introduce(conn, to, purpose)
 	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
 		conn.Close()
-		return nil, nil, s.logRefusal(id, conn, err)
+		return nil, nil, s.logRefusal(to.Name, conn, err)
 	}
 	return conn, peer, nil
 }
 
-func (s *streams) introduce(conn net.Conn, id int32, survey bool) (*greeting, error) {
-	own := s.greeting(survey)
+func (s *streams) introduce(conn net.Conn, to Member, purpose greeting) (*greeting, error) {
+	own := s.greeting(purpose)
 	if err := own.write(conn); err != nil {
 		return nil, err
 	}
@@ -147,68 +153,93 @@ func (s *streams) introduce(conn net.Conn, id int32, survey bool) (*greeting, er
 	if err != nil {
 		return nil, err
 	}
-	if peer.ClusterID == own.ClusterID && peer.NodeID != id {
-		return nil, refusalf("node %d answers at the address of voter %d: check controller.quorum.voters", peer.NodeID, id)
+	if to.Voter {
+		s.noteCluster(own, to, peer.ClusterID)
 	}
-	s.noteCluster(id, peer.ClusterID)
-	return peer, s.judge(own, peer)
+	switch err := s.judge(own, peer); {
+	case err != nil:
+		return nil, err
+	case to.Name == "" || to.Name == peer.Self.Name:
+		return peer, nil
+	case to.ID() == peer.Self.ID():
+		return nil, replaced(to, peer.Self)
+	}
+	return nil, refusalf("node %d answers at the address of controller %d: check controller.quorum.voters and advertised.listeners", peer.Self.ID(), to.ID())
 }
 
 // noteCluster stops a voter that can never be part of a majority.
-func (s *streams) noteCluster(id int32, cluster string) {
-	s.peers[id].cluster.Store(cluster)
-	members := 0
-	for _, peer := range s.peers {
-		if peer.cluster.Load() == cluster {
-			members++
+func (s *streams) noteCluster(own *greeting, voter Member, cluster string) {
+	s.peer(voter.Name).cluster.Store(cluster)
+	voters, foreign := 0, 0
+	for _, m := range own.Members {
+		if !m.Voter {
+			continue
+		}
+		if voters++; s.peer(m.Name).cluster.Load() == cluster {
+			foreign++
 		}
 	}
-	if cluster != s.ClusterID && members > len(s.Voters)/2 {
+	if cluster != s.ClusterID && foreign > voters/2 {
 		s.Owner.Disowned(fmt.Errorf("it is formatted for cluster %q and most voters belong to %.64q: "+
 			"correct controller.quorum.voters, or format an empty directory with their cluster ID", s.ClusterID, cluster))
 	}
 }
 
-func (s *streams) greeting(survey bool) *greeting {
-	return &greeting{
-		ClusterID: s.ClusterID,
-		NodeID:    s.NodeID,
-		Directory: s.Directory,
-		Voters:    slices.Sorted(maps.Keys(s.Voters)),
-		OnRecord:  s.Owner.Directories(),
-		Status:    s.Owner.Status(),
-		Survey:    survey,
-	}
+// greeting fills in the sender, on a greeting that says only what the connection is for.
+func (s *streams) greeting(g greeting) *greeting {
+	// The status is read first, so that the members are at least as new as the log that it describes.
+	g.Status = s.Owner.Status()
+	g.ClusterID, g.Self, g.Founders, g.Members = s.ClusterID, s.Self, s.Owner.Founders(), s.Owner.Members()
+	return &g
 }
 
 func (s *streams) judge(own, peer *greeting) error {
+	if own.isEmptyImpostor(peer) {
+		s.Owner.Disowned(ErrNotFounder)
+		return ErrNotFounder
+	}
 	if err := own.admit(peer); err != nil {
 		return err
 	}
-	if err := peer.checkDirectory(own); err != nil {
-		// Left running, two wiped voters could elect each other and start a second history.
-		err = fmt.Errorf("refused by voter %d: %v", peer.NodeID, err) //nolint:errorlint // The owner reports it, so it is no refusal to log.
+	if err := peer.checkRecord(own.Self); err != nil {
+		// Left running, two wiped voters could go on with a second history.
+		err = fmt.Errorf("refused by controller %d: %v", peer.Self.ID(), err) //nolint:errorlint // The owner reports it, so it is no refusal to log.
 		s.Owner.Disowned(err)
 		return err
 	}
-	s.Owner.Met(peer.NodeID, peer.Directory)
+	if _, member := Find(peer.Members, own.Self.Name); member && own.Founders == "" && peer.Founders != "" {
+		s.Owner.Adopted(peer.Founders)
+	}
+	s.Owner.Met(peer.Self, peer.Knock)
 	return nil
 }
 
-func (s *streams) logRefusal(id int32, conn net.Conn, err error) error {
+func (s *streams) logRefusal(name raft.ServerID, conn net.Conn, err error) error {
 	if _, refused := errors.AsType[refusal](err); refused {
 		pace := &s.strangers
-		if peer := s.peers[id]; peer != nil {
-			pace = &peer.refusals
+		if _, err := s.member(name); err == nil {
+			pace = &s.peer(name).refusals
 		}
 		pace.Do(func() { s.Logger.Error("refusing a peer: "+err.Error(), "address", conn.RemoteAddr()) })
 	}
 	return err
 }
 
+func (s *streams) member(name raft.ServerID) (Member, error) {
+	m, ok := Find(s.Owner.Members(), name)
+	if !ok {
+		return m, fmt.Errorf("%s is not a member of the quorum", name)
+	}
+	return m, nil
+}
+
 // Dial implements raft.StreamLayer.
 func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	conn, _, err := s.call(s.ctx, NodeID(raft.ServerID(address)), false)
+	to, err := s.member(raft.ServerID(address))
+	if err != nil {
+		return nil, err
+	}
+	conn, _, err := s.call(s.ctx, to, greeting{})
 	return conn, err
 }
 
@@ -231,7 +262,7 @@ func (s *streams) Close() error {
 }
 
 // Addr implements net.Listener.
-func (s *streams) Addr() net.Addr { return voterAddr(Server(s.NodeID).Address) }
+func (s *streams) Addr() net.Addr { return voterAddr(s.Self.Name) }
 
 type voterAddr string
 

@@ -4,13 +4,10 @@ import (
 	"context"
 	"io"
 	"net"
-	"strconv"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 const (
@@ -25,12 +22,14 @@ const (
 	absencePatience = 4 * time.Second
 )
 
-// Owner is the voter that a Transport works for. No method may block.
+// Owner is the voter that a Transport works for. No method may wait for the network.
 type Owner interface {
 	// Status is the voter's present view.
 	Status() Status
-	// Directories returns the voters' directory IDs on record, read-only.
-	Directories() map[int32]metadata.UUID
+	// Members is the newest configuration, with the addresses to dial.
+	Members() []Member
+	// Founders describes the quorum's first voters, or is empty until Adopted.
+	Founders() string
 	// Leads reports whether the voter still leads in term.
 	Leads(term uint64) bool
 	// Follows reports whether the voter is a follower in term.
@@ -38,11 +37,13 @@ type Owner interface {
 	// Campaigns reports whether the voter still seeks votes for term.
 	Campaigns(term uint64) bool
 
-	// Met reports a peer whose greeting has passed.
-	Met(id int32, directory metadata.UUID)
-	// Replied reports a follower's answer in term. The follower's log matches
-	// the leader's up to the index matched; 0 means that the answer does not say.
-	Replied(id int32, term, matched uint64)
+	// Met reports a peer whose greeting has passed, and whether it asked for the log.
+	Met(peer Member, knocked bool)
+	// Adopted reports the founders of the quorum that has let this joiner in.
+	Adopted(founders string)
+	// Replied reports that a follower accepted term, in answer to a request sent at asked. Its log
+	// matches the leader's up to the index matched; 0 means that the answer does not say.
+	Replied(name raft.ServerID, term, matched uint64, asked time.Time)
 	// Disconnected reports the end of a connection that a peer had opened.
 	Disconnected(id int32)
 	// Disowned reports that this voter's directory is not the quorum's: a peer has
@@ -53,12 +54,9 @@ type Owner interface {
 // Options describe one voter.
 type Options struct {
 	ClusterID string
-	NodeID    int32
-	Directory metadata.UUID
-	// Voters maps every voter, this one too, to its host and port.
-	Voters map[int32]string
-	Owner  Owner
-	Logger hclog.Logger
+	Self      Member
+	Owner     Owner
+	Logger    hclog.Logger
 	// RaftLogger takes the library's own messages.
 	RaftLogger hclog.Logger
 }
@@ -76,9 +74,10 @@ type Transport struct {
 func New(o Options) *Transport {
 	s := newStreams(o)
 	t := &Transport{streams: s, rpcs: make(chan raft.RPC), NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:  s,
-		Logger:  o.RaftLogger,
-		MaxPool: poolSize,
+		Stream:                s,
+		ServerAddressProvider: byName{},
+		Logger:                o.RaftLogger,
+		MaxPool:               poolSize,
 		// A pipeline can block for good when a follower rejects an append.
 		MaxRPCsInFlight:         1,
 		Timeout:                 rpcTimeout,
@@ -88,32 +87,27 @@ func New(o Options) *Transport {
 	return t
 }
 
-// Server is raft's name for a voter.
-func Server(id int32) raft.Server {
-	name := strconv.Itoa(int(id))
-	return raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)}
-}
-
-// NodeID is the inverse of Server. It is NoLeader for raft's empty name.
-func NodeID(name raft.ServerID) int32 {
-	id, err := strconv.ParseInt(string(name), 10, 32)
-	if err != nil {
-		return NoLeader
-	}
-	return int32(id)
-}
-
 // Receive takes over a connection whose marker byte is still to be read.
 func (t *Transport) Receive(conn net.Conn) { t.streams.receive(conn) }
 
-// Survey asks a voter for its Status on a new connection.
-func (t *Transport) Survey(ctx context.Context, id int32) (Status, error) {
-	conn, peer, err := t.streams.call(ctx, id, true)
+// Survey asks a member for its Status on a new connection.
+func (t *Transport) Survey(ctx context.Context, m Member) (Status, error) {
+	conn, peer, err := t.streams.call(ctx, m, greeting{Survey: true})
 	if err != nil {
 		return Status{}, err
 	}
 	conn.Close()
 	return peer.Status, nil
+}
+
+// Knock asks whoever is at address for the log, and returns the members that it knows, if it answers.
+func (t *Transport) Knock(ctx context.Context, address string) []Member {
+	conn, peer, err := t.streams.call(ctx, Member{Address: address}, greeting{Survey: true, Knock: true})
+	if err != nil {
+		return nil
+	}
+	conn.Close()
+	return peer.Members
 }
 
 // Close ends every connection and waits until raft has let go of those that it
@@ -126,31 +120,37 @@ func (t *Transport) Close() error {
 
 // AppendEntries implements raft.Transport.
 func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	var asked time.Time
 	err := t.persist(id, req.Term, t.streams.Owner.Leads, func() error {
+		asked = time.Now()
 		return t.NetworkTransport.AppendEntries(id, to, req, resp)
 	})
-	if err == nil {
+	if err == nil && resp.Term <= req.Term {
 		var matched uint64
 		if resp.Success {
 			matched = req.PrevLogEntry + uint64(len(req.Entries))
 		}
-		t.streams.Owner.Replied(NodeID(id), req.Term, matched)
+		t.streams.Owner.Replied(id, req.Term, matched, asked)
 	}
 	return err
 }
 
 // InstallSnapshot implements raft.Transport.
 func (t *Transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	asked := time.Now()
 	// data can be read only once, so wait for the peer before the one attempt.
 	err := t.persist(id, req.Term, t.streams.Owner.Leads, func() error {
-		_, err := t.Survey(t.streams.ctx, NodeID(id))
+		m, err := t.streams.member(id)
+		if err == nil {
+			_, err = t.Survey(t.streams.ctx, m)
+		}
 		return err
 	})
 	if err == nil {
 		err = t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
 	}
 	if err == nil && resp.Success {
-		t.streams.Owner.Replied(NodeID(id), req.Term, req.LastLogIndex)
+		t.streams.Owner.Replied(id, req.Term, req.LastLogIndex, asked)
 	}
 	return err
 }
@@ -175,19 +175,23 @@ func (t *Transport) thisRound() func(term uint64) bool {
 // persist repeats send for as long as it fails and is wanted. Raft tolerates
 // repeated messages.
 func (t *Transport) persist(id raft.ServerID, term uint64, wanted func(term uint64) bool, send func() error) error {
-	peer := t.streams.peers[NodeID(id)]
+	peer := t.streams.peer(id)
 	began := time.Now()
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		returned := peer.called.Next()
 		err := send()
 		if err == nil {
 			if peer.unreachable.CompareAndSwap(true, false) {
-				t.streams.Logger.Info("voter is reachable again", "voter", id)
+				t.streams.Logger.Info("voter is reachable again", "voter", NodeID(id))
 			}
 			return nil
 		}
-		if time.Since(began) >= absencePatience && peer.unreachable.CompareAndSwap(false, true) {
-			t.streams.Logger.Warn("cannot reach voter", "voter", id, "address", t.streams.Voters[NodeID(id)], "error", err)
+		m, dropped := t.streams.member(id)
+		if dropped != nil {
+			return dropped
+		}
+		if m.Voter && time.Since(began) >= absencePatience && peer.unreachable.CompareAndSwap(false, true) {
+			t.streams.Logger.Warn("cannot reach voter", "voter", m.ID(), "address", m.Address, "error", err)
 		}
 		select {
 		case <-returned:
