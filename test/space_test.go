@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -53,9 +54,10 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 		s.createTopic(topic, 3)
 	}
 	client := s.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	yesterday := time.Now().Add(-24 * time.Hour)
 	for _, topic := range spare {
 		for partition := range int32(3) {
-			s.must(client.ProduceSync(s.patience(), &kgo.Record{Topic: topic, Partition: partition, Value: []byte("old")}).FirstErr())
+			s.must(client.ProduceSync(s.patience(), &kgo.Record{Topic: topic, Partition: partition, Value: []byte("old"), Timestamp: yesterday}).FirstErr())
 		}
 	}
 	s.startLoad("load", 3)
@@ -79,7 +81,7 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 		t.Errorf("after its commit, the group read %q", got)
 	}
 
-	kctl("config set --topic clicks retention.ms=1")
+	kctl("config set --topic clicks retention.ms=3600000")
 	kctl("topic trim audit --to-end --yes")
 	kctl("topic delete scratch")
 	for _, topic := range spare {
@@ -90,12 +92,14 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 	}
 
 	s.Kill(3)
-	s.StartWith(3, s.httpSetting(3), "kontiki.disk.reserve.bytes=1000000000000000000")
+	s.StartWith(3, s.httpSetting(3))
 	s.awaitHTTP(3, "/readyz", http.StatusOK, "ready")
 	s.awaitSamples(samples{"kontiki_disk_full": 1, "kontiki_recovery_remaining_logs": 0}, 3)
 
 	kctl("config set --broker 3 kontiki.disk.reserve.bytes=33554432")
+	s.awaitSamples(samples{"kontiki_disk_full": 0}, 3)
 	s.AwaitLog(3, "accepting writes again")
+	kctl("config unset --broker 3 kontiki.disk.reserve.bytes")
 	s.awaitProgress()
 	s.verify()
 	s.awaitHealth(0)

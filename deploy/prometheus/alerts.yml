@@ -108,6 +108,13 @@ groups:
         annotations:
           summary: "{{ $labels.dir }} on {{ $labels.instance }} has under 5% left."
           description: "Shorten the retention of large topics, or run `kctl topic trim`."
+      - alert: KontikiDiskFull
+        expr: kontiki_disk_full > 0
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.dir }} on {{ $labels.instance }} is down to its reserve: a broker refuses writes, and a controller may stop."
+          description: "Run `kctl cluster health`, and follow 'A disk is full' in operations.md."
       - alert: KontikiUncleanableLogs
         expr: kontiki_cleaner_uncleanable_partitions > 0
         for: 5m

@@ -37,6 +37,7 @@ func (n *Node) openStore() error {
 	if n.store, err = store.Open(dir, n.raftLogger(), n.options.Fail); err != nil {
 		return err
 	}
+	n.store.Log = n.options.Logger
 	if err := n.loadStore(fresh, founders); err != nil {
 		return errors.Join(err, n.store.Close())
 	}

@@ -27,7 +27,7 @@ func (s *Store) write(action string, change func() error) error {
 	}
 	if attempts > 1 {
 		s.shortages.Do(func() {
-			s.log.Error("the disk is full: the controller is using up its ballast, and will then stop; free some space", "directory", s.dir)
+			s.Log.Error("the disk is full: the controller is using up its ballast, and will then stop; free some space", "directory", s.dir)
 		})
 	}
 	s.ballast.Refill()

@@ -35,13 +35,14 @@ type Store struct {
 	*raftboltdb.BoltStore
 	// Snapshots holds the images that replace the log's older entries.
 	Snapshots raft.SnapshotStore
+	// Log hears of a full disk. It may be replaced before the first write.
+	Log hclog.Logger
 
 	dir  string
 	fail func(error)
 
 	fs        vfs.FS
 	ballast   *ballast.Ballast
-	log       hclog.Logger
 	shortages rate.Sometimes
 }
 
@@ -61,7 +62,7 @@ func Open(dir string, log hclog.Logger, fail func(error)) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the metadata log %s: %w", path, explainFull(err))
 	}
-	s := &Store{BoltStore: db, dir: dir, fail: fail, fs: vfs.OS, ballast: ballast.Open(vfs.OS, dir), log: log, shortages: rate.Sometimes{Interval: time.Minute}}
+	s := &Store{BoltStore: db, dir: dir, fail: fail, fs: vfs.OS, ballast: ballast.Open(vfs.OS, dir), Log: log, shortages: rate.Sometimes{Interval: time.Minute}}
 	if err := s.prepare(log); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the metadata log in %s: %w", dir, explainFull(err)), db.Close())
 	}
