@@ -17,6 +17,7 @@ import (
 var declared = []difference{
 	declare("Fewer APIs", `ApiKeys\[\d+]: Kafka has it`, `node 101 .*ApiKeys\[(56|63)]`),
 	declare("Feature levels", `Features\[(kontiki|group|streams|share|transaction|kraft)\.`, `SupportedFeatures\[(metadata|eligible)\.`),
+	declare("Static quorums can change", `^Voters/.*well formed .*Kafka UNSUPPORTED_VERSION, Kontiki (DUPLICATE_VOTER|VOTER_NOT_FOUND)`),
 	declare("Fewer settings", `\[(BROKER 1|GROUP_CONFIG g)]\.Configs\[[a-z0-9.]+]: Kafka has it`, `^AlterConfigs/lacking/.*Kafka NONE`),
 	declare("Changes that would do nothing", `^AlterConfigs/ineffective/.*Kafka NONE`),
 	declare("Own settings", `Configs\[kontiki\.[a-z.]+]: Kafka lacks it`),
