@@ -94,7 +94,7 @@ func (f *produceFlags) run(cmd *cobra.Command, topic string) error {
 	}
 	written, err := produceLines(cmd.Context(), client, cmd.InOrStdin(), format)
 	if late, ok := errors.AsType[*lateLine](err); ok {
-		err = fmt.Errorf("%w: %s", err, f.whyLate(cmd.Context(), client, topic, late.partition))
+		err = fmt.Errorf("%w: %s", err, f.whyLate(cmd.Context(), newAdmin(client), topic, late.partition))
 	}
 	switch {
 	case f.asJSON:
@@ -176,10 +176,9 @@ func (f *produceFlags) prepareTopic(ctx context.Context, cmd *cobra.Command, a a
 }
 
 // whyLate looks for the cause of a timeout, since the client retries in silence.
-func (f *produceFlags) whyLate(ctx context.Context, client *kgo.Client, name string, partition int32) string {
+func (f *produceFlags) whyLate(ctx context.Context, a admin, name string, partition int32) string {
 	ctx, cancel := context.WithTimeout(ctx, f.conn.patience())
 	defer cancel()
-	a := newAdmin(client)
 	topic, err := a.describeTopic(ctx, name)
 	if err != nil {
 		return fmt.Sprintf("cannot learn why (%s); check that the brokers are running", plainCause(err))
@@ -193,7 +192,7 @@ func (f *produceFlags) whyLate(ctx context.Context, client *kgo.Client, name str
 			return fmt.Sprintf("partition %d has %s and min.insync.replicas is %d; start its brokers (%s)",
 				partition, count(len(p.ISR), "in-sync replica"), least, idList(p.Replicas))
 		}
-		if full := fullDiskOf(ctx, client, *p.Leader); full != "" {
+		if full := fullDiskOf(ctx, a.raw, *p.Leader); full != "" {
 			return full
 		}
 	}
