@@ -59,6 +59,7 @@ type cleaner struct {
 	nextDue int64            // None is due earlier.
 	ready   map[*Log]float64 // How urgently each needs compaction.
 	busy    map[*Log]bool
+	held    *Log // It is being moved.
 }
 
 func newCleaner(s *Store) *cleaner {
@@ -135,7 +136,7 @@ func (t cleanerThread) run(ctx context.Context, backoff time.Duration) {
 			if l == nil {
 				break
 			}
-			cleaned[l.dir] = true
+			cleaned[l.home()] = true
 		}
 		for d := range cleaned {
 			_ = d.checkpoint() // It only records progress, and the periodic one tries again.
@@ -227,7 +228,7 @@ func (c *cleaner) takeDue(nowMillis int64) (logs []*Log) {
 			continue
 		}
 		delete(c.due, l)
-		if !c.busy[l] { // Its thread nominates it again.
+		if !c.busy[l] && l != c.held { // Its thread, or the mover, nominates it again.
 			logs = append(logs, l)
 		}
 	}
@@ -242,16 +243,16 @@ func (l *Log) reconsider(dueMillis int64, err error, now time.Time) {
 		return
 	case errors.Is(err, context.Canceled):
 	case errors.Is(err, ErrDiskFull):
-		l.dir.space.cleanerWarnings.Do(func() {
-			l.dir.logger.Warn("postponing compaction until there is room for a copy of a segment", "log", l.id, "error", err)
+		l.home().space.cleanerWarnings.Do(func() {
+			l.home().logger.Warn("postponing compaction until there is room for a copy of a segment", "log", l.id, "error", err)
 		})
 		pause = cleanerPause
 	case fdcache.Exhausted(err):
-		l.dir.logger.Warn("postponing the compaction of a log", "log", l.id, "error", err)
+		l.home().logger.Warn("postponing the compaction of a log", "log", l.id, "error", err)
 		pause = 50 * retryInterval
 	case err != nil:
-		l.dir.logger.Error("cannot compact a log, so it will grow; its records are as they were",
-			"log", l.folder(), "error", err, "retry_in", setAsideFor)
+		l.home().logger.Error("cannot compact a log, so it will grow; its records are as they were",
+			"log", l.id, "error", err, "retry_in", setAsideFor)
 		pause = setAsideFor
 	}
 	l.mu.Lock()

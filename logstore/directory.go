@@ -38,10 +38,12 @@ type directory struct {
 	logger hclog.Logger
 	handle vfs.File // Open throughout, so that syncfs reports every failure since start-up.
 
-	offline atomic.Pointer[error]
-	changed atomic.Bool // Since the last checkpoint began.
-	wake    chan struct{}
-	space   space
+	offline  atomic.Pointer[error]
+	changed  atomic.Bool // Since the last checkpoint began.
+	wake     chan struct{}
+	cordoned atomic.Bool
+	futures  []string // The folders of unfinished moves, during Open.
+	space    space
 
 	flushMu sync.Mutex
 
@@ -57,6 +59,7 @@ type directory struct {
 	trimmed    map[*Log]struct{}                 // Their starts have passed a segment.
 	writebacks []stretch
 	trash      []string
+	arriving   *checkpoint.Log // A log whose move to here is about to end.
 }
 
 // stretch is bytes of a file that the kernel should start to write.
@@ -265,11 +268,15 @@ func (d *directory) checkpoint() error {
 func (d *directory) writeCheckpoint(state checkpoint.State) error {
 	d.mu.Lock()
 	logs, departed := slices.Collect(maps.Values(d.logs)), slices.Collect(maps.Keys(d.departed))
+	arriving := d.arriving
 	d.mu.Unlock()
 	slices.SortFunc(logs, compareLogs)
 	state.Logs = make([]checkpoint.Log, len(logs))
 	for i, l := range logs {
 		state.Logs[i] = l.describe()
+	}
+	if arriving != nil {
+		state.Logs = append(state.Logs, *arriving)
 	}
 	if err := d.failure(); err != nil {
 		return err

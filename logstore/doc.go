@@ -22,6 +22,10 @@
 // Only record batches and checksummed files are believed. Anything else is
 // checked against them, and rebuilt if it disagrees.
 //
+// A log that moves to another directory stays the same Log. Its folder is copied
+// beside its users, with compaction held off; it waits only for the last of the copy
+// and two renames. A crash leaves the original, the copy, or both alike.
+//
 // # Locks
 //
 // In order: Store.mu or cleaner.pickMu, directory.flushMu, Log.upkeepMu,
@@ -32,7 +36,9 @@
 // segment is read. It is held across a sync only to make room for a descriptor,
 // at a roll before the log's first flush, to leap a billion offsets, and to undo a
 // write that found no room. The
-// cleaner copies with no lock, and holds Log.upkeepMu to swap.
+// cleaner copies with no lock, and holds Log.upkeepMu to swap. The end of a move
+// is the exception: it reads and syncs under Store.mu, the old directory's flushMu
+// and all of the log's locks. No lock is taken under mover.mu.
 //
 // # Goroutines
 //
@@ -40,5 +46,6 @@
 // deletion. The cleaner has one that starts and stops its threads; Close waits
 // for them all. A log has none, and a timer only while flush.ms or
 // file.delete.delay.ms is counting down.
+// The mover has one.
 // Options.OnDirFailure runs on a goroutine of its own, so it may call Close.
 package logstore

@@ -47,9 +47,10 @@ func (d *directory) flushQueued() error {
 	var changed []*Log
 	for _, l := range queued {
 		l.mu.Lock()
-		l.queued = false
+		moved := l.dir != d
+		l.queued = l.queued && moved
 		switch {
-		case l.closed:
+		case l.closed || moved:
 		case l.unflushed():
 			changed = append(changed, l)
 			l.queueFlush()
@@ -81,6 +82,9 @@ func (d *directory) flush(logs []*Log, closing bool) error {
 	var flushes []*flush
 	syncs := 0
 	for _, l := range logs {
+		if l.home() != d { // None leaves while flushMu is held.
+			continue
+		}
 		f, err := l.prepareFlush(closing)
 		if errors.Is(err, ErrClosed) {
 			continue

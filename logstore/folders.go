@@ -91,6 +91,7 @@ func (s *Store) place(id ID) (*directory, error) {
 		return nil, ErrClosed
 	}
 	var emptiest *directory
+	preferred := s.mover.takePreference(id.Partition)
 	for _, d := range s.dirs {
 		d.mu.Lock()
 		_, exists := d.logs[id.Partition]
@@ -105,7 +106,7 @@ func (s *Store) place(id ID) (*directory, error) {
 		if err := d.checkpointIf(func() bool { _, ok := d.departed[id.Partition]; return ok }); err != nil {
 			return nil, err
 		}
-		if emptiest == nil || d.isRoomierThan(emptiest) {
+		if emptiest == nil || d.suitsBetter(emptiest, preferred) {
 			emptiest = d
 		}
 	}
@@ -113,6 +114,17 @@ func (s *Store) place(id ID) (*directory, error) {
 		return nil, s.dirs[0].failure()
 	}
 	return emptiest, nil
+}
+
+// suitsBetter compares two directories as the place for a new log.
+func (d *directory) suitsBetter(other, preferred *directory) bool {
+	switch {
+	case d.cordoned.Load() != other.cordoned.Load():
+		return other.cordoned.Load()
+	case d == preferred || other == preferred:
+		return d == preferred
+	}
+	return d.isRoomierThan(other)
 }
 
 func (d *directory) makeFolder(l *Log) error {
@@ -178,6 +190,7 @@ func (s *Store) retire(l *Log, suffix string) (string, error) {
 	if s.closed {
 		return "", ErrClosed
 	}
+	_ = s.mover.cancel(l) // At worst the next start removes the copy.
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
 	l.mu.Lock()

@@ -47,6 +47,7 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
+	s.mover.resume()
 	logs := len(s.Logs())
 	s.cleanEpoch = states[0].CleanEpoch
 	for i, state := range states {
@@ -153,6 +154,8 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 			})
 		} else if deletedFolder.MatchString(folder.Name()) {
 			d.removeSoon(filepath.Join(d.path, folder.Name()))
+		} else if futureFolder.MatchString(folder.Name()) {
+			d.futures = append(d.futures, folder.Name())
 		}
 	}
 	if err := loading.Wait(); err != nil {

@@ -34,7 +34,8 @@ func (id ID) String() string { return id.Name + "-" + strconv.Itoa(int(id.Partit
 // but the caller serialises Append, AppendReplicated, BeginEpoch, Truncate,
 // Reset and SetHighWatermark.
 type Log struct {
-	id  ID
+	id ID
+	// dir changes when the log moves, under Store.mu and all of the log's locks.
 	dir *directory
 
 	upkeepMu sync.Mutex // Held to remove segments, and to write or remove a log's side files.

@@ -27,6 +27,7 @@ func (s *Store) Collect(scrape *metrics.Scrape) {
 		scrape.Add(metrics.TopicSize, float64(sizes[topic]), topic)
 	}
 	scrape.Add(metrics.OfflineDirs, float64(len(s.OfflineDirs())))
+	scrape.Add(metrics.DirMoves, float64(s.mover.count()))
 	scrape.Add(metrics.Uncleanable, float64(uncleanable))
 	scrape.Add(metrics.CleanerRuns, float64(s.cleaner.runs.Load()))
 	scrape.Add(metrics.CleanerBusy, time.Duration(s.cleaner.busyNanos.Load()).Seconds())

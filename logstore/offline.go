@@ -89,7 +89,7 @@ func (d *directory) abandon(cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	clear(d.logs)
-	d.queued, d.trash = nil, nil
+	d.queued, d.trash, d.futures = nil, nil, nil
 }
 
 // settleTwins keeps one log of each partition, and reports whether any had two. That

@@ -37,7 +37,7 @@ func (d *directory) retain(logs []*Log, now time.Time) error {
 	// looks like damage.
 	removals := make([]removal, len(spent))
 	for i, l := range spent {
-		removals[i] = l.planRemoval()
+		removals[i] = l.planRemoval(d)
 	}
 	if err := d.checkpoint(); err != nil {
 		return err
@@ -126,9 +126,13 @@ type removal struct {
 	before  int64
 }
 
-func (l *Log) planRemoval() removal {
+// planRemoval plans none for a log that has left d, whose checkpoint no longer counts for it.
+func (l *Log) planRemoval(d *directory) removal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.dir != d {
+		return removal{log: l}
+	}
 	return removal{l, l.history.Load(), min(l.start.Load(), l.recovery.segment)}
 }
 

@@ -93,6 +93,7 @@ type Store struct {
 	dirs       []*directory
 	cleanEpoch metadata.BrokerEpoch
 	cleaner    *cleaner
+	mover      *mover
 
 	producerLifetime atomic.Int64 // A time.Duration.
 	reserve          atomic.Int64
@@ -117,6 +118,7 @@ func Open(o Options) (*Store, error) {
 		s.background.Go(func() { d.run(s.stop) })
 	}
 	s.background.Go(func() { s.cleaner.run(s.stop) })
+	s.background.Go(func() { s.mover.run(s.stop) })
 	return s, nil
 }
 
@@ -129,7 +131,7 @@ func open(o Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{options: o, files: fdcache.New(o.maxOpenFiles), stop: make(chan struct{})}
-	s.cleaner = newCleaner(s)
+	s.cleaner, s.mover = newCleaner(s), newMover(s)
 	s.reserve.Store(o.ReserveBytes)
 	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {
@@ -157,6 +159,8 @@ func (s *Store) SetProducerIDExpiration(d time.Duration) { s.producerLifetime.St
 
 // Logs lists the logs, by name and partition.
 func (s *Store) Logs() []*Log {
+	s.mu.Lock() // Or a log that moves could be missed.
+	defer s.mu.Unlock()
 	var logs []*Log
 	for _, d := range s.dirs {
 		logs = append(logs, d.list()...)

@@ -32,13 +32,15 @@ type timeQuery struct {
 	log         *Log
 	segments    []*logSegment // None is empty.
 	start, upTo int64
+
+	maxExpandedBytes int
 }
 
 func (l *Log) lookUp(upTo Offset, search func(timeQuery) (Found, bool, error)) (Found, bool, error) {
 	for {
 		history := l.history.Load()
 		l.mu.Lock()
-		q := timeQuery{log: l, start: l.start.Load(), upTo: int64(upTo)}
+		q := timeQuery{log: l, start: l.start.Load(), upTo: int64(upTo), maxExpandedBytes: l.dir.store.options.MaxBatchExpandedBytes}
 		for _, s := range l.segments[l.segmentAt(q.start):] {
 			if s.size > 0 && s.base < q.upTo {
 				q.segments = append(q.segments, s)
@@ -121,7 +123,7 @@ func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool,
 	if err != nil {
 		return Found{}, false, err
 	}
-	r, ok, err := b.FirstAtOrAfter(timestamp, q.start, q.log.dir.store.options.MaxBatchExpandedBytes)
+	r, ok, err := b.FirstAtOrAfter(timestamp, q.start, q.maxExpandedBytes)
 	if !ok || r.Offset >= q.upTo {
 		return Found{}, false, err
 	}
@@ -166,7 +168,7 @@ func (q timeQuery) largestIn(v *segment.View, best int64) (int64, error) {
 		if err != nil {
 			return best, err
 		}
-		for r, err := range b.Records(q.log.dir.store.options.MaxBatchExpandedBytes) {
+		for r, err := range b.Records(q.maxExpandedBytes) {
 			if err != nil {
 				return best, err
 			}

@@ -137,6 +137,7 @@ func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.history.Add(1)
+	l.dir.store.mover.noteCut(l, c.segment.base)
 	keep, end := l.segmentAt(c.segment.base)+1, c.index.Next
 	dropped = slices.Clone(l.segments[keep:])
 	l.segments = slices.Delete(l.segments, keep, len(l.segments))

@@ -26,6 +26,8 @@ var logCodes = []struct {
 	{logstore.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 	{logstore.ErrBatchLargerThanSegment, kerr.RecordListTooLarge},
 	{logstore.ErrClosed, kerr.NotLeaderForPartition},
+	{logstore.ErrUnknownDir, kerr.LogDirNotFound},
+	{logstore.ErrCordoned, kerr.InvalidReplicaAssignment},
 }
 
 // coded gives an error a Kafka code, and keeps its text and its cause.

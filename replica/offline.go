@@ -27,7 +27,9 @@ func (m *Manager) DirFailed() {
 }
 
 // FailureUnreported reports whether the metadata has yet to show that a directory or replica is offline.
-func (m *Manager) FailureUnreported() bool { return m.offlineReport() != nil }
+func (m *Manager) FailureUnreported() bool {
+	return len(*m.offlineDirs.Load()) < len(m.store.OfflineDirs()) || m.offlineReport() != nil
+}
 
 func (m *Manager) isOffline(id metadata.PartitionID) bool {
 	_, offline := m.offline.Load(id)

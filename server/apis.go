@@ -26,6 +26,7 @@ func (b *Broker) routes() []api.Route {
 		api.Blocking(0, 1, b.incrementalAlterConfigs),
 		api.Blocking(0, 1, b.listConfigResources),
 		api.Blocking(1, 5, b.describeLogDirs),
+		api.Blocking(1, 2, b.alterReplicaLogDirs),
 
 		api.Blocking(0, 6, b.findCoordinator).MaxFrame(groupListBytes),
 		api.Parked(0, 9, b.joinGroup),

@@ -160,6 +160,7 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 		return
 	}
 	c := b.settings(img)
+	b.store.SetMoveRate(config.AlterLogDirsRate.Get(c))
 	b.store.SetProducerIDExpiration(config.ProducerIDExpiration.Get(c))
 	b.store.SetReserve(config.DiskReserveBytes.Get(c))
 	if config.LogCleanerEnable.Get(c) {

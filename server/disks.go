@@ -6,12 +6,20 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // dirFailure is a log directory that has gone offline while the broker ran.
 type dirFailure struct {
 	path string
 	err  error
+}
+
+// cordonDirs must act on an image before its new replicas are placed.
+func (b *Broker) cordonDirs(img *metadata.Image, d metadata.Delta) {
+	if d.Reset || d.NodeConfigs {
+		b.store.SetCordoned(b.settings(img).IsCordoned)
+	}
 }
 
 // watchDirs lets the broker go on without a failed directory, as long as it has
@@ -29,7 +37,7 @@ func (b *Broker) watchDirs(ctx context.Context) error {
 			if len(b.store.OfflineDirs()) == len(b.config.LogDirs) {
 				return fmt.Errorf("log directory %s has failed, and no other is left: %w; repair or replace its disk, and start the broker again", last.path, last.err)
 			}
-			b.replicas.DirFailed()
+			b.workers.Go(b.replicas.DirFailed) // It waits for writes, which may hang on that disk.
 			deadline = time.After(patience)
 		case <-deadline:
 			// One that is not ready leads nothing, and stays fenced until it has told.

@@ -11,6 +11,7 @@ import (
 // before clients or the controller hear that this broker has seen it.
 func (b *Broker) publishers() []metadata.Publisher {
 	publishers := []metadata.Publisher{
+		publisherFunc(b.cordonDirs),
 		b.replicas,
 		publisherFunc(b.configureStore),
 		b.groups,

@@ -2,6 +2,7 @@ package api
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -59,6 +60,8 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response {
 		}
 	case *kmsg.ConsumerGroupDescribeResponse:
 		resp.Groups = each(req.(*kmsg.ConsumerGroupDescribeRequest).Groups, f.describeConsumerGroup)
+	case *kmsg.AlterReplicaLogDirsResponse:
+		resp.Topics = slices.Concat(each(req.(*kmsg.AlterReplicaLogDirsRequest).Dirs, f.alterReplicaLogDirs)...)
 	case *kmsg.InitProducerIDResponse:
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	default:

@@ -89,6 +89,7 @@ var layouts = map[kmsg.Key]layout{
 
 	kmsg.AlterPartitionAssignments:  {fixed(4), fixed(1).since(1), structs(text, structs(fixed(4), int32s))},
 	kmsg.ListPartitionReassignments: {fixed(4), structs(text, int32s)},
+	kmsg.AlterReplicaLogDirs:        {structs(text, structs(text, partitionsAsked))},
 	kmsg.DescribeLogDirs:            {structs(text, int32s)},
 
 	kmsg.FindCoordinator: {text.until(3), fixed(1).since(1), texts.since(4)},

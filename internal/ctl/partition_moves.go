@@ -113,7 +113,9 @@ func (a admin) surveyDisks(ctx context.Context, live map[int32]bool, patience ti
 				disks.dirs = append(disks.dirs, dir.Dir)
 				for _, t := range dir.Topics {
 					for _, p := range t.Partitions {
-						disks.bytes[topicPartition{t.Topic, p.Partition}] = p.Size
+						if !p.IsFuture {
+							disks.bytes[topicPartition{t.Topic, p.Partition}] = p.Size
+						}
 					}
 				}
 			}

@@ -32,7 +32,7 @@ func newRoot() *cobra.Command {
 		doctorCommand(), completionCommand(),
 		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
-		metadataCommand(), featureCommand())
+		metadataCommand(), featureCommand(), diskCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
 	root.SilenceErrors = true

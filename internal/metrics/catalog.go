@@ -90,6 +90,8 @@ var (
 		"Log directories that have failed, or could not be used at start-up.", "kafka.log:type=LogManager,name=OfflineLogDirectoryCount")
 	OfflineReplicas = declare(Brokers, Gauge, "kontiki_offline_replicas",
 		"Replicas that this broker cannot serve for that reason.", jmxReplicas+"OfflineReplicaCount")
+	DirMoves = declare(Brokers, Gauge, "kontiki_log_directory_moves",
+		"Replicas that are moving, or waiting to move, between this broker's log directories.", "")
 	Uncleanable = declare(Brokers, Gauge, "kontiki_cleaner_uncleanable_partitions",
 		"Logs that the cleaner has set aside after an error.", "kafka.log:type=LogCleanerManager,name=uncleanable-partitions-count")
 )
