@@ -53,6 +53,9 @@ func TestRollOfCombinedNodesUnderLoad(t *testing.T) {
 	s.awaitHTTP(controllerOf(1), "/metrics", http.StatusOK, `node_id="1",role="controller"`)
 
 	s.operate(0, "cluster health", "Controllers  3 of 3 up", "Brokers      3 of 3 up")
+	if replicas := s.operate(0, "quorum describe --replication"); strings.Contains(replicas, "Observer") {
+		t.Errorf("a node with both roles is listed twice:\n%s", replicas)
+	}
 	s.operate(0, "cluster roll --dry-run", fmt.Sprintf("3     %d     broker,controller", active))
 	roll := s.startRoll()
 	for _, id := range append(allBut(s.BrokerIDs(), active), active) {

@@ -11,8 +11,12 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// maxNamedPartitions is how many partitions a check names as risks, and as warnings.
-const maxNamedPartitions = 20
+const (
+	// maxNamedPartitions is how many partitions a check names as risks, and as warnings.
+	maxNamedPartitions = 20
+	// maxWarningsPerTopic keeps one topic, such as that of the groups' offsets, from hiding the others.
+	maxWarningsPerTopic = 3
+)
 
 // CheckStop says what stopping a node would put at risk, with every leased node counted as down.
 func CheckStop(img *metadata.Image, f Facts, id metadata.BrokerID) (wire.StopCheck, error) {
@@ -84,6 +88,7 @@ func (s *outage) checkLossOfQuorum(voters int) {
 func (s *outage) checkPartitions() {
 	var risks, warnings findings
 	for t := range s.img.Topics() {
+		ofEarlierTopics := len(warnings.named)
 		for i, p := range t.Partitions() {
 			least, left := s.img.MinISR(t, p), len(p.ISR)-countAmong(p.ISR, s.gone)
 			switch settled := p.ReplicationFactor(); {
@@ -96,7 +101,10 @@ func (s *outage) checkPartitions() {
 				risks.add(func() string {
 					return fmt.Sprintf("%s-%d has no replica to spare, and would lose several at once", t.Name, i)
 				})
-			case countAmong(p.Replicas, s.stopping) > 0:
+			case countAmong(p.Replicas, s.stopping) == 0:
+			case len(warnings.named)-ofEarlierTopics == maxWarningsPerTopic:
+				warnings.more++
+			default:
 				warnings.add(func() string {
 					return fmt.Sprintf("%s-%d has no replica to spare (%d, with a minimum ISR of %d): %s", t.Name, i, settled, least, consequence(left))
 				})
