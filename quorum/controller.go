@@ -102,6 +102,9 @@ func Start(o Options) (*Controller, error) {
 
 // join binds the port before it opens the log, so that a port in use changes no byte.
 func (c *Controller) join() (err error) {
+	if c.levels.Chosen, err = datadir.ReadChosenLevels(c.dirs.Dirs[0].Path); err != nil {
+		return err
+	}
 	if err := c.listenForHTTP(); err != nil {
 		return err
 	}

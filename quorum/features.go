@@ -15,7 +15,7 @@ import (
 
 const (
 	// foundersWait is how long a new cluster waits to hear what every voter supports.
-	// A majority must be enough to start one, so it cannot wait for good.
+	// After that a majority is enough, as it must be to start one.
 	foundersWait = 2 * time.Second
 	foundersPoll = 5 * time.Millisecond
 	// levelsPoll paces the questions of a voter whose image has a level that it does not support.
@@ -83,7 +83,7 @@ func (r *reign) initialLevels(ctx context.Context) (map[string]int16, error) {
 			}
 		}
 		if len(silent) > 0 && ctx.Err() == nil {
-			if time.Now().Before(deadline) {
+			if time.Now().Before(deadline) || len(voters) <= len(silent) && r.pipeline.Err() == nil {
 				continue
 			}
 			r.log.Info("choosing the new cluster's feature levels without the voters that have not started", "voters", silent)

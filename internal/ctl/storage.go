@@ -74,6 +74,7 @@ func storageFormatCommand() *cobra.Command {
 		file                    nodeFile
 		clusterID, initial      string
 		founding                datadir.Founding
+		levels                  levelFlags
 		ignoreFormatted, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -84,7 +85,9 @@ func storageFormatCommand() *cobra.Command {
 Formatting never overwrites data, and writes nothing unless every directory passes its checks.
 
 A controller whose file has no controller.quorum.voters needs --standalone, --initial-controllers or --no-initial-controllers.
-The first two found a quorum, and are for a new cluster only. The last is for a controller that joins one, or has a new disk.`,
+The first two found a quorum, and are for a new cluster only. The last is for a controller that joins one, or has a new disk.
+
+--feature counts only on the controllers of a new cluster. To change a level later, use kctl feature.`,
 		Example: `  kctl storage format --config broker.properties --cluster-id q1Sh-9_ISia_zwGINzRvyQ
   kctl storage format -c controller.properties -t "$CLUSTER_ID" --ignore-formatted
   kctl storage format -c controller.properties -t "$CLUSTER_ID" --no-initial-controllers`,
@@ -96,6 +99,7 @@ The first two found a quorum, and are for a new cluster only. The last is for a 
 	cmd.Flags().BoolVarP(&founding.Standalone, "standalone", "s", false, "found a quorum with this controller as its only voter")
 	cmd.Flags().StringVarP(&initial, "initial-controllers", "I", "", "found a quorum with these voters, as `ID@HOST:PORT:DIRECTORY-ID,...`, the same on each")
 	cmd.Flags().BoolVarP(&founding.Join, "no-initial-controllers", "N", false, "join a quorum as an observer")
+	levels.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("standalone", "initial-controllers", "no-initial-controllers")
 	jsonFlag(cmd, &asJSON)
 
@@ -111,6 +115,9 @@ The first two found a quorum, and are for a new cluster only. The last is for a 
 			if founding.Initial, err = datadir.ParseFounders(initial); err != nil {
 				return err
 			}
+		}
+		if founding.Levels, err = levels.parse(cfg); err != nil {
+			return err
 		}
 		formatted, err := datadir.FormatWith(cfg, clusterID, ignoreFormatted, founding)
 		if err != nil {

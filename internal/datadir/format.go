@@ -141,7 +141,7 @@ func write(fsys vfs.FS, cfg *config.Config, s Status, id Identity, founding Foun
 			return err
 		}
 	}
-	return vfs.WriteAtomic(fsys, filepath.Join(s.Path, metaFile), id.encode())
+	return vfs.WriteAtomic(fsys, filepath.Join(s.Path, metaFile), append(id.encode(), founding.levelsLine(s.Role)...))
 }
 
 // labelRoot gives the metadata log directory the meta.properties that Kafka's tools

@@ -26,7 +26,7 @@ type Founder struct {
 func (f Founder) String() string { return fmt.Sprintf("%d@%s:%v", f.ID, f.Address, f.Directory) }
 
 // Founding is KIP-853's choice of how a controller gets its first voters. At most
-// one field is set; with none, they are those of controller.quorum.voters.
+// one of the first three fields is set; with none, they are those of controller.quorum.voters.
 type Founding struct {
 	// Standalone makes this controller the only voter.
 	Standalone bool
@@ -34,6 +34,9 @@ type Founding struct {
 	Initial []Founder
 	// Join makes this controller an observer of a quorum that others found.
 	Join bool
+
+	// Levels holds the feature levels at which a new cluster is to start, where not the highest.
+	Levels map[string]int16
 }
 
 // joinMarker is the content of BootstrapMarker for a controller that founds nothing.
