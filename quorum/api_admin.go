@@ -17,7 +17,10 @@ const publicationWait = 500 * time.Millisecond
 // administer answers once the brokers have published the change too, so that a
 // client reads its own write from whichever broker it asks next.
 func administer[R any](r *reign, call *api.Call, req kmsg.Request, decision func(*metadata.Image) decide.Decision[R]) (R, error) {
-	cause := fmt.Sprintf("%s by %.100q from %v", kmsg.NameForKey(req.Key()), call.Principal, call.Remote.Addr())
+	cause := fmt.Sprintf("%s by %.100q", kmsg.NameForKey(req.Key()), call.Principal)
+	if from := call.Remote.Addr(); from.IsValid() { // A broker that acts for itself names no client.
+		cause += " from " + from.String()
+	}
 	reply, outcome, err := answer(call.Context(), r, cause, decision)
 	if outcome.Wrote {
 		r.awaitPublished(outcome.Offset, publicationWait)

@@ -63,7 +63,11 @@ func (r *reign) heartbeat(call *api.Call, req *kmsg.BrokerHeartbeatRequest) (kms
 }
 
 func (r *reign) decideHeartbeat(conn context.Context, req *kmsg.BrokerHeartbeatRequest, handoverSeen bool) (*kmsg.BrokerHeartbeatResponse, pipeline.Outcome, error) {
-	return answer(conn, r, fmt.Sprintf("heartbeat of broker %d", req.BrokerID),
+	cause := "heartbeat"
+	if req.WantShutdown {
+		cause = "controlled shutdown"
+	}
+	return answer(conn, r, fmt.Sprintf("%s of broker %d", cause, req.BrokerID),
 		func(img *metadata.Image) decide.Decision[*kmsg.BrokerHeartbeatResponse] {
 			d := decide.Heartbeat(img, r.cfg, req, decide.Progress{Committed: r.machine.Image(), HandoverSeen: handoverSeen})
 			switch b := img.Broker(metadata.BrokerID(req.BrokerID)); {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/health"
+	"github.com/kontiki-log/kontiki/internal/history"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -36,6 +37,7 @@ func (c *Controller) routes() []api.Route {
 		ownWhileActive(c, wire.ChangeVoters, (*reign).changeVoters),
 		whileActive(c, 0, 2, (*reign).updateFeatures).MaxFrame(maxUpdateFeaturesBytes),
 		ownWhileActive(c, wire.DescribeFeatures, (*reign).describeFeatures),
+		ownWhileActive(c, history.Read, (*reign).readHistory).MaxFrame(maxHistoryQueryBytes),
 
 		api.Blocking(1, 4, c.describeConfigs),
 		api.Blocking(0, 2, c.alterConfigs),

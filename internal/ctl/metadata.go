@@ -3,5 +3,7 @@ package ctl
 import "github.com/spf13/cobra"
 
 func metadataCommand() *cobra.Command {
-	return noun("metadata", "Work with the metadata that the controllers keep")
+	return noun("metadata", "Work with the metadata that the controllers keep",
+		metadataLogCommand(),
+	)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/kontiki-log/kontiki/internal/history"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 )
@@ -35,6 +36,7 @@ type Machine struct {
 
 	applying sync.Mutex
 	broken   error
+	history  history.Log
 
 	mu           sync.Mutex
 	recent       recent
@@ -62,9 +64,10 @@ func (m *Machine) Apply(log *raft.Log) any {
 	}
 	offset, before := int64(log.Index), m.Image()
 	var after *metadata.Image
+	var delta metadata.Delta
 	entry, err := metadata.DecodeEntry(log.Data)
 	if err == nil {
-		after, _, err = before.ApplyEntry(offset, entry)
+		after, delta, err = before.ApplyEntry(offset, entry)
 	}
 	if err != nil {
 		m.broken = fmt.Errorf("cannot apply the metadata entry at offset %d: %w", offset, err)
@@ -79,7 +82,17 @@ func (m *Machine) Apply(log *raft.Log) any {
 	if entry.Parent != before.LastEntry() {
 		return ErrSkipped
 	}
+	// This comes last, so that brokers do not wait for it.
+	m.history.Add(history.Describe(offset, entry, before, after, delta))
 	return nil
+}
+
+// Find tells of recent changes, up to the last that a reader of the image may have seen.
+func (m *Machine) Find(q history.Query) (history.Page, error) {
+	m.applying.Lock()
+	saved := m.history.Save()
+	m.applying.Unlock()
+	return saved.Find(q)
 }
 
 // Advance moves the image past raft's own entries, which Apply never sees, so that
@@ -118,12 +131,17 @@ func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.sinceEntries, m.sinceBytes = 0, 0
-	return snapshot{m.Image()}, m.broken
+	return snapshot{m.Image(), m.history.Save()}, m.broken
 }
 
 // Restore implements raft.FSM.
 func (m *Machine) Restore(source io.ReadCloser) error {
-	img, err := metadata.ReadSnapshot(bufio.NewReader(source))
+	in := bufio.NewReader(source)
+	var img *metadata.Image
+	past, err := history.ReadSaved(in)
+	if err == nil {
+		img, err = metadata.ReadSnapshot(in)
+	}
 	if err != nil {
 		err = fmt.Errorf("cannot read a metadata snapshot: %w", err)
 		m.fail(err)
@@ -131,6 +149,7 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	}
 	m.applying.Lock()
 	defer m.applying.Unlock()
+	m.history.Restore(past)
 	m.install(img, func() {
 		m.recent = recent{start: img.Offset()}
 		m.sinceEntries, m.sinceBytes = 0, 0
@@ -138,9 +157,17 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	return nil
 }
 
-type snapshot struct{ image *metadata.Image }
+type snapshot struct {
+	image *metadata.Image
+	past  history.Saved
+}
 
 // Persist leaves it to raft to close or cancel the sink.
-func (s snapshot) Persist(sink raft.SnapshotSink) error { return s.image.WriteSnapshot(sink) }
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.past.Write(sink); err != nil {
+		return err
+	}
+	return s.image.WriteSnapshot(sink)
+}
 
 func (s snapshot) Release() {}
