@@ -82,6 +82,9 @@ func collectCluster(s *metrics.Scrape, img *metadata.Image) {
 	s.Add(metrics.FencedBrokers, fenced)
 	s.Add(metrics.Partitions, partitions)
 	s.Add(metrics.OfflinePartitions, countOf(img.Leaderless()))
+	for name, level := range img.Features() {
+		s.Add(metrics.FeatureLevel, float64(level), name)
+	}
 	s.Add(metrics.StopLeases, countOf(img.Leases()))
 	s.Add(metrics.DisplacedPartitions, countOf(img.Displaced()))
 }

@@ -36,6 +36,8 @@ func (d *describer) record(record metadata.Record) Change {
 		return Change{Text: fmt.Sprintf("feature %s went from level %d to %d", r.Name, d.before.Features()[r.Name], r.Level)}
 	case metadata.SetVoter:
 		return ofNode(r.ID, "controller", "is a voter, with directory "+r.Directory.String())
+	case metadata.RemoveVoter:
+		return ofNode(r.ID, "controller", "is no longer a voter")
 	case metadata.RegisterBroker:
 		return ofNode(r.Broker.ID, "broker", d.registration(r.Broker))
 	case metadata.ChangeBroker:

@@ -122,6 +122,8 @@ var (
 		"Partitions in the cluster.", jmxController+"GlobalPartitionCount")
 	OfflinePartitions = declare(ActiveController, Gauge, "kontiki_offline_partitions",
 		"Partitions without a leader.", jmxController+"OfflinePartitionsCount")
+	FeatureLevel = declare(ActiveController, Gauge, "kontiki_feature_level",
+		"The level in force of each feature that is on.", "kafka.server:type=MetadataLoader,name=FinalizedLevel", "feature")
 	StopLeases = declare(ActiveController, Gauge, "kontiki_stop_leases",
 		"Nodes that count as down for a roll or for maintenance. A lease never expires.", "")
 	DisplacedPartitions = declare(ActiveController, Gauge, "kontiki_displaced_partitions",
