@@ -96,6 +96,9 @@ func (r *reign) addVoter(ctx context.Context, change wire.VoterChange) (reply wi
 		state := map[bool]string{true: "is lagging behind", false: "does not answer"}[answered]
 		return reply, wire.Errorf(kerr.ReplicaNotAvailable, "observer %d at %s %s", change.Node, observer.Address, state)
 	}
+	if err := p.Levels.Supported.Check(r.machine.Image().Features()); err != nil {
+		return reply, wire.Errorf(kerr.InvalidRequest, "observer %d cannot become a voter: %v", change.Node, err)
+	}
 	if voter != nil {
 		if _, err := r.removeVoter(ctx, *voter, change.DryRun, true); err != nil {
 			return reply, err
