@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,8 +21,8 @@ func offers(t *testing.T, line string, flags ...string) string {
 		t.Fatal(err)
 	}
 	depth := strings.Count(verb.CommandPath(), " ")
-	args := append(append([]string{cobra.ShellCompNoDescRequestCmd}, words[:depth]...), flags...)
-	args = append(append(args, words[depth:last]...), strings.TrimSuffix(words[last], "|"))
+	words[last] = strings.TrimSuffix(words[last], "|")
+	args := slices.Concat([]string{cobra.ShellCompNoDescRequestCmd}, words[:depth], flags, words[depth:])
 	var stdout, stderr strings.Builder
 	if status := Main(t.Context(), args, nil, &stdout, &stderr); status != 0 {
 		t.Fatalf("kctl %q: status %d: %s", args, status, &stderr)
@@ -31,7 +32,9 @@ func offers(t *testing.T, line string, flags ...string) string {
 
 func TestCompletionAsksTheCluster(t *testing.T) {
 	t.Parallel()
-	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{"offsets.topic.num.partitions": "1"}})
+	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{
+		"offsets.topic.num.partitions": "1", "broker.session.timeout.ms": "600000",
+	}})
 	u := newUser(t, c)
 	u.expect("topic create orders offers payments --timeout=90s", "", 0)
 	for _, group := range []string{"billing", "$(date)", "bell\a"} {

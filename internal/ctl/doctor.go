@@ -53,7 +53,7 @@ It writes a few kilobytes to each disk and leaves nothing behind. It is safe bes
 			return fmt.Errorf("--timeout %v: the least is 1s", timeout)
 		}
 		verdict := judge(examine(cmd.Context(), file, thisMachine, timeout))
-		if err := cmd.Context().Err(); err != nil {
+		if cmd.Context().Err() != nil {
 			return errors.New("interrupted")
 		}
 		if asJSON {
@@ -152,6 +152,15 @@ func (e *examination) load() (err error) {
 	return nil
 }
 
+// fileFlags name the same settings in a command that the user may paste.
+func (e *examination) fileFlags() string {
+	flags := "--config " + shellWord(e.file.path)
+	for _, override := range e.file.overrides {
+		flags += " --override " + shellWord(override)
+	}
+	return flags
+}
+
 func (e *examination) settings() (found checks) {
 	var roles []string
 	for _, role := range e.cfg.Roles {
@@ -185,7 +194,7 @@ func (e *examination) limits() (found checks) {
 	}
 	if e.isRoot {
 		found.add(health.Warning, "root", "root may write anywhere and bind any port, so this says nothing of another user's rights",
-			"run it as the node's user, as in `sudo -u kontiki kctl doctor --config "+e.file.path+"`")
+			"run it as the node's user, as in `sudo -u kontiki kctl doctor "+e.fileFlags()+"`")
 	}
 	return found
 }

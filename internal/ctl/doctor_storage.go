@@ -144,9 +144,9 @@ func (e *examination) format(dir datadir.Status, clusterID string) (found checks
 			what = dir.Path + " does not exist"
 		}
 		if clusterID != "" {
-			flags = clusterID + " --ignore-formatted"
+			flags = shellWord(clusterID) + " --ignore-formatted"
 		}
-		remedy := "check that its disk is mounted; if it is new, run `kctl storage format --config " + e.file.path + " --cluster-id " + flags + "`"
+		remedy := "check that its disk is mounted; if it is new, run `kctl storage format " + e.fileFlags() + " --cluster-id " + flags + "`"
 		if dir.Role == config.RoleController {
 			remedy += ", with --no-initial-controllers if the cluster is already running"
 		}
@@ -167,7 +167,7 @@ func (e *examination) writing(dir datadir.Status, existing string) (found checks
 		found.add(health.Problem, "unwritable", fmt.Sprintf("cannot write in %s: %s", existing, plainCause(err)), "free some space there, or use a larger disk")
 	case err != nil:
 		found.add(health.Problem, "unwritable", fmt.Sprintf("cannot write in %s: %s", existing, plainCause(err)),
-			fmt.Sprintf("mount the disk for writing, and give the directory to the node's user: `mkdir -p %s && chown -R kontiki: %[1]s`", dir.Path))
+			fmt.Sprintf("mount the disk for writing, and give the directory to the node's user: `mkdir -p %s && chown -R kontiki: %[1]s`", shellWord(dir.Path)))
 	case took > slowSync:
 		slowed := "rolling segments and stopping"
 		if dir.Role == config.RoleController {

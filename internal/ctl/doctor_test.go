@@ -138,7 +138,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		{"misspelt setting", withSettings("min.insync.replica=2"), "problem settings", "min.insync.replicas"},
 		{"ignored setting", withSettings("background.threads=4"), "warning settings", "background.threads"},
 		{"two voters", withSettings("controller.quorum.voters=101@HOST:9093,102@HOST:9094"), "warning even-voters", "than 1"},
-		{"new directory", withSettings("log.dirs=DIR/a,DIR/b/c"), "problem unformatted", "--cluster-id " + doctorsCluster + " --ignore-formatted"},
+		{"new directory", withSettings("log.dirs=DIR/a,DIR/b/c d"), "problem unformatted", "/b/c d' --cluster-id " + doctorsCluster + " --ignore-formatted"},
 		{"another node's directory", withSettings("node.id=8"), "problem directory", "but node.id is 8\n         -> correct node.id"},
 		{"a file for a directory", withSettings("log.dirs=DIR/node.properties"), "problem directory", "not a directory"},
 		{"two clusters", func(p *patient) {
@@ -202,7 +202,7 @@ func TestDoctorDoesNotWaitForADeadMount(t *testing.T) {
 
 func TestDoctorAsksTheControllers(t *testing.T) {
 	t.Parallel()
-	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1})
+	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{"broker.session.timeout.ms": "600000"}})
 	broker, controller := c.BootstrapServers()[0], c.BootstrapControllers()[0]
 	state, err := voterStatus(t.Context(), controller)
 	if err != nil {

@@ -131,7 +131,7 @@ func TestClusterRunsFromTheDeb(t *testing.T) {
 // zshDriver presses Tab in an interactive zsh, the only kind that completes, and prints the line.
 const zshDriver = `zmodload zsh/zpty
 zpty shell zsh -f -i
-zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -u -D; echo RE''ADY"
+zpty -w shell "bindkey -e; fpath=($1 \$fpath); autoload compinit; compinit -u -D; echo RE''ADY"
 zpty -r shell seen '*READY*'
 zpty -w shell "$2"$'\t\C-aecho LI""NE \C-e E""ND'
 zpty -r shell seen '*LINE*END*'
