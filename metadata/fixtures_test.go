@@ -79,6 +79,8 @@ func everyKind() Entry {
 		CreateTopic{ID: uuid(6), Name: "gone"},
 		DeleteTopic{uuid(6)},
 		ReserveProducerIDs{1000},
+		SetGeneration{Generation{1_700_000_000, true, 1_000_004}, []UUID{uuid(25)}},
+		SetUnconfirmed{uuid(5), true},
 		SetGroupConfig{"billing", "consumer.session.timeout.ms", new("50000")},
 		CordonDirectories{1, []UUID{uuid(4)}},
 		SetPlan{&Plan{

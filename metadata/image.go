@@ -20,6 +20,7 @@ type Image struct {
 	lastEntry UUID
 
 	clusterID       string
+	generation      Generation
 	features        map[string]int16
 	featuresEpoch   int64
 	voters          []Voter   // By ID.

@@ -52,7 +52,7 @@ func TestBatchWithAnUnfitRecordChangesNothing(t *testing.T) {
 		"a broker twice":       state(Partition{Replicas: []BrokerID{1, 1}}),
 		"not disjoint":         state(Partition{Replicas: one, ISR: one, ELR: one}),
 		"is not in ISR":        state(Partition{Replicas: one, Leader: 1}),
-		"goes back from 1000":  ReserveProducerIDs{999},
+		"the next producer ID goes back":  ReserveProducerIDs{999},
 	} {
 		_, _, err := img.Apply([]Record{SetPartition{uuid(5), 1, healthy()}, SetTopicConfig{uuid(5), "retention.ms", nil}, r})
 		wantError(t, err, text)

@@ -48,6 +48,8 @@ var kinds = map[kind]struct {
 	kindDeleteTopic:        {1, decodeAs[DeleteTopic]},
 	kindSetPartition:       {1, decodeAs[SetPartition]},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
+	kindSetGeneration:      {1, decodeAs[SetGeneration]},
+	kindSetUnconfirmed:     {1, decodeAs[SetUnconfirmed]},
 	kindSetGroupConfig:     {1, decodeAs[SetGroupConfig]},
 	kindSetOfflineDirs:     {1, decodeAs[SetOfflineDirs]},
 	kindUnregisterBroker:   {1, decodeAs[UnregisterBroker]},

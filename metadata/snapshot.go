@@ -62,6 +62,7 @@ func (img *Image) clusterRecords() []Record {
 	for _, name := range slices.Sorted(maps.Keys(img.features)) {
 		records = append(records, SetFeature{name, img.features[name]})
 	}
+	records = append(records, img.generationRecords()...)
 	records = append(records, SetClusterID{img.clusterID}, ReserveProducerIDs{img.nextProducerID})
 	for _, v := range img.voters {
 		records = append(records, SetVoter(v))
@@ -86,7 +87,7 @@ func (img *Image) clusterRecords() []Record {
 
 func (img *Image) topicRecords(yield func(Record) bool) {
 	for t := range img.Topics() {
-		if !yield(CreateTopic{t.ID, t.Name, t.Config}) {
+		if !yield(CreateTopic{t.ID, t.Name, t.Config}) || t.Unconfirmed && !yield(SetUnconfirmed{t.ID, true}) {
 			return
 		}
 		for i, p := range t.Partitions() {

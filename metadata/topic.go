@@ -13,6 +13,9 @@ type Topic struct {
 	Name string
 	// Config holds the settings that the topic overrides.
 	Config map[string]string
+	// Unconfirmed says that a restore may have got its settings wrong. Until an operator
+	// has checked them, retention, compaction and unclean elections leave it alone.
+	Unconfirmed bool
 
 	chunks []*chunk // All but the last are full.
 	count  int32

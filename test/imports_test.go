@@ -27,6 +27,7 @@ var importOrder = []string{
 	"server",
 	"quorum",
 	"internal/health",
+	"internal/restore",
 	"internal/configapi",
 	"internal/observer",
 	"internal/group",
