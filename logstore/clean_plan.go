@@ -52,7 +52,7 @@ func (l *Log) planCleaning(now time.Time) (cleaningPlan, error) {
 	plan := cleaningPlan{dueMillis: noLimit}
 	l.mu.Lock()
 	c, state, err := l.config.Value(), l.compaction, l.usable()
-	if err != nil || !c.Compact || !plan.reached(state.pausedUntil, now) {
+	if err != nil || !c.Compact || c.Held || !plan.reached(state.pausedUntil, now) {
 		l.mu.Unlock()
 		return plan, err
 	}

@@ -122,7 +122,7 @@ func (l *Log) SetConfig(c config.Topic) {
 		l.stopFlushTimer()
 		l.startFlushTimer(c.FlushInterval)
 	}
-	if !c.Compact {
+	if !c.Compact || c.Held {
 		l.compaction.abort()
 	} else if l.size > 0 {
 		l.nominate(0)

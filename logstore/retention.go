@@ -63,7 +63,7 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 	if err != nil || !configured {
 		return false, err
 	}
-	if !c.Delete {
+	if !c.Delete || c.Held {
 		c.RetentionBytes, c.RetentionAge = -1, -1
 	}
 

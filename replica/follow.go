@@ -86,6 +86,9 @@ func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart l
 	case to >= end:
 		return fmt.Errorf("epoch %d ends at %d: %w", epoch, leaderEnd, errNoProgress)
 	}
+	if err := p.saveTail(to); err != nil {
+		return err
+	}
 	if highWatermark := p.log.HighWatermark(); to < highWatermark {
 		p.m.log.Warn("dropping committed records that the leader lacks, as after an unclean election",
 			"partition", p, "from", to, "high_watermark", highWatermark)

@@ -80,7 +80,7 @@ func (s *pass) everything() {
 		if p := s.hostedAs(id); p != nil {
 			s.withdraw(p)
 		}
-		s.discard(log, movedAway(log, s.img.Partition(id)) || s.img.WasDeleted(id.Topic))
+		s.discard(log, movedAway(s.img, log) || s.img.WasDeleted(id.Topic))
 	}
 	for id := range s.offline.Range {
 		if !s.assigned(s.img.Partition(id.(metadata.PartitionID))) {
@@ -94,8 +94,9 @@ func (s *pass) everything() {
 
 // movedAway reports whether a log that is not assigned here was removed by a move. A log with
 // records from after the last removal shows that the metadata has lost part of its history.
-func movedAway(log *logstore.Log, state *metadata.Partition) bool {
-	return state != nil && state.RemovalEpoch > max(log.LastBatchEpoch(), 0)
+func movedAway(img *metadata.Image, log *logstore.Log) bool {
+	state := img.Partition(log.ID().Partition)
+	return state != nil && state.RemovalEpoch > max(log.LastBatchEpoch(), 0) && !predatesRestore(img, log)
 }
 
 func (s *pass) changes(d metadata.Delta) {
@@ -165,6 +166,7 @@ func (s *pass) settingsOf(topic *metadata.Topic) *config.Topic {
 	settings, ok := s.settings[topic.ID]
 	if !ok {
 		settings = new(s.defaults.Topic(topic.Config))
+		settings.Held = topic.Unconfirmed
 		s.settings[topic.ID] = settings
 	}
 	return settings

@@ -30,6 +30,8 @@ type Topic struct {
 	FlushInterval time.Duration
 
 	Compact, Delete bool // With neither, records are kept for ever.
+	// Held suspends both without changing what producers may write. No setting gives it.
+	Held bool
 
 	DeleteRetention, MinCompactionLag, MaxCompactionLag time.Duration
 	MinCleanableDirtyRatio                              float64
