@@ -6,6 +6,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/history"
+	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -50,6 +51,12 @@ func (c *Controller) routes() []api.Route {
 		ownWhileActive(c, wire.CheckStop, (*reign).checkStop),
 		ownWhileActive(c, wire.ChangeLease, (*reign).changeLease).MaxFrame(maxStopRequestBytes),
 		ownWhileActive(c, wire.DriveRoll, (*reign).driveRoll).MaxFrame(maxStopRequestBytes),
+
+		api.OwnRoute(restore.CopyImage, c.copyImage),
+		api.OwnRoute(restore.CompareGenerations, c.compareGenerations),
+		ownWhileActive(c, restore.ReportInventory, (*reign).reportInventory).MaxFrame(maxReportBytes),
+		ownWhileActive(c, restore.Recover, (*reign).recoverCluster),
+		ownWhileActive(c, restore.ConfirmTopics, (*reign).confirmTopics),
 
 		api.Blocking(0, 2, c.describeQuorum).MaxFrame(64 << 10),
 		api.Quick(0, 2, c.describeCluster),

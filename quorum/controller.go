@@ -105,6 +105,9 @@ func (c *Controller) join() (err error) {
 	if c.levels.Chosen, err = datadir.ReadChosenLevels(c.dirs.Dirs[0].Path); err != nil {
 		return err
 	}
+	if err := checkStaging(c.dirs); err != nil {
+		return err
+	}
 	if err := c.listenForHTTP(); err != nil {
 		return err
 	}
@@ -133,6 +136,7 @@ func (c *Controller) join() (err error) {
 		// Raft notices silence after one to three times this.
 		Silence:  config.ControllerQuorumFetchTimeout.Get(c.cfg) / 2,
 		Election: config.ControllerQuorumElectionTimeout.Get(c.cfg),
+		Lineage:  c.dirs,
 		Machine:  c.machine,
 		Logger:   c.log,
 		Levels:   c.tellLevels,

@@ -15,7 +15,7 @@ const entriesBetweenSnapshots = 8192
 
 // keepHouse does what every voter must as its image changes.
 func (c *Controller) keepHouse() {
-	compared := false
+	compared, discarded := false, false
 	warnings := rate.Sometimes{Interval: time.Minute}
 	for c.ctx.Err() == nil {
 		changed := c.machine.Changed.Next()
@@ -25,6 +25,7 @@ func (c *Controller) keepHouse() {
 			compared = true
 		}
 		c.snapshotIfDue(&warnings)
+		discarded = discarded || c.discardBackup(img)
 		select {
 		case <-changed:
 		case <-c.ctx.Done():

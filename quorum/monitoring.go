@@ -67,7 +67,7 @@ func (r *reign) collectLag(s *metrics.Scrape) {
 }
 
 func collectCluster(s *metrics.Scrape, img *metadata.Image) {
-	var active, fenced, partitions float64
+	var active, fenced, partitions, unconfirmed float64
 	for b := range img.Brokers() {
 		if b.Fenced {
 			fenced++
@@ -77,7 +77,11 @@ func collectCluster(s *metrics.Scrape, img *metadata.Image) {
 	}
 	for topic := range img.Topics() {
 		partitions += float64(topic.PartitionCount())
+		if topic.Unconfirmed {
+			unconfirmed++
+		}
 	}
+	s.Add(metrics.UnconfirmedTopics, unconfirmed)
 	s.Add(metrics.ActiveBrokers, active)
 	s.Add(metrics.FencedBrokers, fenced)
 	s.Add(metrics.Partitions, partitions)

@@ -50,6 +50,7 @@ type reign struct {
 	audience  audience.Audience
 	handovers handovers
 	restarts  restarts
+	restoring restoring
 	// refusals paces the log, since a refused broker keeps asking.
 	refusals rate.Sometimes
 	tasks    sync.WaitGroup
@@ -79,6 +80,7 @@ func (c *Controller) rule() {
 		return
 	}
 	r := &reign{cfg: c.cfg, log: c.decisionLog, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
+	r.restoring = newRestoring(c.dirs)
 	r.refusals.Interval, r.levels = refusalLogInterval, c.levels
 	r.began, p.OnCommit = time.Now(), c.onCommit
 	defer r.tasks.Wait()
@@ -112,6 +114,7 @@ func (r *reign) begin(ctx context.Context) error {
 	}
 	_, err = r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
 		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
+			decide.BeginGeneration(img, r.restoring.generation),
 			r.mirrorVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {

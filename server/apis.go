@@ -5,6 +5,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/health"
+	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -55,6 +56,7 @@ func (b *Broker) routes() []api.Route {
 		api.Forwarded[*kmsg.UnregisterControllerRequest](0, 0, b.controller),
 		api.Forwarded[*kmsg.DescribeQuorumRequest](0, 2, b.controller).MaxFrame(64 << 10),
 
+		api.OwnRoute(restore.CopyImage, b.copyImage),
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),
 		api.OwnRoute(wire.VoterStatus, b.voterStatus),
 		api.OwnRoute(health.Describe, b.describeHealth),

@@ -62,6 +62,10 @@ type Broker struct {
 	// image is what clients are told. The replicas have already acted on it.
 	image atomic.Pointer[metadata.Image]
 
+	// wanted ends when Shutdown is called. It outlasts ctx while the broker rejoins a restored cluster.
+	wanted  context.Context
+	dismiss context.CancelFunc
+
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
@@ -90,6 +94,7 @@ func Start(o Options) (*Broker, error) {
 	}
 	b.image.Store(metadata.Empty())
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
+	b.wanted, b.dismiss = context.WithCancel(context.Background())
 	if err := b.open(); err != nil {
 		b.stop(err)
 		b.http.Close()
@@ -174,8 +179,12 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 }
 
 // quorum returns a client of the controllers, with connections of its own.
-func (b *Broker) quorum() *peer.Quorum {
-	return b.dialer.Follow(b.voters.Roster)
+func (b *Broker) quorum() *peer.Quorum { return b.quorumOf(b.admitController) }
+
+func (b *Broker) quorumOf(admit func(context.Context, *peer.Conn) error) *peer.Quorum {
+	dialer := b.dialer
+	dialer.Admit = admit
+	return dialer.Follow(b.voters.Roster)
 }
 
 // run starts a task whose failure stops the broker.
@@ -213,6 +222,7 @@ func (b *Broker) Err() error { return b.err }
 // Shutdown hands leadership over, for as long as ctx lasts, and then stops the
 // broker cleanly whether that succeeded or not.
 func (b *Broker) Shutdown(ctx context.Context) error {
+	b.dismiss()
 	if config.ControlledShutdownEnable.Get(b.config) {
 		select {
 		case <-b.member.leave():
@@ -224,6 +234,9 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 	}
 	b.stop(errShutdown)
 	<-b.done
+	if errors.Is(b.err, ErrRestored) {
+		return nil
+	}
 	return b.err
 }
 
@@ -231,14 +244,19 @@ func (b *Broker) closeWhenStopped() {
 	defer close(b.done)
 	defer b.http.Close()
 	<-b.ctx.Done()
+	self := b.identity()
 	b.workers.Wait()
 	b.groups.Close()
 	b.replicas.Close()
 	b.network.Close()
 	b.creating.requests.Wait()
 	b.controller.Close()
+	cause := context.Cause(b.ctx)
+	if errors.Is(cause, ErrRestored) {
+		cause = b.rejoin(b.inventory(self))
+	}
 	b.err = errors.Join(b.store.Close(b.member.lastEpoch()), b.dirs.Close())
-	if cause := context.Cause(b.ctx); !errors.Is(cause, errShutdown) {
+	if !errors.Is(cause, errShutdown) {
 		b.err = cause
 	}
 }

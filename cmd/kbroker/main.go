@@ -12,5 +12,5 @@ import (
 func main() {
 	daemon.Main(config.RoleBroker, func(cfg *config.Config, log hclog.Logger) (daemon.Node, error) {
 		return server.Start(server.Options{Config: cfg, Logger: log})
-	})
+	}, server.ErrRestored)
 }

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -38,7 +39,8 @@ type Node interface {
 type StartFunc func(*config.Config, hclog.Logger) (Node, error)
 
 // Main runs the program of a role, and exits with 0 after a clean stop and otherwise with 1.
-func Main(role config.Role, start StartFunc) {
+// A node that stops with one of the errors in again is started again.
+func Main(role config.Role, start StartFunc, again ...error) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	if !signal.Ignored(syscall.SIGHUP) { // Asking for it would undo nohup.
@@ -46,7 +48,7 @@ func Main(role config.Role, start StartFunc) {
 	}
 	// Losing the reader of the log is no reason to die.
 	signal.Ignore(syscall.SIGPIPE)
-	p := program{role: role, start: start, stdout: os.Stdout, stderr: os.Stderr, signals: signals}
+	p := program{role: role, start: start, again: again, stdout: os.Stdout, stderr: os.Stderr, signals: signals}
 	os.Exit(p.main(os.Args[1:]))
 }
 
@@ -67,6 +69,7 @@ func Version() string {
 type program struct {
 	role           config.Role
 	start          StartFunc
+	again          []error
 	stdout, stderr io.Writer
 	signals        <-chan os.Signal
 }
@@ -165,6 +168,9 @@ func (p program) serve(cfg *config.Config, stop chan os.Signal) error {
 			notify(log, "serving on "+describeListeners(cfg), systemd.SdNotifyReady)
 			ready = nil
 		case <-node.Done():
+			if slices.ContainsFunc(p.again, func(again error) bool { return errors.Is(node.Err(), again) }) {
+				return p.serve(cfg, stop)
+			}
 			return node.Err()
 		case sig := <-stop:
 			log.Info("stopping", "signal", sig.String())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +29,9 @@ type Set struct {
 	Unusable map[string]error
 
 	locks locks
+
+	generationMu sync.Mutex
+	generation   metadata.Generation
 }
 
 // Open checks that the directories of role belong to this node and to one cluster, and locks them.
@@ -52,6 +56,9 @@ func Open(cfg *config.Config, role config.Role) (*Set, error) {
 	}
 	if len(set.Dirs) == 0 {
 		return nil, first
+	}
+	if err := set.loadGeneration(); err != nil {
+		return nil, errors.Join(err, set.Close())
 	}
 	return set, nil
 }

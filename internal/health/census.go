@@ -24,6 +24,9 @@ type Census struct {
 	// Troubles has the worst first, and then the largest.
 	Troubles []*Trouble `cbor:"7,keyasint,omitempty"`
 
+	RestorePending bool   `cbor:"25,keyasint,omitempty"`
+	Unconfirmed    Sample `cbor:"26,keyasint"`
+
 	SingleReplica Sample `cbor:"8,keyasint"`
 	HighMinISR    Sample `cbor:"9,keyasint"`
 	Throttled     Sample `cbor:"10,keyasint"`
@@ -66,6 +69,7 @@ type Trouble struct {
 // TakeCensus visits every partition once.
 func TakeCensus(img *metadata.Image) *Census {
 	c := &Census{Brokers: slices.Collect(img.Brokers()), Leases: slices.Collect(img.Leases()), Roll: img.Roll()}
+	c.RestorePending = img.Generation().Pending
 	if hasRate(img.ClusterConfig()) {
 		c.Throttled.add("the cluster's default")
 	}
@@ -93,6 +97,9 @@ func hasRate(settings map[string]string) bool {
 
 func (c *Census) countTopic(img *metadata.Image, topic *metadata.Topic, troubles map[string]*Trouble) {
 	c.Topics++
+	if topic.Unconfirmed {
+		c.Unconfirmed.add("%s", topic.Name)
+	}
 	fewest := topic.Partition(0).ReplicationFactor()
 	for index, p := range topic.Partitions() {
 		c.Partitions++

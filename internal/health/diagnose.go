@@ -60,7 +60,7 @@ func Diagnose(f Facts) []Finding {
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
-	return slices.Concat(problems, f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
+	return slices.Concat(problems, f.Census.ofRestore(), f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
 }
 
 func (f Facts) ofQuorum() (findings []Finding) {
@@ -87,7 +87,7 @@ func (f Facts) ofQuorum() (findings []Finding) {
 	up, majority := len(f.Voters)-len(down), len(f.Voters)/2+1
 	lost := Finding{Severity: Problem, Code: "no-quorum", Nodes: down,
 		What:   fmt.Sprintf("No quorum: %d of %s answered, and a leader needs %d. %s", up, count(len(f.Voters), "controller"), majority, effect),
-		Remedy: fmt.Sprintf("Start %s on the same data as before; do not format anything.", named("controller", down))}
+		Remedy: fmt.Sprintf("Start %s on the same data as before; do not format anything. If that data is lost for good, see `kctl metadata restore --help`.", named("controller", down))}
 	if up >= majority {
 		lost.What = fmt.Sprintf("No quorum: %d of %s answered, but none leads. %s", up, count(len(f.Voters), "controller"), effect)
 		lost.Remedy = "Try again in case of an election, then check that the controllers can reach each other."
@@ -104,7 +104,7 @@ func (f Facts) ofBrokers() (findings []Finding) {
 			stopping = append(stopping, b.ID)
 		}
 	}
-	if len(f.Census.Brokers) == 0 && f.Leader != metadata.NoBroker {
+	if len(f.Census.Brokers) == 0 && f.Leader != metadata.NoBroker && !f.Census.RestorePending {
 		findings = append(findings, Finding{Severity: Problem, Code: "no-brokers",
 			What: "No broker has registered.", Remedy: "Start kbroker. If it runs, its log says why it cannot join."})
 	}

@@ -126,6 +126,8 @@ var (
 		"The level in force of each feature that is on.", "kafka.server:type=MetadataLoader,name=FinalizedLevel", "feature")
 	StopLeases = declare(ActiveController, Gauge, "kontiki_stop_leases",
 		"Nodes that count as down for a roll or for maintenance. A lease never expires.", "")
+	UnconfirmedTopics = declare(ActiveController, Gauge, "kontiki_unconfirmed_topics",
+		"Topics that have had no retention or compaction since a restore, until kctl metadata confirm.", "")
 	DisplacedPartitions = declare(ActiveController, Gauge, "kontiki_displaced_partitions",
 		"Partitions whose preferred replica is in sync but does not lead.", jmxController+"PreferredReplicaImbalanceCount")
 )

@@ -31,6 +31,8 @@ type Dialer struct {
 	MaxReplyBytes int
 	// Connect opens the transport. The default is plain TCP.
 	Connect func(ctx context.Context, network, address string) (net.Conn, error)
+	// Admit, if set, may refuse a new connection before anything else uses it.
+	Admit func(context.Context, *Conn) error
 }
 
 // Dial connects to address and learns which versions it serves.
@@ -55,6 +57,12 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 		return nil, err
 	}
 	c.maxReplyBytes = cmp.Or(d.MaxReplyBytes, defaultMaxReplyBytes)
+	if d.Admit != nil {
+		if err := d.Admit(ctx, c); err != nil {
+			c.Close()
+			return nil, fmt.Errorf("passing over %s: %w", address, err)
+		}
+	}
 	return c, nil
 }
 

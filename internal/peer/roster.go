@@ -34,6 +34,17 @@ func (r *Roster) SetVoters(addresses []string) {
 	r.update(func() { r.voters, r.hints = addresses, nil })
 }
 
+// Hint replaces the addresses that were learned from a controller which is not active.
+func (r *Roster) Hint(voters []wire.VoterAddress) {
+	var hints []string
+	for _, named := range voters {
+		hints = append(hints, named.Address)
+	}
+	if len(hints) > 0 {
+		r.update(func() { r.hints = hints })
+	}
+}
+
 func (r *Roster) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -89,14 +100,10 @@ func (q *Quorum) discover(ctx context.Context, followers []*voter) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, quorumPatience)
 	defer cancel()
-	var hints []string
+	var named []wire.VoterAddress
 	for _, v := range followers {
 		state, _ := Ask(ctx, v, wire.VoterStatus, struct{}{}) // One that fails names nobody.
-		for _, named := range state.Voters {
-			hints = append(hints, named.Address)
-		}
+		named = append(named, state.Voters...)
 	}
-	if len(hints) > 0 {
-		q.roster.update(func() { q.roster.hints = hints })
-	}
+	q.roster.Hint(named)
 }

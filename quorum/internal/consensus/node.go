@@ -44,6 +44,7 @@ type Options struct {
 	NodeID    int32
 	Path      string
 	Directory metadata.UUID
+	Lineage   transport.Lineage
 	// Address is where others reach this node.
 	Address string
 	// Static is controller.quorum.voters, and Seeds are where to look for the quorum.
@@ -107,7 +108,7 @@ func Start(o Options) (*Node, error) {
 	n.met[n.self.Name] = acquaintance{Member: n.self}
 	n.transport = transport.New(transport.Options{
 		ClusterID: o.ClusterID, Self: n.self,
-		Owner: owner{n}, Logger: o.Logger, RaftLogger: n.raftLogger(),
+		Owner: owner{n}, Lineage: o.Lineage, Logger: o.Logger, RaftLogger: n.raftLogger(),
 	})
 	if err := n.startRaft(); err != nil {
 		return nil, errors.Join(err, n.transport.Close(), n.store.Close())

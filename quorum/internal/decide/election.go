@@ -90,7 +90,7 @@ func (c *change) elect(cfg *config.Config) {
 	}
 	id := c.bestGuess(nil)
 	// A sole replica has no other log to be compared with.
-	if id != metadata.NoBroker && (len(c.Replicas) == 1 || cfg.Topic(c.topic.Config).UncleanLeaderElection) {
+	if id != metadata.NoBroker && (len(c.Replicas) == 1 || cfg.Topic(c.topic.Config).UncleanLeaderElection && !c.topic.Unconfirmed) {
 		c.restartFrom(id)
 	}
 }

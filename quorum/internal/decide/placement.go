@@ -197,7 +197,11 @@ func (pl *placer) newPartitions(topic metadata.UUID, first int32, assignments []
 	records := make([]metadata.Record, len(assignments))
 	for i, replicas := range assignments {
 		isr := pl.active(replicas)
-		records[i] = metadata.SetPartition{Topic: topic, Index: first + int32(i), State: metadata.Partition{Replicas: replicas, ISR: isr, Leader: firstLeader(pl.img, isr)}}
+		records[i] = metadata.SetPartition{Topic: topic, Index: first + int32(i), State: metadata.Partition{
+			Replicas: replicas, ISR: isr, Leader: firstLeader(pl.img, isr),
+			// A broker that missed a restore may hold an earlier partition of this number.
+			LeaderEpoch: pl.img.Generation().FirstEpoch,
+		}}
 	}
 	return records
 }

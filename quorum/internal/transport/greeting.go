@@ -30,6 +30,8 @@ type greeting struct {
 	Status Status `cbor:"6,keyasint"`
 	// Survey says that the connection ends after the greetings.
 	Survey bool `cbor:"7,keyasint,omitempty"`
+	// Generation is 0 unless the cluster was restored from a backup.
+	Generation int64 `cbor:"20,keyasint,omitempty"`
 }
 
 // Status is a voter's view of the quorum at one moment.

@@ -188,12 +188,15 @@ func (s *streams) noteCluster(own *greeting, voter Member, cluster string) {
 // greeting fills in the sender, on a greeting that says only what the connection is for.
 func (s *streams) greeting(g greeting) *greeting {
 	// The status is read first, so that the members are at least as new as the log that it describes.
-	g.Status = s.Owner.Status()
+	g.Status, g.Generation = s.Owner.Status(), s.generation()
 	g.ClusterID, g.Self, g.Founders, g.Members = s.ClusterID, s.Self, s.Owner.Founders(), s.Owner.Members()
 	return &g
 }
 
 func (s *streams) judge(own, peer *greeting) error {
+	if err := s.matchGeneration(own, peer); err != nil {
+		return err
+	}
 	if own.isEmptyImpostor(peer) {
 		s.Owner.Disowned(ErrNotFounder)
 		return ErrNotFounder

@@ -56,6 +56,7 @@ type Options struct {
 	ClusterID string
 	Self      Member
 	Owner     Owner
+	Lineage   Lineage
 	Logger    hclog.Logger
 	// RaftLogger takes the library's own messages.
 	RaftLogger hclog.Logger

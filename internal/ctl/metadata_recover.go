@@ -1,0 +1,173 @@
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kontiki-log/kontiki/internal/restore"
+)
+
+func metadataRecoverCommand() *cobra.Command {
+	var (
+		flags  controllerFlags
+		req    restore.Recovery
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "recover --bootstrap-controller HOST:PORT [--brokers ID,... --yes]",
+		Short: "Finish a restore from the brokers' logs",
+		Long: `Finish the restore that kctl metadata restore began. It waits, up to --timeout, until each of --brokers has reported its logs, and
+shows how the result differs from the backup. With --yes it makes that the cluster's metadata, and the brokers serve again.
+
+List every broker that has data, also those newer than the backup. One that is left out may hold acknowledged records that the others
+lack: they are set aside when it returns, and not served.`,
+		Example: `  kctl metadata recover --bootstrap-controller c1:9093
+  kctl metadata recover --bootstrap-controller c1:9093 --brokers 1,2,3,4 --yes`,
+		Args: operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if req.Commit && len(req.Brokers) == 0 {
+				return errors.New("--brokers is missing: list every broker that has data, since the backup may not know them all")
+			}
+			return flags.withControllers(cmd.Context(), func(c *controllers) error {
+				plan, err := c.awaitRecovery(cmd.Context(), req)
+				if err != nil {
+					return err
+				}
+				defer remarkOnRecovery(cmd.ErrOrStderr(), plan)
+				if asJSON {
+					return writeJSON(cmd.OutOrStdout(), plan)
+				}
+				return writeRecovery(cmd.OutOrStdout(), plan)
+			})
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().Int32SliceVar(&req.Brokers, "brokers", nil, "the brokers to wait for, as `ID,...`")
+	cmd.Flags().BoolVarP(&req.Commit, "yes", "y", false, "finish the restore")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (c *controllers) awaitRecovery(ctx context.Context, req restore.Recovery) (restore.Plan, error) {
+	for deadline := time.Now().Add(c.conn.timeout); ; {
+		plan, err := askController(ctx, c, restore.Recover, req)
+		if err != nil || len(plan.Awaited) == 0 {
+			return plan, err
+		}
+		if time.Now().After(deadline) || !pause(ctx) {
+			return plan, fmt.Errorf("nothing was changed, as %s of --brokers did not report: %s. Start kbroker there and check that it names these controllers; "+
+				"raise --timeout if it is recovering, or leave it out if it is gone", count(len(plan.Awaited), "broker"), idList(plan.Awaited))
+		}
+	}
+}
+
+var changeMeanings = map[restore.ChangeKind]string{
+	restore.Adopted:    "newer than the backup, so its settings are unknown",
+	restore.Superseded: "a newer topic has its name; any logs of this one are set aside",
+	restore.Dropped:    "no broker holds it, so it was deleted",
+	restore.Grown:      "newer than the backup",
+	restore.Moved:      "on other brokers than in the backup",
+	restore.Incomplete: "an absent broker may hold more",
+	restore.Offline:    "no log was reported; they wait for absent brokers",
+	restore.Lost:       "no log was reported; they start empty",
+}
+
+func writeRecovery(w io.Writer, plan restore.Plan) error {
+	if len(plan.Reported) == 0 {
+		return nil
+	}
+	say(w, "Reported: %s (%s).", count(len(plan.Reported), "broker"), idList(plan.Reported))
+	if len(plan.Absent) > 0 {
+		say(w, "Absent: %s of the backup (%s).", count(len(plan.Absent), "broker"), idList(plan.Absent))
+	}
+	say(w, "Generation %d has %s with %s.", plan.Generation, count(plan.Topics, "topic"), count(plan.Partitions, "partition"))
+	if len(plan.Changes) == 0 {
+		return nil
+	}
+	rows := table{{"TOPIC", "PARTITIONS", "CHANGE", "WHY"}}
+	for _, change := range plan.Changes {
+		rows = append(rows, []any{change.Topic, change.Partitions, change.Kind, changeMeanings[change.Kind]})
+	}
+	return rows.write(w)
+}
+
+func remarkOnRecovery(w io.Writer, plan restore.Plan) {
+	switch {
+	case plan.Finished:
+		say(w, "The restore of generation %d is finished. Retention and compaction wait for `kctl metadata confirm`.", plan.Generation)
+	case len(plan.Reported) == 0:
+		say(w, "No broker has reported yet. Start them, and check that they name these controllers.")
+	default:
+		say(w, "Nothing was changed. If every broker that has data has reported, pass --brokers and --yes; it cannot be undone.")
+	}
+}
+
+func metadataConfirmCommand() *cobra.Command {
+	var (
+		flags            controllerFlags
+		all, yes, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "confirm [TOPIC...] [--all] [--yes]",
+		Short: "Let retention and compaction run on restored topics",
+		Long: `After a restore, no topic is trimmed or compacted until its settings are confirmed: the backup's may be out of date, and an adopted
+topic has none, so the defaults would apply. Without --yes, kctl lists the unconfirmed topics with their own settings. Correct those
+and the cluster's defaults with kctl config set, then confirm. Records that the settings do not keep are then deleted.`,
+		Example: `  kctl metadata confirm
+  kctl metadata confirm orders payments --yes
+  kctl metadata confirm --all --yes`,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if all && len(names) > 0 || yes && !all && len(names) == 0 {
+				return usageError(cmd, errors.New("give either topics or --all"))
+			}
+			return flags.withControllers(cmd.Context(), func(c *controllers) error {
+				topics, err := askController(cmd.Context(), c, restore.ConfirmTopics, restore.Confirmation{Topics: names, Commit: yes})
+				switch {
+				case err != nil:
+					return err
+				case len(topics) == 0:
+					cmd.PrintErrln("Nothing is left to confirm.")
+				case yes:
+					defer cmd.PrintErrf("Confirmed %s.\n", count(len(topics), "topic"))
+				default:
+					defer cmd.PrintErrln("Nothing was changed. With --yes, records that these settings and the defaults do not keep are deleted.")
+				}
+				return writeUnconfirmed(cmd.OutOrStdout(), topics, asJSON)
+			})
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().BoolVar(&all, "all", false, "every unconfirmed topic")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "confirm the settings")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func writeUnconfirmed(w io.Writer, topics []restore.UnconfirmedTopic, asJSON bool) error {
+	if asJSON {
+		return writeJSON(w, append([]restore.UnconfirmedTopic{}, topics...))
+	}
+	if len(topics) == 0 {
+		return nil
+	}
+	rows := table{{"TOPIC", "SETTINGS"}}
+	for _, t := range topics {
+		var settings []string
+		for _, name := range slices.Sorted(maps.Keys(t.Config)) {
+			settings = append(settings, name+"="+t.Config[name])
+		}
+		if settings == nil {
+			settings = []string{"(the defaults)"}
+		}
+		rows = append(rows, []any{t.Name, strings.Join(settings, " ")})
+	}
+	return rows.write(w)
+}
