@@ -261,3 +261,17 @@ func TestKafkasRequestsChangeVoters(t *testing.T) {
 	}
 	wantEqual(t, "the voters", fmt.Sprint(c.running[c.active()].node.Voters()), "[102]")
 }
+
+func TestVoterThatMissedAnAdditionVotesForTheNewcomer(t *testing.T) {
+	c := startStandalone(t, 4, nil)
+	c.changeVoters(wire.VoterChange{Node: 102})
+	c.changeVoters(wire.VoterChange{Node: 103})
+	c.awaitNoLag(1)
+	c.kill(102)
+	c.changeVoters(wire.VoterChange{Node: 104})
+	c.changeVoters(wire.VoterChange{Node: 103, Remove: true})
+	c.awaitMembers([]int32{101, 102, 104}, []int32{103})
+	c.kill(101, 103)
+	c.start(102)
+	c.active()
+}

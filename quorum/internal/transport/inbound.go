@@ -1,6 +1,11 @@
 package transport
 
-import "github.com/hashicorp/raft"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
 
 // Consumer implements raft.Transport.
 func (t *Transport) Consumer() <-chan raft.RPC { return t.rpcs }
@@ -9,10 +14,27 @@ func (t *Transport) relay() {
 	for {
 		select {
 		case rpc := <-t.NetworkTransport.Consumer():
+			switch req := rpc.Command.(type) {
+			case *raft.RequestVoteRequest:
+				t.vouchFor(&req.RPCHeader, req.LastLogTerm, req.LastLogIndex)
+			case *raft.RequestPreVoteRequest:
+				t.vouchFor(&req.RPCHeader, req.LastLogTerm, req.LastLogIndex)
+			}
 			t.deliver(rpc)
 		case <-t.streams.ctx.Done():
 			return
 		}
+	}
+}
+
+// vouchFor lets a candidate with a longer log pass for a voter. The library refuses one that its own
+// configuration lacks, so a voter that missed an addition could keep a majority from electing anyone.
+// The Raft paper has no such check, and the library uses the ID for nothing else: votes go by Addr.
+func (t *Transport) vouchFor(candidate *raft.RPCHeader, lastTerm, lastIndex uint64) {
+	own, members := t.streams.Owner.Status(), t.streams.Owner.Members()
+	voter := slices.IndexFunc(members, func(m Member) bool { return m.Voter })
+	if voter >= 0 && cmp.Or(cmp.Compare(lastTerm, own.LastTerm), cmp.Compare(lastIndex, own.LastIndex)) > 0 {
+		candidate.ID = []byte(members[voter].Name)
 	}
 }
 
