@@ -39,8 +39,7 @@ func parseFolder(name string) (ID, bool) {
 }
 
 // Create makes an empty log in the directory that has the fewest, of those that are not full.
-// It waits for no
-// fsync: a crash may lose the folder, as it may any record that was not synced.
+// It waits for no fsync: a crash may lose the folder, as it may any record that was not synced.
 // If the log is in a directory that is offline, the error is ErrOffline.
 func (s *Store) Create(id ID, c config.Topic) (*Log, error) { return s.create(id, c, false) }
 
@@ -143,6 +142,9 @@ func (d *directory) makeFolder(l *Log) error {
 	}
 	if err == nil {
 		err = vfs.WriteFile(d.disk, l.path(checkpoint.PartitionMetadataFile), checkpoint.EncodePartitionMetadata(l.id.Partition.Topic))
+	}
+	if vfs.NoSpace(err) {
+		_ = d.disk.RemoveAll(l.folder()) // It holds no record.
 	}
 	return d.check(err)
 }

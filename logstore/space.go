@@ -15,6 +15,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -72,8 +73,17 @@ type space struct {
 	relievedAt time.Time // The goroutine's own.
 }
 
-// inessential ends the names of the files whose bytes never draw on the ballast.
-var inessential = []string{segment.LogSuffix, cleanedEnding, cutSuffix, probeFile}
+// claimOn keeps the ballast for checkpoints, indexes and the like, without which nothing can be deleted.
+func claimOn(path string) ballast.Claim {
+	endsWith := func(ending string) bool { return strings.HasSuffix(path, ending) }
+	switch {
+	case slices.ContainsFunc([]string{segment.LogSuffix, cleanedEnding, cutSuffix, probeFile}, endsWith):
+		return ballast.None
+	case endsWith(checkpoint.PartitionMetadataFile):
+		return ballast.Half
+	}
+	return ballast.All
+}
 
 // openDisk returns the file system that the directory is to use.
 func (d *directory) openDisk() vfs.FS {
@@ -84,9 +94,7 @@ func (d *directory) openDisk() vfs.FS {
 		return o.FS
 	}
 	s.ballast = ballast.Open(o.FS, d.path)
-	return s.ballast.FS(func(path string) bool {
-		return !slices.ContainsFunc(inessential, func(ending string) bool { return strings.HasSuffix(path, ending) })
-	})
+	return s.ballast.FS(claimOn)
 }
 
 // SetReserve changes Options.ReserveBytes, with effect from the next append.
@@ -235,7 +243,7 @@ func (l *Log) writeRun(s *logSegment, run []byte) error {
 	d := l.dir
 	_, err := s.file.WriteAt(run, s.size)
 	if err != nil && vfs.NoSpace(err) && metadata.IsInternalTopic(l.id.Name) {
-		err = d.space.ballast.RetrySparingly(func() error {
+		err = d.space.ballast.Retry(ballast.Half, func() error {
 			_, err := s.file.WriteAt(run, s.size)
 			return err
 		})

@@ -236,6 +236,10 @@ func TestDeletionsGoOnWhileAnotherProgramTakesEveryFreeByte(t *testing.T) {
 	}
 	wantError(t, err, ErrDiskFull)
 	equal(t, "offsets were committed", offsets.End() > 100, true)
+	r.disk.Crowd(0)
+	_, err = r.store.Create(testID("late", 0), c)
+	wantError(t, err, ErrDiskFull)
+	equal(t, "folders of the refused log", len(r.files("late-0")), 0)
 
 	for _, start := range []Offset{12, 24, 30} {
 		r.disk.Crowd(0)

@@ -194,7 +194,9 @@ func (s *pass) open(id logstore.ID, state *metadata.Partition, settings *config.
 		s.offline.Store(id.Partition, nil)
 		s.failures.raise()
 	case err != nil:
-		s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)
+		if !errors.Is(err, logstore.ErrDiskFull) { // The store has logged that, once for all partitions.
+			s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)
+		}
 		s.unopened[id.Partition] = struct{}{}
 	default:
 		return newPartition(s.Manager, log)

@@ -93,27 +93,21 @@ func (b *Ballast) take(bytes int64) bool {
 }
 
 // Retry makes a call, and for as long as that fails for lack of space, gives up some ballast and makes it again.
-func (b *Ballast) Retry(call func() error) error { return b.retry(call, 0) }
-
-// RetrySparingly is Retry for a call that frees no space. It leaves half of the ballast to those that do.
-func (b *Ballast) RetrySparingly(call func() error) error { return b.retry(call, slices/2) }
-
-func (b *Ballast) retry(call func() error, keptSlices int64) error {
+func (b *Ballast) Retry(claim Claim, call func() error) error {
 	for {
-		if err := call(); !vfs.NoSpace(err) || !b.shed(keptSlices) {
+		if err := call(); !vfs.NoSpace(err) || !b.shed(claim) {
 			return err
 		}
 	}
 }
 
-func (b *Ballast) shed(keptSlices int64) bool {
+func (b *Ballast) shed(claim Claim) bool {
 	if b == nil {
 		return false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	slice := b.size/slices + 1
-	if b.held <= keptSlices*slice {
+	if b.held == 0 || claim == None || claim == Half && b.held <= b.size/2 {
 		return false
 	}
 	file, err := b.fs.OpenFile(b.path, os.O_WRONLY)
@@ -121,6 +115,6 @@ func (b *Ballast) shed(keptSlices int64) bool {
 		return false
 	}
 	defer file.Close()
-	b.held = max(b.held-slice, 0)
+	b.held = max(b.held-b.size/slices-1, 0)
 	return file.Truncate(b.held) == nil
 }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 )
 
 // errNoRoom refuses a snapshot that would fill the disk. The log still holds everything.
@@ -18,7 +19,7 @@ const snapshotSlackBytes = 256 << 10
 // A transaction that fails before its sync has left the last one intact.
 func (s *Store) write(action string, change func() error) error {
 	attempts := 0
-	err := s.ballast.Retry(func() error {
+	err := s.ballast.Retry(ballast.All, func() error {
 		attempts++
 		return change()
 	})
