@@ -36,7 +36,7 @@ var placeholders = map[string]cobra.CompletionFunc{
 	"TOPIC":                 fromCluster(topicCandidates),
 	"TOPIC[:PARTITION,...]": fromCluster(topicCandidates),
 	"GROUP":                 fromCluster(groupCandidates),
-	"ID":                    fromCluster(nodeCandidates),
+	"ID":                    completeNode,
 	"RESOURCE":              fromCluster(settingCandidates),
 	"FILE":                  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 }
@@ -44,7 +44,10 @@ var placeholders = map[string]cobra.CompletionFunc{
 // flagCompletions is by the flag's name, and comes before placeholders.
 var flagCompletions = map[string]cobra.CompletionFunc{
 	"acks":           choices("all", "1", "0"),
+	"broker":         nodesOfRole("broker"),
+	"broker-logger":  nodesOfRole("broker"),
 	"cluster-id":     cobra.NoFileCompletions,
+	"directory-id":   cobra.NoFileCompletions,
 	"compression":    choices("none", "gzip", "snappy", "lz4", "zstd"),
 	"dir":            cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	"group-protocol": choices(groupTypes...),
@@ -88,8 +91,8 @@ func completeOperand(cmd *cobra.Command, args []string, typed string) ([]cobra.C
 	_, usage, _ := strings.Cut(cmd.Use, " ")
 	first, _, _ := strings.Cut(usage, " ")
 	placeholder, repeats := strings.CutSuffix(strings.Trim(first, "[]"), "...")
-	// Any number of settings follow the flag that RESOURCE stands for.
-	if cmd.Name() == "create" || len(args) > 0 && !repeats && placeholder != "RESOURCE" {
+	// What is created or added is not listed yet. Any number of settings follow the flag that RESOURCE stands for.
+	if cmd.Name() == "create" || cmd.Name() == "add" || len(args) > 0 && !repeats && placeholder != "RESOURCE" {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	found, directive := completionOf(placeholder)(cmd, args, typed)

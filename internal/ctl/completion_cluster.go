@@ -68,23 +68,30 @@ func groupCandidates(ctx context.Context, _ *cobra.Command, f *controllerFlags) 
 	return found, err
 }
 
-func nodeCandidates(ctx context.Context, cmd *cobra.Command, f *controllerFlags) (found []candidate, err error) {
-	role := map[string]string{"config": "broker", "quorum": "controller"}[cmd.Parent().Name()]
-	err = f.withControllers(ctx, func(c *controllers) error {
-		nodes, err := c.nodes(ctx)
-		for _, n := range nodes.Nodes {
-			if !strings.Contains(n.Role, role) {
-				continue
+// completeNode offers the nodes that a command can act on.
+func completeNode(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	role := map[string]string{"kctl quorum remove": "controller", "kctl node remove": "broker", "kctl node drain": "broker"}
+	return nodesOfRole(role[cmd.CommandPath()])(cmd, args, typed)
+}
+
+// nodesOfRole offers every node if role is empty.
+func nodesOfRole(role string) cobra.CompletionFunc {
+	return fromCluster(func(ctx context.Context, _ *cobra.Command, f *controllerFlags) (found []candidate, err error) {
+		err = f.withControllers(ctx, func(c *controllers) error {
+			nodes, err := c.nodes(ctx)
+			for _, n := range nodes.Nodes {
+				about := n.Role
+				if inertWord.MatchString(n.Host) {
+					about += " on " + n.Host
+				}
+				if strings.Contains(n.Role, role) {
+					found = append(found, candidate{strconv.Itoa(int(n.ID)), about})
+				}
 			}
-			about := n.Role
-			if inertWord.MatchString(n.Host) {
-				about += " on " + n.Host
-			}
-			found = append(found, candidate{strconv.Itoa(int(n.ID)), about})
-		}
-		return err
+			return err
+		})
+		return found, err
 	})
-	return found, err
 }
 
 func settingCandidates(ctx context.Context, cmd *cobra.Command, f *controllerFlags) (found []candidate, err error) {

@@ -109,7 +109,7 @@ var (
 	RaftLag = declare(ActiveController, Gauge, "kontiki_raft_lag_entries",
 		"Entries of the metadata log that a voter or a broker lacks.", "", "peer_id", "peer_role")
 	RaftVoters = declare(ActiveController, Gauge, "kontiki_raft_voters",
-		"Controllers that vote.", "kafka.server:type=raft-metrics,name=number-of-voters")
+		"Controllers that vote.", "kafka.server:type=raft-metrics number-of-voters")
 	RaftObservers = declare(ActiveController, Gauge, "kontiki_raft_observer_controllers",
 		"Controllers that are registered but do not vote.", "")
 	RaftSilence = declare(ActiveController, Gauge, "kontiki_raft_voter_silence_seconds",
