@@ -6,6 +6,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/history"
+	"github.com/kontiki-log/kontiki/internal/moveapi"
 	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
@@ -46,6 +47,13 @@ func (c *Controller) routes() []api.Route {
 
 		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata),
 		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot),
+
+		ownWhileActive(c, moveapi.DescribePlan, (*reign).describePlan),
+		ownWhileActive(c, moveapi.LoadPlan, (*reign).loadPlan).MaxFrame(moveapi.MaxFrameBytes),
+		ownWhileActive(c, moveapi.CancelPlan, (*reign).cancelPlan),
+		ownWhileActive(c, moveapi.Cordon, (*reign).cordon),
+		ownWhileActive(c, moveapi.StartMoves, (*reign).startMoves).MaxFrame(moveapi.MaxFrameBytes),
+		ownWhileActive(c, moveapi.ThrottleMoves, (*reign).throttleMoves),
 
 		ownWhileActive(c, wire.DescribeNodes, (*reign).describeNodes),
 		ownWhileActive(c, wire.CheckStop, (*reign).checkStop),

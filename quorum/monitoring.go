@@ -43,6 +43,7 @@ func (c *Controller) collect(s *metrics.Scrape) {
 	if r != nil {
 		r.collectLag(s)
 		collectCluster(s, c.machine.Image())
+		collectMoves(s, c.machine.Image())
 	}
 }
 

@@ -128,6 +128,7 @@ func (r *reign) begin(ctx context.Context) error {
 	r.tasks.Go(r.tendMembers)
 	r.restarts.hearRunner()
 	r.tasks.Go(r.tendLeases)
+	r.tasks.Go(r.tendMoves)
 	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {
 		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg)) })
 	}

@@ -32,6 +32,7 @@ type partition struct {
 	throttlesFollowers bool
 	epoch              metadata.LeaderEpoch
 	leaderID           metadata.BrokerID
+	throttledMove      *metadata.Partition
 	leader             *leadership // nil unless this broker leads
 	fetcher            *fetcher    // nil unless this broker follows
 	watchers           []*watch

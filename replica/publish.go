@@ -18,8 +18,9 @@ func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 	defer m.mu.Unlock()
 	m.tally.publish(m.self, m.image.Swap(img), img, d)
 	pass := m.newPass(img)
-	m.leaderThrottle.setRate(pass.now, config.LeaderThrottledRate.Get(pass.defaults))
-	m.followerThrottle.setRate(pass.now, config.FollowerThrottledRate.Get(pass.defaults))
+	moves := moveRate(img, m.self)
+	m.leaderThrottle.setRate(pass.now, min(moves, config.LeaderThrottledRate.Get(pass.defaults)))
+	m.followerThrottle.setRate(pass.now, min(moves, config.FollowerThrottledRate.Get(pass.defaults)))
 	for _, f := range m.fetchers {
 		f.sourceIs(img.Broker(f.id.source))
 	}
@@ -152,6 +153,10 @@ func (s *pass) partition(id metadata.PartitionID) {
 	throttles := throttling{
 		asLeader:   s.isListed(topic, config.LeaderThrottledReplicas, id.Index),
 		asFollower: s.isListed(topic, config.FollowerThrottledReplicas, id.Index) && !slices.Contains(state.ISR, s.self),
+	}
+	if state.Throttle > 0 {
+		throttles.move = state
+		throttles.asFollower = throttles.asFollower || slices.Contains(state.Adding, s.self) && !slices.Contains(state.ISR, s.self)
 	}
 	p.locked(func(w *wakeups) {
 		p.setThrottling(w, throttles)

@@ -3,10 +3,13 @@ package replica
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 const (
@@ -112,14 +115,36 @@ type throttling struct {
 	asLeader bool
 	// asFollower is false while it is in the ISR.
 	asFollower bool
+	// move is the partition's state while it has a throttled move, which slows only the replicas that it adds.
+	move *metadata.Partition
+}
+
+// moveRate is the lowest throttle of the moves that a broker has a part in. The plan's
+// holds between its moves as well, or else each would start with the last one's debt forgiven.
+func moveRate(img *metadata.Image, self metadata.BrokerID) int64 {
+	rate := int64(math.MaxInt64)
+	if plan := img.Plan(); plan.IsRunning() && plan.Throttle > 0 {
+		rate = plan.Throttle
+	}
+	for id := range img.Reassigning() {
+		if p := img.Partition(id); p.Throttle > 0 && (p.Leader == self || slices.Contains(p.Adding, self)) {
+			rate = min(rate, p.Throttle)
+		}
+	}
+	return rate
+}
+
+// throttles reports whether the leader's throttle applies to a follower. It needs the partition's lock.
+func (p *partition) throttles(follower metadata.BrokerID) bool {
+	return p.throttlesFollowers || p.throttledMove != nil && slices.Contains(p.throttledMove.Adding, follower)
 }
 
 // setThrottling needs the partition's lock.
 func (p *partition) setThrottling(w *wakeups, next throttling) {
-	if p.throttlesFollowers && !next.asLeader {
+	if p.throttlesFollowers && !next.asLeader || p.throttledMove != nil && next.move == nil {
 		p.notify(w, grew)
 	}
-	p.throttlesFollowers = next.asLeader
+	p.throttlesFollowers, p.throttledMove = next.asLeader, next.move
 	if p.throttled.Swap(next.asFollower) && !next.asFollower && p.fetcher != nil {
 		p.fetcher.askAgain(p, p.epoch)
 	}

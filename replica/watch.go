@@ -121,7 +121,7 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
 		}))
 	}
-	if p.throttlesFollowers && a.session.isFollower() && v.err == nil {
+	if p.throttles(a.session.replica) && a.session.isFollower() && v.err == nil {
 		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
 	}
 	if f.rack != "" && p.leader != nil && v.err == nil && !v.diverged {

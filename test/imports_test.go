@@ -26,6 +26,8 @@ var importOrder = []string{
 	"internal/daemon",
 	"server",
 	"quorum",
+	"internal/balance",
+	"internal/moveapi",
 	"internal/health",
 	"internal/restore",
 	"internal/configapi",

@@ -60,7 +60,6 @@ func TestR15PartitionsMoveToANewBrokerAndBackUnderLoad(t *testing.T) {
 	s.awaitProgress()
 	s.kctlOnBrokers("partition moves", 0, `^load +0 +2,3,1 +4,2,3 +4 +1 `)
 	s.kctlOnBrokers("partition cancel --all --yes", 0, "Cancelled 1 move")
-	s.kctlOnBrokers("partition throttle off", 0, "not throttled")
 	s.awaitFolders(4, 0)
 	s.awaitProgress()
 	s.Start(active)

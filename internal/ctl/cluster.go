@@ -6,5 +6,7 @@ func clusterCommand() *cobra.Command {
 	return noun("cluster", "Act on the cluster as a whole",
 		clusterHealthCommand(),
 		clusterRollCommand(),
+		clusterRebalanceCommand(),
+		clusterPlanCommand(),
 	)
 }

@@ -15,11 +15,14 @@ import (
 )
 
 func nodeCommand() *cobra.Command {
-	return noun("node", "List nodes, stop them safely, and remove brokers",
+	return noun("node", "List nodes, stop them safely, and drain and remove brokers",
 		nodeListCommand(),
 		nodeCheckStopCommand(),
 		nodeMaintenanceCommand(),
 		nodeAbandonCommand(),
+		nodeCordonCommand(),
+		nodeUncordonCommand(),
+		nodeDrainCommand(),
 		nodeRemoveCommand(),
 	)
 }

@@ -75,7 +75,7 @@ func (a admin) checkRemovable(ctx context.Context, id int32) error {
 	}
 	switch {
 	case total > 0:
-		return fmt.Errorf("broker %d holds %s; move them away with `kctl partition reassign`: %.500s", id, count(total, "replica"), partitionList(held))
+		return fmt.Errorf("broker %d holds %s; move them away with `kctl node drain %[1]d`: %.500[3]s", id, count(total, "replica"), partitionList(held))
 	case live[id]:
 		return fmt.Errorf("broker %d is live; stop it first", id)
 	}

@@ -42,7 +42,7 @@ is deleted once the new ones are in sync. The moves go on after kctl has exited.
 	flags.StringArrayVarP(&f.topics, "topic", "t", nil, "in place of FILE, move `TOPIC[:PARTITION,...]`; repeatable")
 	flags.Int32SliceVar(&f.replicas, "replicas", nil, "with --topic, move it to `BROKER,...`")
 	flags.Lookup("replicas").DefValue = "" // The help would show [].
-	flags.Int64Var(&f.throttle, "throttle", 0, "limit each broker to `BYTES` a second, as kctl partition throttle does")
+	flags.Int64Var(&f.throttle, "throttle", 0, "limit what each broker sends and copies for these moves to `BYTES` a second")
 	flags.BoolVar(&f.mayChangeFactor, "change-replication-factor", false, "allow more or fewer replicas than a partition has")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "start the moves")
 	jsonFlag(cmd, &f.asJSON)
@@ -72,23 +72,17 @@ func (f *reassignFlags) run(cmd *cobra.Command, args []string) error {
 				return err
 			}
 		}
-		plan, err := a.planMoves(ctx, targets, f.mayChangeFactor, f.conn.patience())
+		plan, err := a.planMoves(ctx, targets, f.mayChangeFactor, f.throttle > 0, f.conn.patience())
 		if err != nil {
 			return err
 		}
-		return f.carryOut(ctx, cmd, a, plan)
+		return f.carryOut(ctx, cmd, plan)
 	})
 }
 
-func (f *reassignFlags) carryOut(ctx context.Context, cmd *cobra.Command, a admin, plan *movePlan) error {
-	throttled := f.yes && f.throttle > 0 && len(plan.Moves) > 0
-	if throttled {
-		if err := a.setThrottle(ctx, f.throttle, topicsOf(plan.Moves)); err != nil {
-			return err
-		}
-	}
-	if plan.Applied = f.yes; f.yes {
-		if err := a.reassign(ctx, plan.Moves, "started", func(m move) []int32 { return m.To }); err != nil {
+func (f *reassignFlags) carryOut(ctx context.Context, cmd *cobra.Command, plan *movePlan) error {
+	if plan.Applied = f.yes; len(plan.Moves) > 0 {
+		if err := f.conn.withControllers(ctx, func(c *controllers) error { return c.startMoves(ctx, plan.Moves, f.throttle, f.yes) }); err != nil {
 			return err
 		}
 	}
@@ -103,8 +97,6 @@ func (f *reassignFlags) carryOut(ctx context.Context, cmd *cobra.Command, a admi
 		cmd.PrintErrln("Every partition has those replicas already, or is moving to them.")
 	case !f.yes:
 		cmd.PrintErrf("Nothing was changed; pass --yes to start %s. Each deletes the replicas under REMOVE when it ends.\n", count(len(plan.Moves), "move"))
-	case throttled:
-		cmd.PrintErrln("The throttle outlasts the moves: follow them with `kctl partition moves --wait`, then run `kctl partition throttle off`.")
 	}
 	return nil
 }
@@ -178,7 +170,7 @@ The cluster refuses if acknowledged records depend on a new replica. Without --y
 			return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
 				plan, err := a.planCancel(ctx, chosen)
 				if err == nil && yes {
-					plan.Applied, err = true, a.reassign(ctx, plan.Moves, "cancelled", func(move) []int32 { return nil })
+					plan.Applied, err = true, a.cancelMoves(ctx, plan.Moves)
 				}
 				if err == nil {
 					err = plan.print(cmd, asJSON, "Cancelled")

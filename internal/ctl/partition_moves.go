@@ -10,11 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/moveapi"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
-
-// movesPerRequest is the controller's limit.
-const movesPerRequest = 10_000
 
 // move is a change of one partition's replicas, planned or under way, and its JSON.
 type move struct {
@@ -30,14 +28,6 @@ func (m move) added() []int32 { return lacking(m.To, m.From) }
 // lacking returns the IDs that others lacks.
 func lacking(ids, others []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return slices.Contains(others, id) })
-}
-
-func topicsOf(moves []move) (topics []string) {
-	for _, m := range moves {
-		topics = append(topics, m.Topic)
-	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
 }
 
 // movePlan is the moves that a command starts or cancels, and its JSON.
@@ -213,7 +203,7 @@ func (a admin) placement(ctx context.Context, targets []moveTarget) (map[topicPa
 }
 
 // planMoves checks every target before any is acted on, as the controller would take the sound ones alone.
-func (a admin) planMoves(ctx context.Context, targets []moveTarget, mayChangeFactor bool, patience time.Duration) (*movePlan, error) {
+func (a admin) planMoves(ctx context.Context, targets []moveTarget, mayChangeFactor, throttled bool, patience time.Duration) (*movePlan, error) {
 	now, err := a.placement(ctx, targets)
 	if err != nil {
 		return nil, err
@@ -231,7 +221,8 @@ func (a admin) planMoves(ctx context.Context, targets []moveTarget, mayChangeFac
 		if n := len(t.replicas); n != len(was.From) && n != len(was.To) && !mayChangeFactor {
 			return nil, fmt.Errorf("%s would go from %s to %d; pass --change-replication-factor if that is meant", t.name(), count(len(was.From), "replica"), n)
 		}
-		if slices.Equal(was.To, t.replicas) {
+		// One that is on its way there is started again only for the sake of a throttle.
+		if slices.Equal(was.To, t.replicas) && (!throttled || slices.Equal(was.From, was.To)) {
 			continue
 		}
 		m := move{topicPartition: t.topicPartition, From: was.From, To: t.replicas}
@@ -268,17 +259,40 @@ func (a admin) planCancel(ctx context.Context, chosen selection) (*movePlan, err
 	return &movePlan{Moves: moves}, err
 }
 
-// reassign sends each move's replicas, which are nil to cancel it.
-func (a admin) reassign(ctx context.Context, moves []move, done string, replicas func(move) []int32) error {
+// startMoves has the controller check every move, and then, with apply, start them.
+func (c *controllers) startMoves(ctx context.Context, moves []move, throttle int64, apply bool) error {
+	send := func(validateOnly bool) (sent int, err error) {
+		for chunk := range slices.Chunk(moves, moveapi.MaxMoves) {
+			req := moveapi.Moves{Throttle: throttle, ValidateOnly: validateOnly}
+			for _, m := range chunk {
+				req.Targets = append(req.Targets, moveapi.Target{Topic: m.Topic, Index: m.Partition, Replicas: m.To})
+			}
+			if _, err := askController(ctx, c, moveapi.StartMoves, req); err != nil {
+				return sent, err
+			}
+			sent += len(chunk)
+		}
+		return sent, nil
+	}
+	if _, err := send(true); err != nil || !apply {
+		return err
+	}
+	if sent, err := send(false); err != nil {
+		return fmt.Errorf("started %d of %s, and perhaps more; see `kctl partition moves`: %w", sent, count(len(moves), "move"), err)
+	}
+	return nil
+}
+
+func (a admin) cancelMoves(ctx context.Context, moves []move) error {
 	var first error
 	accepted := 0
-	for chunk := range slices.Chunk(moves, movesPerRequest) {
-		resp, err := reassignRequest(chunk, replicas).RequestWith(ctx, a.raw)
+	for chunk := range slices.Chunk(moves, moveapi.MaxMoves) {
+		resp, err := cancelRequest(chunk).RequestWith(ctx, a.raw)
 		if err == nil {
 			err = wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
 		}
 		if err != nil {
-			return fmt.Errorf("%s %d of %s, and perhaps more; see `kctl partition moves`: %w", done, accepted, count(len(moves), "move"), err)
+			return fmt.Errorf("cancelled %d of %s, and perhaps more; see `kctl partition moves`: %w", accepted, count(len(moves), "move"), err)
 		}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
@@ -291,19 +305,45 @@ func (a admin) reassign(ctx context.Context, moves []move, done string, replicas
 		}
 	}
 	if first != nil {
-		return fmt.Errorf("%s %d of %s; the first refusal was for %w", done, accepted, count(len(moves), "move"), first)
+		return fmt.Errorf("cancelled %d of %s; the first refusal was for %w", accepted, count(len(moves), "move"), first)
 	}
 	return nil
 }
 
-func reassignRequest(moves []move, replicas func(move) []int32) *kmsg.AlterPartitionAssignmentsRequest {
+func cancelRequest(moves []move) *kmsg.AlterPartitionAssignmentsRequest {
 	req := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	for _, m := range moves {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != m.Topic {
 			req.Topics = append(req.Topics, kmsg.AlterPartitionAssignmentsRequestTopic{Topic: m.Topic})
 		}
 		last := &req.Topics[len(req.Topics)-1]
-		last.Partitions = append(last.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: m.Partition, Replicas: replicas(m)})
+		last.Partitions = append(last.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: m.Partition})
 	}
 	return req
+}
+
+// settleFactors takes the replicas that a move is adding out of the topics' replication factors.
+// Only the controller knows of them, so while none answers they stay in.
+func (a admin) settleFactors(ctx context.Context, topics []*topicState, patience time.Duration) {
+	req, byName := kmsg.NewPtrListPartitionReassignmentsRequest(), map[string]*topicState{}
+	for _, t := range topics {
+		if t.ReplicationFactor > 1 {
+			byName[t.Name] = t
+			req.Topics = append(req.Topics, kmsg.ListPartitionReassignmentsRequestTopic{Topic: t.Name, Partitions: []int32{0}})
+		}
+	}
+	if len(req.Topics) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, a.raw)
+	if err != nil {
+		return
+	}
+	for _, t := range resp.Topics {
+		if topic := byName[t.Topic]; topic != nil && len(t.Partitions) == 1 {
+			topic.ReplicationFactor = int16(len(t.Partitions[0].Replicas) - len(t.Partitions[0].AddingReplicas))
+		}
+	}
 }

@@ -92,7 +92,9 @@ func TestMovingPartitions(t *testing.T) {
 	u.expect("partition moves --json", "", 0, `\A\[\]$`)
 	u.expect("partition throttle 5", "", 1, "no move is under way")
 
-	u.expect("partition reassign -t t --replicas 2 --throttle 1 --yes --json", "", 0, `"applied":true`, "partition throttle off")
+	u.expect("partition reassign -t t --replicas 2 --throttle 1 --yes --json", "", 0, `"applied":true`)
+	u.expect("topic describe t --json", "", 0, `"replicationFactor":1,"config":\{\}`, `"replicas":\[2,1\]`)
+	u.expect("topic list", "", 0, `^t +2 +1$`)
 	u.expect("partition moves", "", 0, `^t +0 +1 +2 +2 +1 +\d+ +\d+$`, `^t +1 `)
 	u.expect("partition cancel -t none --yes", "", 1, `"none"`)
 	u.expect("partition cancel --all", "", 0, "pass --yes to cancel 2 moves")

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/moveapi"
 )
 
 func partitionThrottleCommand() *cobra.Command {
@@ -18,11 +19,11 @@ func partitionThrottleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "throttle BYTES|off",
 		Short: "Change or remove the limit on the speed of moves",
-		Long: `Limit what each broker sends and copies for the topics that are being moved to BYTES a second, or remove every such
-limit. Replicas that are in sync are never slowed.
+		Long: `Limit what each broker sends and copies for the moves under way, and for the rest of a running plan, to BYTES a second;
+or lift the limit. It ends with each move, and slows only the replicas that the move adds.
 
-The limit is Kafka's four replication.throttled settings: the rates as cluster defaults, in place of any that a live
-broker has for itself, and * as the replicas of each topic. They stay until they are turned off.`,
+Either way, Kafka's four replication.throttled settings, which kafka-reassign-partitions leaves behind, are removed from
+the cluster's defaults, the live brokers and the topics.`,
 		Example: `  kctl partition throttle 100000000
   kctl partition throttle off`,
 		Args: operands(1, 1),
@@ -32,12 +33,14 @@ broker has for itself, and * as the replicas of each topic. They stay until they
 			if !off && (err != nil || rate < 1) {
 				return fmt.Errorf("throttle %q: want a number of bytes from 1, or off", args[0])
 			}
+			done := fmt.Sprintf("Moves are throttled to %s a second on each broker.", count(rate, "byte"))
+			if off {
+				done = "Moves are not throttled."
+			}
 			return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-				done := "Moves are not throttled."
-				if off {
-					err = a.removeThrottle(ctx)
-				} else {
-					done, err = fmt.Sprintf("Moves are throttled to %s a second on each broker.", count(rate, "byte")), a.throttleMoves(ctx, rate)
+				err := conn.withControllers(ctx, func(c *controllers) error { return c.throttleMoves(ctx, a, rate) })
+				if err == nil {
+					err = a.removeThrottleSettings(ctx)
 				}
 				if err == nil {
 					_, err = fmt.Fprintln(cmd.OutOrStdout(), done)
@@ -50,25 +53,22 @@ broker has for itself, and * as the replicas of each topic. They stay until they
 	return cmd
 }
 
-func (a admin) throttleMoves(ctx context.Context, rate int64) error {
-	moves, err := a.listMoves(ctx)
-	if err != nil {
-		return err
+// throttleMoves lifts the limit if rate is 0.
+func (c *controllers) throttleMoves(ctx context.Context, a admin, rate int64) error {
+	status, err := c.planStatus(ctx)
+	if err == nil && rate > 0 && !status.Plan.IsRunning() {
+		var moves []move
+		if moves, err = a.listMoves(ctx); err == nil && len(moves) == 0 {
+			err = errors.New("no move is under way; start one with `kctl partition reassign --throttle`")
+		}
 	}
-	if len(moves) == 0 {
-		return errors.New("no move is under way; start one with `kctl partition reassign --throttle`")
+	if err == nil {
+		_, err = askController(ctx, c, moveapi.ThrottleMoves, moveapi.Throttle{BytesPerSecond: rate})
 	}
-	return a.setThrottle(ctx, rate, topicsOf(moves))
+	return err
 }
 
-func (a admin) setThrottle(ctx context.Context, rate int64, topics []string) error {
-	if err := a.setThrottledRates(ctx, new(strconv.FormatInt(rate, 10))); err != nil {
-		return err
-	}
-	return a.setThrottledReplicas(ctx, new("*"), topics)
-}
-
-func (a admin) removeThrottle(ctx context.Context) error {
+func (a admin) removeThrottleSettings(ctx context.Context) error {
 	topics, err := a.describeTopics(ctx)
 	if err == nil && len(topics) > 0 {
 		err = a.loadConfigs(ctx, topics)
@@ -82,38 +82,26 @@ func (a admin) removeThrottle(ctx context.Context) error {
 			throttled = append(throttled, t.Name)
 		}
 	}
-	if err := a.setThrottledReplicas(ctx, nil, throttled); err != nil {
-		return err
+	if len(throttled) > 0 {
+		lists := deletions(config.LeaderThrottledReplicas, config.FollowerThrottledReplicas)
+		if err := throttleFailure(a.AlterTopicConfigs(ctx, lists, throttled...)); err != nil {
+			return err
+		}
 	}
-	return a.setThrottledRates(ctx, nil)
-}
-
-func (a admin) setThrottledReplicas(ctx context.Context, value *string, topics []string) error {
-	if len(topics) == 0 {
-		return nil
-	}
-	return throttleFailure(a.AlterTopicConfigs(ctx, setOrDelete(value, config.LeaderThrottledReplicas, config.FollowerThrottledReplicas), topics...))
-}
-
-func (a admin) setThrottledRates(ctx context.Context, value *string) error {
-	rates := []string{config.LeaderThrottledRate.Name, config.FollowerThrottledRate.Name}
-	if err := throttleFailure(a.AlterBrokerConfigs(ctx, setOrDelete(value, rates...))); err != nil {
+	rates := deletions(config.LeaderThrottledRate.Name, config.FollowerThrottledRate.Name)
+	if err := throttleFailure(a.AlterBrokerConfigs(ctx, rates)); err != nil {
 		return err
 	}
 	brokers, err := a.ListBrokers(ctx)
 	if err != nil {
 		return err
 	}
-	return throttleFailure(a.AlterBrokerConfigs(ctx, setOrDelete(nil, rates...), brokers.NodeIDs()...))
+	return throttleFailure(a.AlterBrokerConfigs(ctx, rates, brokers.NodeIDs()...))
 }
 
-func setOrDelete(value *string, names ...string) (changes []kadm.AlterConfig) {
-	op := kadm.SetConfig
-	if value == nil {
-		op = kadm.DeleteConfig
-	}
+func deletions(names ...string) (changes []kadm.AlterConfig) {
 	for _, name := range names {
-		changes = append(changes, kadm.AlterConfig{Op: op, Name: name, Value: value})
+		changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name})
 	}
 	return changes
 }

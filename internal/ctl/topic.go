@@ -149,6 +149,7 @@ func topicListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.settleFactors(ctx, topics, conn.patience()/2)
 			summaries := []topicSummary{}
 			rows := table{{"TOPIC", "PARTITIONS", "REPLICAS"}}
 			for _, t := range topics {

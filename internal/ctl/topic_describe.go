@@ -40,6 +40,7 @@ JSON) when the partition has no leader that answers.`,
 			if err := a.loadConfigs(ctx, topics); err != nil {
 				return err
 			}
+			a.settleFactors(ctx, topics, conn.patience()/2)
 			ctx, cancel := context.WithTimeout(ctx, conn.patience())
 			defer cancel()
 			a.loadOffsets(ctx, topics...)

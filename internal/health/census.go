@@ -30,6 +30,10 @@ type Census struct {
 	SingleReplica Sample `cbor:"8,keyasint"`
 	HighMinISR    Sample `cbor:"9,keyasint"`
 	Throttled     Sample `cbor:"10,keyasint"`
+
+	// Plan is nil unless one is running.
+	Plan     *metadata.Plan      `cbor:"17,keyasint,omitempty"`
+	Cordoned []metadata.BrokerID `cbor:"18,keyasint,omitempty"`
 }
 
 // Sample counts things, and names the first few.
@@ -70,6 +74,7 @@ type Trouble struct {
 func TakeCensus(img *metadata.Image) *Census {
 	c := &Census{Brokers: slices.Collect(img.Brokers()), Leases: slices.Collect(img.Leases()), Roll: img.Roll()}
 	c.RestorePending = img.Generation().Pending
+	c.countMoves(img)
 	if hasRate(img.ClusterConfig()) {
 		c.Throttled.add("the cluster's default")
 	}

@@ -60,7 +60,7 @@ func Diagnose(f Facts) []Finding {
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
-	return slices.Concat(problems, f.Census.ofRestore(), f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofSettings(), f.ofFiles())
+	return slices.Concat(problems, f.Census.ofRestore(), f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofMoves(), f.Census.ofSettings(), f.ofFiles())
 }
 
 func (f Facts) ofQuorum() (findings []Finding) {

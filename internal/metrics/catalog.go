@@ -128,6 +128,12 @@ var (
 		"Nodes that count as down for a roll or for maintenance. A lease never expires.", "")
 	UnconfirmedTopics = declare(ActiveController, Gauge, "kontiki_unconfirmed_topics",
 		"Topics that have had no retention or compaction since a restore, until kctl metadata confirm.", "")
+	MovingPartitions = declare(ActiveController, Gauge, "kontiki_moving_partitions",
+		"Partitions that are being moved to other replicas.", "")
+	PlanMovesRemaining = declare(ActiveController, Gauge, "kontiki_plan_moves_remaining",
+		"Moves of the running drain or rebalance that have yet to end.", "")
+	CordonedBrokers = declare(ActiveController, Gauge, "kontiki_cordoned_brokers",
+		"Brokers that get no new replica, since all their log directories are cordoned.", "")
 	DisplacedPartitions = declare(ActiveController, Gauge, "kontiki_displaced_partitions",
 		"Partitions whose preferred replica is in sync but does not lead.", jmxController+"PreferredReplicaImbalanceCount")
 )

@@ -68,16 +68,20 @@ func (c *cluster) commit(records []metadata.Record) {
 	if c.img, _, err = before.ApplyEntry(before.Offset()+1, entry); err != nil {
 		c.t.Fatalf("%v", err)
 	}
+	leaseEnded := slices.ContainsFunc(slices.Collect(before.Leases()), func(l *metadata.Lease) bool { return c.img.Lease(l.Node) == nil })
 	for topic := range c.img.Topics() {
 		for i, p := range topic.Partitions() {
-			if broken := brokenInvariant(c.img, topic, before.Partition(metadata.PartitionID{Topic: topic.ID, Index: i}), p); broken != "" {
+			if broken := brokenInvariant(c.img, topic, before.Partition(metadata.PartitionID{Topic: topic.ID, Index: i}), p, leaseEnded); broken != "" {
 				c.t.Fatalf("%s-%d: %s: %+v", topic.Name, i, broken, *p)
 			}
 		}
 	}
+	if leaseEnded {
+		c.commit(TendMoves(c.img))
+	}
 }
 
-func brokenInvariant(img *metadata.Image, t *metadata.Topic, old, p *metadata.Partition) string {
+func brokenInvariant(img *metadata.Image, t *metadata.Topic, old, p *metadata.Partition, leaseEnded bool) string {
 	active := func(id metadata.BrokerID) bool { return img.Broker(id).Active() }
 	switch {
 	case slices.ContainsFunc(p.ISR, func(id metadata.BrokerID) bool { return !active(id) }):
@@ -90,7 +94,9 @@ func brokenInvariant(img *metadata.Image, t *metadata.Topic, old, p *metadata.Pa
 		return "a change that does not raise the partition epoch"
 	case old != nil && endsEpoch(img, t, old, p) != (p.LeaderEpoch == old.LeaderEpoch+1):
 		return "the leader epoch does not follow the leader and the replicas"
-	case (&change{Partition: *p, img: img, topic: t}).moveIsDone():
+	case p.Throttle != 0 && !p.Moving():
+		return "a throttle without a move"
+	case (old != p || !leaseEnded) && (&change{Partition: *p, img: img, topic: t}).moveIsDone():
 		return "a move that could finish"
 	}
 	return ""

@@ -11,7 +11,10 @@
 //   - any change raises the partition epoch, and a change of leader, to none as
 //     well, raises the leader epoch, as does a move that removes a replica or
 //     changes the minimum ISR;
-//   - a move that could finish has finished.
+//   - a move that could finish has finished, but for one that waited for a lease
+//     to end, which TendMoves finishes;
+//   - only a move has a throttle.
 //
+// Each move of a running plan is queued, running, done or skipped, and only one of them.
 // A lease that belongs to the roll exists only while the roll does.
 package decide

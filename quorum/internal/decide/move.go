@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +18,8 @@ type mover struct {
 	cfg     *config.Config
 	changes map[metadata.PartitionID]*change
 	order   []metadata.PartitionID
+	// throttle goes to each move that starts. At 0, one that is redirected keeps its own.
+	throttle int64
 }
 
 func newMover(img *metadata.Image, cfg *config.Config) *mover {
@@ -30,6 +33,7 @@ func (m *mover) start(id metadata.PartitionID, target []metadata.BrokerID) error
 	}
 	c := changeByID(m.img, id)
 	c.aimAt(target)
+	c.Throttle = cmp.Or(m.throttle, c.Throttle)
 	m.keep(id, c)
 	return nil
 }
@@ -59,7 +63,8 @@ func (m *mover) keep(id metadata.PartitionID, c *change) {
 func (m *mover) records() (records []metadata.Record) {
 	for _, id := range m.order {
 		c := m.changes[id]
-		if !slices.Equal(c.Replicas, c.old.Replicas) || !slices.Equal(c.Adding, c.old.Adding) || !slices.Equal(c.Removing, c.old.Removing) {
+		if !slices.Equal(c.Replicas, c.old.Replicas) || !slices.Equal(c.Adding, c.old.Adding) || !slices.Equal(c.Removing, c.old.Removing) ||
+			c.Moving() && c.Throttle != c.old.Throttle {
 			records = append(records, c.record())
 		}
 	}
@@ -83,7 +88,8 @@ func (c *change) aimAt(target []metadata.BrokerID) {
 
 // moveIsDone reports whether the target can do without the replicas that leave.
 // Kafka asks only for one in-sync replica. Asking for the minimum ISR means that the
-// end of a move neither stops writes nor leaves a record with too few copies.
+// end of a move neither stops writes nor leaves a record with too few copies. A broker
+// with a stop lease does not count: it was let go on the strength of the replicas that leave.
 func (c *change) moveIsDone() bool {
 	if !c.Moving() {
 		return false
@@ -93,7 +99,16 @@ func (c *change) moveIsDone() bool {
 	if len(target.Replicas) < c.ReplicationFactor() {
 		needed = target.Replicas
 	}
-	return len(without(needed, c.ISR...)) == 0 && len(without(c.ISR, c.Removing...)) >= c.img.MinISR(c.topic, &target)
+	return len(without(needed, c.ISR...)) == 0 && c.unleased(without(c.ISR, c.Removing...)) >= c.img.MinISR(c.topic, &target)
+}
+
+func (c *change) unleased(ids []metadata.BrokerID) (n int) {
+	for _, id := range ids {
+		if c.img.Lease(id) == nil {
+			n++
+		}
+	}
+	return n
 }
 
 // finishMove completes a move that is done.
@@ -118,6 +133,9 @@ func (c *change) checkCancel() error {
 		return wire.Errorf(kerr.InvalidReplicaAssignment,
 			"Unable to cancel the move of %s-%d: only %d of its earlier replicas are sure to hold every record, and min.insync.replicas is %d.",
 			c.topic.Name, c.index, left, least)
+	case c.unleased(c.ISR) >= least && c.unleased(without(c.ISR, c.Adding...)) < least:
+		return wire.Errorf(kerr.InvalidReplicaAssignment,
+			"Unable to cancel the move of %s-%d: its new replicas make up min.insync.replicas while a broker has a stop lease.", c.topic.Name, c.index)
 	}
 	return nil
 }

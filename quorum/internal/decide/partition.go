@@ -78,6 +78,9 @@ func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
 func (c *change) record() metadata.SetPartition {
 	c.finishMove()
 	state := c.Partition
+	if !state.Moving() {
+		state.Throttle = 0
+	}
 	state.Epoch++
 	state.Offline = without(state.Offline, without(state.Offline, state.Replicas...)...)
 	if state.Leader != c.old.Leader || c.losesReplica() || c.changesMinISR() {

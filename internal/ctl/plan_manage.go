@@ -1,0 +1,123 @@
+package ctl
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kontiki-log/kontiki/internal/moveapi"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+func clusterPlanCommand() *cobra.Command {
+	return noun("plan", "Follow or cancel a drain or a rebalance", planShowCommand(), planCancelCommand())
+}
+
+// onPlan runs do if the controller has a plan, be it one that has ended.
+func onPlan(conn *connection, asJSON *bool, do func(*cobra.Command, *controllers, moveapi.Status) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		return conn.withControllers(cmd.Context(), func(c *controllers) error {
+			switch status, err := c.planStatus(cmd.Context()); {
+			case err != nil:
+				return err
+			case status.Plan != nil:
+				return do(cmd, c, status)
+			case *asJSON:
+				return writeJSON(cmd.OutOrStdout(), nil)
+			}
+			cmd.PrintErrln("There is no plan.")
+			return nil
+		})
+	}
+}
+
+func planShowCommand() *cobra.Command {
+	var conn connection
+	var wait, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "show",
+		Short: "Show how far the latest plan has got",
+		Long: `Show how far the latest drain or rebalance has got, what holds it up, and its moves that are under way.
+With --wait, kctl fails if the plan is cancelled, or leaves a replica on a broker that it drains.`,
+		Example: `  kctl cluster plan show
+  kctl cluster plan show --wait`,
+		Args: operands(0, 0),
+		RunE: onPlan(&conn, &asJSON, func(cmd *cobra.Command, c *controllers, status moveapi.Status) error {
+			if wait {
+				return followPlan(cmd, c, status.Plan.ID, asJSON)
+			}
+			return printPlanState(cmd, status, asJSON)
+		}),
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "show the progress until it ends")
+	jsonFlag(cmd, &asJSON)
+	conn.addFlags(cmd, defaultTimeout)
+	return cmd
+}
+
+func planCancelCommand() *cobra.Command {
+	var conn connection
+	var yes, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "cancel",
+		Short: "End the running plan",
+		Long: `End the running drain or rebalance. Moves that are done stay done. Those under way are taken back, and what they have
+copied is deleted, unless acknowledged records depend on it. A drained broker stays cordoned. Without --yes, kctl only
+shows the plan.`,
+		Example: `  kctl cluster plan cancel --yes`,
+		Args:    operands(0, 0),
+		RunE: onPlan(&conn, &asJSON, func(cmd *cobra.Command, c *controllers, status moveapi.Status) (err error) {
+			switch plan := status.Plan; {
+			case plan.Stage > metadata.PlanRunning:
+				cmd.PrintErrln("No plan is running.")
+			case !yes:
+				defer cmd.PrintErrln("Nothing was changed; pass --yes to cancel the plan and delete the replicas under ADD.")
+			default:
+				if _, err = askController(cmd.Context(), c, moveapi.CancelPlan, moveapi.PlanChoice{ID: plan.ID}); err == nil {
+					status, err = c.planStatus(cmd.Context())
+				}
+				if err != nil || status.Plan == nil {
+					return err
+				}
+				for _, id := range plan.Drains {
+					defer cmd.PrintErrf("Broker %d stays cordoned until `kctl node uncordon %[1]d`.\n", id)
+				}
+			}
+			return printPlanState(cmd, status, asJSON)
+		}),
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "cancel the plan")
+	jsonFlag(cmd, &asJSON)
+	conn.addFlags(cmd, defaultTimeout)
+	return cmd
+}
+
+func nodeCordonCommand() *cobra.Command {
+	return cordonCommand(true, "Broker %d is cordoned: it gets no new replica.", &cobra.Command{
+		Use:     "cordon ID",
+		Short:   "Keep new replicas off a broker",
+		Long:    `Keep new replicas off a broker, up or down, by setting its cordoned.log.dirs to *. It goes on serving those that it has.`,
+		Example: `  kctl node cordon 4`,
+	})
+}
+
+func nodeUncordonCommand() *cobra.Command {
+	return cordonCommand(false, "Broker %d takes new replicas; `kctl cluster rebalance` gives it its share.", &cobra.Command{
+		Use:     "uncordon ID",
+		Short:   "Let a broker take new replicas again",
+		Long:    `Lift the cordon from every log directory of a broker, even if its file sets one. A drain that is running goes on.`,
+		Example: `  kctl node uncordon 4`,
+	})
+}
+
+func cordonCommand(closed bool, done string, cmd *cobra.Command) *cobra.Command {
+	var f controllerFlags
+	cmd.Args = operands(1, 1)
+	cmd.RunE = f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {
+		err := c.cordon(cmd.Context(), metadata.BrokerID(id), closed)
+		if err == nil {
+			say(cmd.OutOrStdout(), done, id)
+		}
+		return err
+	})
+	f.addFlags(cmd)
+	return cmd
+}
