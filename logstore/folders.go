@@ -67,6 +67,9 @@ func (s *Store) tryCreate(id ID, c config.Topic, damaged bool) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := d.checkPresence(); err != nil { // Or the log would land on the disk under a mount point.
+		return nil, err
+	}
 	l := newLog(d, id)
 	l.damaged = damaged
 	if err := d.makeFolder(l); err != nil {

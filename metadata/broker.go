@@ -19,6 +19,9 @@ type Broker struct {
 	Cordoned []UUID `cbor:"25,keyasint,omitempty"`
 	// OfflineDirs has the paths of the log directories that have failed, sorted.
 	OfflineDirs []string `cbor:"20,keyasint,omitempty"`
+	// LostDirectory says that it has once come back with only some of its directories.
+	// From then on, a log that it lacks may be on a disk that can still be found.
+	LostDirectory bool `cbor:"21,keyasint,omitempty"`
 }
 
 // Endpoint is an advertised listener.

@@ -66,7 +66,7 @@ func everyKind() Entry {
 		RegisterBroker{Broker{
 			ID: 1, Epoch: 7, Incarnation: uuid(3), Rack: "east", Endpoints: []Endpoint{{"SSL", "b1", 9093, 1}},
 			Directories: []UUID{uuid(4)}, Features: map[string]VersionRange{formatFeature: {1, 1}},
-			Fenced: true, ShuttingDown: true, RegisteredAt: 3,
+			Fenced: true, ShuttingDown: true, RegisteredAt: 3, LostDirectory: true,
 		}},
 		ChangeBroker{1, 7, true, true},
 		SetNodeConfig{NoBroker, "min.insync.replicas", new("2")},

@@ -75,8 +75,8 @@ The broker setting replica.alter.log.dirs.io.max.bytes.per.second limits the rat
 	}
 	cmd.Flags().Int32Var(&m.Broker, "broker", 0, "the broker's `ID`")
 	cmd.Flags().StringArrayVarP(&topics, "topic", "t", nil, "move the replicas of `TOPIC[:PARTITION,...]`; may be repeated")
-	cmd.Flags().StringVar(&from, "from", "", "move the replicas in this `DIRECTORY`")
-	cmd.Flags().StringVar(&m.To, "to", "", "the `DIRECTORY` to move them to, one of the broker's log.dirs")
+	cmd.Flags().StringVar(&from, "from", "", "move the replicas in this `DIR`")
+	cmd.Flags().StringVar(&m.To, "to", "", "the `DIR` to move them to, one of the broker's log.dirs")
 	cmd.Flags().BoolVar(&wait, "wait", false, "return once they have arrived")
 	cmd.MarkFlagsOneRequired("topic", "from")
 	cmd.MarkFlagsOneRequired("broker")

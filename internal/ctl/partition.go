@@ -10,7 +10,8 @@ import (
 
 func partitionCommand() *cobra.Command {
 	return noun("partition", "Move partitions between brokers",
-		partitionReassignCommand(), partitionMovesCommand(), partitionCancelCommand(), partitionThrottleCommand())
+		partitionReassignCommand(), partitionMovesCommand(), partitionCancelCommand(),
+		partitionReviveCommand(), partitionThrottleCommand())
 }
 
 type reassignFlags struct {

@@ -147,7 +147,7 @@ func (t *Trouble) finding() Finding {
 	case len(t.Down) > 0:
 		cause, f.Remedy = down+" down, "+behind+" out of sync", "Bring back "+down+"."
 	case t.Condition == Offline:
-		cause, f.Remedy = "no replica on "+behind+" is known to be complete", "Try again in case of an election, then read the active controller's log."
+		cause, f.Remedy = "no replica on "+behind+" is known to be complete", "Try again in case of an election. If a disk was lost for good, `kctl partition revive` accepts the loss."
 	default:
 		cause, f.Remedy = behind+" out of sync", "After a restart, wait. If it lasts, check the log, disk and network of "+behind+"."
 	}

@@ -89,8 +89,12 @@ func (c *change) elect(cfg *config.Config) {
 		return
 	}
 	id := c.bestGuess(nil)
-	// A sole replica has no other log to be compared with.
-	if id != metadata.NoBroker && (len(c.Replicas) == 1 || cfg.Topic(c.topic.Config).UncleanLeaderElection && !c.topic.Unconfirmed) {
+	if id == metadata.NoBroker {
+		return
+	}
+	// A sole replica has no other log to be compared with, but may have to show that it still has its own.
+	sole := len(c.Replicas) == 1 && !c.img.Broker(id).LostDirectory
+	if sole || cfg.Topic(c.topic.Config).UncleanLeaderElection && !c.topic.Unconfirmed {
 		c.restartFrom(id)
 	}
 }

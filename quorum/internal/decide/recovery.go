@@ -85,7 +85,7 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 	logs := c.currentLogs(reports)
 	eligible := c.LastKnownELR
 	for _, r := range logs {
-		if r.Damaged && len(r.Epochs) == 0 { // It has lost everything, and vouches for nothing.
+		if r.isLost() { // It vouches for nothing.
 			eligible = without(eligible, r.Broker)
 		}
 	}
@@ -101,8 +101,15 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 	if winner.Damaged && !everyone || !c.img.Broker(winner.Broker).Active() {
 		return metadata.NoBroker
 	}
+	// To start again from nothing is for the operator to decide, who may yet find the disk.
+	if winner.isLost() && c.img.Broker(winner.Broker).LostDirectory {
+		return metadata.NoBroker
+	}
 	return winner.Broker
 }
+
+// isLost reports whether nothing is left of a log that once was in sync.
+func (r Report) isLost() bool { return r.Damaged && len(r.Epochs) == 0 }
 
 // bestGuess picks the active replica that an unclean election is likely to lose
 // least with, or NoBroker.

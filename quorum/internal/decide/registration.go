@@ -37,6 +37,7 @@ func RegisterBroker(
 	}
 	d.Reply.BrokerEpoch = int64(broker.Epoch)
 	logs := logsAfterRestart(old, broker.Directories, metadata.BrokerEpoch(req.PreviousBrokerEpoch))
+	broker.LostDirectory = logs != logsGone && (old.LostDirectory || !containsAll(broker.Directories, old.Directories))
 	record := metadata.RegisterBroker{Broker: broker}
 	d.Records = append([]metadata.Record{record}, withdraw(after(img, record), cfg, broker.ID, logs)...)
 	return d
