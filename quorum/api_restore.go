@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -71,13 +72,22 @@ func (c *Controller) compareGenerations(_ *api.Call, broker restore.Membership) 
 
 // restoring is a reign's part in a restore.
 type restoring struct {
-	generation  int64
-	backup      string // Its path.
+	dirs        *datadir.Set
 	inventories inventories
+	// backup is kept while the operator's command polls.
+	backup atomic.Pointer[restore.Backup]
 }
 
-func newRestoring(dirs *datadir.Set) restoring {
-	return restoring{dirs.Generation().Number, stagedBackup(dirs), inventories{}}
+func (r *restoring) readBackup() (*restore.Backup, error) {
+	if backup := r.backup.Load(); backup != nil {
+		return backup, nil
+	}
+	backup, err := restore.ReadFile(stagedBackup(r.dirs))
+	if err != nil {
+		return nil, err
+	}
+	r.backup.Store(&backup)
+	return &backup, nil
 }
 
 // inventories holds what brokers have reported so far. It is touched only inside decisions.
@@ -160,9 +170,12 @@ func (r *reign) recoverCluster(call *api.Call, req restore.Recovery) (restore.Pl
 	case !generation.Pending:
 		return restore.Plan{Generation: generation.Number, Finished: true}, nil
 	}
-	backup, err := restore.ReadFile(r.restoring.backup)
+	backup, err := r.restoring.readBackup()
+	if err == nil {
+		err = r.levels.Supported.Check(backup.Image.Features())
+	}
 	if err != nil {
-		return restore.Plan{}, wire.Errorf(kerr.InvalidRequest, "controller %d: %v; stop it, so that another takes over", r.cfg.NodeID, err)
+		return restore.Plan{}, wire.Errorf(kerr.InvalidRequest, "controller %d cannot restore its backup: %v; stop it, so that another takes over", r.cfg.NodeID, err)
 	}
 	plan, wrote, err := answerOrRefuse(call, r, "restore from a backup", func(img *metadata.Image) (decide.Decision[restore.Plan], error) {
 		if !img.Generation().Pending {
@@ -171,6 +184,7 @@ func (r *reign) recoverCluster(call *api.Call, req restore.Recovery) (restore.Pl
 		return decide.Recover(img, backup.Image, r.restoring.inventories.complete(), req)
 	})
 	if plan.Finished = plan.Finished || wrote; wrote {
+		r.restoring.backup.Store(nil)
 		r.log.Warn("restored the metadata", "generation", plan.Generation, "backup_taken", backup.Taken.UTC(), "brokers", plan.Reported, "absent", plan.Absent)
 	}
 	return plan, err

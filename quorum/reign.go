@@ -80,7 +80,7 @@ func (c *Controller) rule() {
 		return
 	}
 	r := &reign{cfg: c.cfg, log: c.decisionLog, clusterID: c.dirs.ClusterID, node: c.node, machine: c.machine, pipeline: p}
-	r.restoring = newRestoring(c.dirs)
+	r.restoring = restoring{dirs: c.dirs, inventories: inventories{}}
 	r.refusals.Interval, r.levels = refusalLogInterval, c.levels
 	r.began, p.OnCommit = time.Now(), c.onCommit
 	defer r.tasks.Wait()
@@ -114,7 +114,7 @@ func (r *reign) begin(ctx context.Context) error {
 	}
 	_, err = r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
 		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
-			decide.BeginGeneration(img, r.restoring.generation),
+			decide.BeginGeneration(img, r.restoring.dirs.Generation().Number),
 			r.mirrorVoters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {

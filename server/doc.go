@@ -7,6 +7,10 @@
 // runs the other way: leadership is handed over, serving ends, the logs are
 // synced, and the mark of a clean shutdown is written last.
 //
+// Requests go only to controllers of the generation on the broker's disks. One of a
+// later generation stops the broker, which reports its logs before it closes them
+// and ends with ErrRestored.
+//
 // apis.go lists every API. A handler translates, and calls the package that owns
 // the rule.
 //

@@ -106,7 +106,7 @@ func (b *Broker) rejoin(inventory restore.Inventory) error {
 
 // identity is what an Inventory says of the broker. It needs the ports to be open.
 func (b *Broker) identity() metadata.Broker {
-	self := metadata.Broker{ID: b.id, Incarnation: b.member.incarnation, Rack: b.config.Rack}
+	self := metadata.Broker{ID: b.id, Incarnation: b.member.incarnation, Rack: b.config.Rack, Features: b.features}
 	for _, l := range b.member.registration().Listeners {
 		self.Endpoints = append(self.Endpoints, metadata.Endpoint{Listener: l.Name, Host: l.Host, Port: int(l.Port), Protocol: l.SecurityProtocol})
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 
 	"github.com/kontiki-log/kontiki/internal/api"
@@ -24,6 +25,8 @@ func (b *Broker) serveMetrics() {
 // serving, and taking them all out of a load balancer would end that.
 func (b *Broker) readiness() error {
 	switch {
+	case errors.Is(context.Cause(b.ctx), ErrRestored):
+		return errors.New("restoring: the controllers were restored from a backup, and wait for kctl metadata recover")
 	case b.ctx.Err() != nil, b.member.leaving.Load():
 		return errors.New("shutting down")
 	case b.member.epoch.Load() == int64(metadata.NoBrokerEpoch):

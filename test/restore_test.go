@@ -207,6 +207,7 @@ func TestRestoreALostQuorumFromAnOldBackupUnderLoad(t *testing.T) {
 	s.kctlOnBrokers("config set --topic archive retention.ms=-1", 0, "")
 	s.kctlOnBrokers("metadata confirm --all --yes", 0, "Confirmed 3 topics")
 	s.kctlOnBrokers("metadata backup "+backup, 0, ` 1,2,3,4 +5 +9$`)
+	s.kctlOnBrokers("metadata log --topic archive", 0, "topic archive had its settings confirmed")
 
 	s.pauseLoad()
 	s.resumeLoad()

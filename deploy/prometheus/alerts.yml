@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: "{{ $value }} brokers of {{ $labels.job }} are fenced."
           description: "Run `kctl cluster health`."
+      - alert: KontikiTopicsUnconfirmed
+        expr: max by (job) (kontiki_unconfirmed_topics) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} topics of {{ $labels.job }} have had no retention or compaction since a restore."
+          description: "Check their settings with `kctl metadata confirm`."
       - alert: KontikiStopLeaseHeld
         expr: max by (job) (kontiki_stop_leases) > 0
         for: 4h

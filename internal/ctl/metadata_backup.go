@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
@@ -98,6 +99,9 @@ func copyImage(ctx context.Context, flags *controllerFlags, node string) (snapsh
 			snapshot, err = askController(ctx, c, restore.CopyImage, restore.ImageWanted{})
 			return err
 		})
+		if errors.Is(err, kerr.RequestTimedOut) {
+			err = fmt.Errorf("%w; without a quorum, use --from-node", err)
+		}
 		return snapshot, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, flags.timeout)

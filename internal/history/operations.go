@@ -7,7 +7,7 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// operation words the records of restarts, plans and disks.
+// operation words the records of restarts, plans, disks and restores.
 func (d *describer) operation(record metadata.Record) Change {
 	switch r := record.(type) {
 	case metadata.SetLease:
@@ -26,8 +26,23 @@ func (d *describer) operation(record metadata.Record) Change {
 		return ofNode(r.Broker, "broker", fmt.Sprintf("has cordoned %d of its log directories", len(r.Directories)))
 	case metadata.SetOfflineDirs:
 		return ofNode(r.ID, "broker", fmt.Sprintf("cannot use the log directories %.500q", strings.Join(r.Paths, ",")))
+	case metadata.SetGeneration:
+		if r.Generation.Pending {
+			return Change{Text: fmt.Sprintf("generation %d began, and waits for the brokers' logs", r.Generation.Number)}
+		}
+		return Change{Text: fmt.Sprintf("generation %d was restored, with leader epochs from %d", r.Generation.Number, r.Generation.FirstEpoch)}
+	case metadata.SetUnconfirmed:
+		return d.confirmation(r)
 	}
 	return d.general(record)
+}
+
+func (d *describer) confirmation(r metadata.SetUnconfirmed) Change {
+	name, what := d.topic(r.Topic).Name, "had its settings confirmed"
+	if r.Unconfirmed {
+		what = "has no retention or compaction until its settings are confirmed"
+	}
+	return Change{Text: "topic " + name + " " + what, Topics: []Target{{Topic: name}}}
 }
 
 func plan(p *metadata.Plan) Change {

@@ -70,7 +70,7 @@ type Receipt struct {
 
 // Inventory is what a broker holds, measured while nothing writes to it.
 type Inventory struct {
-	// Broker has the ID, incarnation, rack, endpoints and directories.
+	// Broker has the ID, incarnation, rack, features, endpoints and working directories.
 	Broker metadata.Broker `cbor:"1,keyasint"`
 	// LastEpoch is the highest leader or partition epoch that the broker knows of.
 	LastEpoch metadata.LeaderEpoch `cbor:"2,keyasint,omitempty"`

@@ -115,7 +115,7 @@ func isThrottle(setting string) bool {
 // as new and its logs as gone. Having no incarnation marks it as not yet back.
 func (r *rebuild) expect(b metadata.Broker) {
 	r.add(metadata.RegisterBroker{Broker: metadata.Broker{
-		ID: b.ID, Epoch: r.brokerEpoch, Rack: b.Rack, Endpoints: b.Endpoints, Directories: b.Directories, Fenced: true,
+		ID: b.ID, Epoch: r.brokerEpoch, Rack: b.Rack, Endpoints: b.Endpoints, Directories: b.Directories, Features: b.Features, Fenced: true,
 	}})
 	r.brokerEpoch++
 }

@@ -155,8 +155,8 @@ func (r *rebuild) createTopic(t *foundTopic) {
 		r.note(t, restore.Grown, int(t.count-t.known.PartitionCount()))
 	case t.name == offsetsTopic:
 		settings = r.inventories[0].OffsetsConfig
-		// The count decides where each group is found, and the last partitions may be away.
-		if len(r.absent) > 0 {
+		// The count decides where each group is found, and every replica of the last partitions may be away.
+		if len(r.absent) >= len(t.holders[t.count-1]) {
 			t.count = max(t.count, min(r.inventories[0].OffsetsPartitions, maxMissingPartitions))
 		}
 		fallthrough
