@@ -115,7 +115,7 @@ func (r *reign) addRaftVoter(call *api.Call, req *kmsg.AddRaftVoterRequest) (kms
 	}
 	return req.ResponseKind(), r.patiently(call.Context(), func() error {
 		reply, err := r.addVoter(call.Context(), wire.VoterChange{Node: req.VoterID, Directory: req.VoterDirectoryID})
-		if err == nil && reply.WasVoter {
+		if reply.WasVoter && !errors.Is(err, kerr.NotController) {
 			err = wire.Errorf(kerr.DuplicateVoter, "node %d is already part of the set of voters %v", req.VoterID, reply.Voters)
 		}
 		return err

@@ -86,15 +86,18 @@ func (r *reign) addVoter(ctx context.Context, change wire.VoterChange) (reply wi
 	case voter != nil && observer == nil && matches(*voter, change.Directory):
 		return wire.VoterChanged{Directory: voter.Directory, WasVoter: true, Voters: r.node.Voters()}, r.checkPresent(ctx, *voter)
 	case voter != nil && !change.Replace:
-		return reply, wire.Errorf(kerr.DuplicateVoter, "node %d is already part of the set of voters, with directory %v: remove that voter first", change.Node, voter.Directory)
+		return reply, wire.Errorf(kerr.DuplicateVoter, "node %d is already part of the set of voters, with directory %v: remove that voter first",
+			change.Node, voter.Directory)
 	case observer == nil:
 		return reply, wire.Errorf(kerr.ReplicaNotAvailable, "no observer has node ID %d%s: format the controller with --no-initial-controllers, and start it",
 			change.Node, withDirectory(change.Directory))
 	}
 	p, answered := r.node.Examine(ctx, *observer)
-	if !answered || !p.CaughtUp || p.Leaving {
-		state := map[bool]string{true: "is lagging behind", false: "does not answer"}[answered]
-		return reply, wire.Errorf(kerr.ReplicaNotAvailable, "observer %d at %s %s", change.Node, observer.Address, state)
+	if !answered || p.Leaving {
+		return reply, wire.Errorf(kerr.ReplicaNotAvailable, "observer %d does not answer at %s", change.Node, observer.Address)
+	}
+	if !p.CaughtUp {
+		return reply, wire.Errorf(kerr.ReplicaNotAvailable, "observer %d lags, at offset %d of %d", change.Node, max(r.node.Progress(*observer).End, 0), r.node.LogEnd())
 	}
 	if err := p.Levels.Supported.Check(r.machine.Image().Features()); err != nil {
 		return reply, wire.Errorf(kerr.InvalidRequest, "observer %d cannot become a voter: %v", change.Node, err)
@@ -115,7 +118,7 @@ func (r *reign) addVoter(ctx context.Context, change wire.VoterChange) (reply wi
 // checkPresent keeps a voter whose successor has yet to show up from passing for that successor.
 func (r *reign) checkPresent(ctx context.Context, voter consensus.Member) error {
 	if _, answered := r.node.Examine(ctx, voter); !answered {
-		return wire.Errorf(kerr.DuplicateVoter, "node %d is already part of the set of voters, with directory %v, but does not answer with it: "+
+		return wire.Errorf(kerr.ReplicaNotAvailable, "node %d is a voter already, with directory %v, but does not answer with it: "+
 			"if its disk was replaced, remove that voter first", voter.ID(), voter.Directory)
 	}
 	return r.pipeline.Confirm()

@@ -48,6 +48,9 @@ func (c *cluster) changeVoters(change wire.VoterChange) {
 	c.t.Helper()
 	c.await(fmt.Sprintf("%+v", change), func() bool {
 		_, err := peer.Ask(c.ctx, c.quorum, wire.ChangeVoters, change)
+		if errors.Is(err, kerr.VoterNotFound) { // On a slow machine the request is repeated.
+			return true
+		}
 		if !errors.Is(err, kerr.ReplicaNotAvailable) {
 			check(c.t, err)
 		}
@@ -152,6 +155,7 @@ func TestEveryVoterIsReplacedThroughSnapshotsAndRestarts(t *testing.T) {
 	defer client.Close()
 	send[*kmsg.DescribeQuorumResponse](c, client, describeQuorumRequest())
 
+	c.awaitMembers([]int32{102, 103}, []int32{101})
 	c.kill(101, 102, 103)
 	c.start(102, 103)
 	c.awaitMembers([]int32{102, 103}, []int32{101})

@@ -33,7 +33,8 @@ func CheckVoters(img *metadata.Image, voters map[metadata.BrokerID]Voter) (warni
 		}
 	}
 	if up < majority {
-		return nil, wire.Errorf(kerr.ReplicaNotAvailable, "the voters would be %s, with %d caught up where a majority is %d%s: bring those back, or remove them first",
+		return nil, wire.Errorf(kerr.ReplicaNotAvailable,
+			"the voters would be %s, with %d caught up where a majority is %d%s: bring those back, or remove them first",
 			joinIDs(ids), up, majority, reasons)
 	}
 	if up == majority {
