@@ -32,17 +32,16 @@
 // directory.checkpointMu, Log.syncMu, Log.indexMu, Log.mu, directory.mu or
 // cleaner.mu. An append takes only the last two, and space.mu, under which no
 // other is taken, when it has used up the bytes allowed by the last statfs.
-// Log.mu is never held while a
-// segment is read. It is held across a sync only to make room for a descriptor,
-// at a roll before the log's first flush, to leap a billion offsets, and to undo a
-// write that found no room. The
-// cleaner copies with no lock, and holds Log.upkeepMu to swap. The end of a move
+// Log.mu is never held while a segment is read. It is held across a sync only to
+// make room for a descriptor, at a roll before the log's first flush, to leap a
+// billion offsets, and to undo a write that found no room.
+// The cleaner copies with no lock, and holds Log.upkeepMu to swap. The end of a move
 // is the exception: it reads and syncs under Store.mu, the old directory's flushMu
 // and all of the log's locks. No lock is taken under mover.mu.
 //
 // # Goroutines
 //
-// Each directory has one, for write-back, flushes, checkpoints, retention and
+// Each directory has one, for write-back, flushes, checkpoints, retention, space and
 // deletion. The cleaner has one that starts and stops its threads; Close waits
 // for them all. A log has none, and a timer only while flush.ms or
 // file.delete.delay.ms is counting down.

@@ -1,10 +1,6 @@
 package logstore
 
-import (
-	"slices"
-
-	"golang.org/x/sys/unix"
-)
+import "slices"
 
 // DirUsage is what one log directory holds.
 type DirUsage struct {
@@ -35,9 +31,8 @@ func (s *Store) Usage() []DirUsage {
 		}
 		all[i].Logs, all[i].Futures, all[i].Cordoned = logs[i], futures[i], d.cordoned.Load()
 		slices.SortFunc(all[i].Logs, compareLogs)
-		var stat unix.Statfs_t
-		if unix.Statfs(d.path, &stat) == nil {
-			all[i].TotalBytes, all[i].UsableBytes = int64(stat.Blocks)*stat.Frsize, int64(stat.Bavail)*stat.Frsize
+		if disk, err := d.disk.Space(d.path); err == nil {
+			all[i].TotalBytes, all[i].UsableBytes = disk.TotalBytes, disk.UsableBytes
 		}
 	}
 	return all

@@ -219,8 +219,11 @@ func (s *pass) findOrCreate(id logstore.ID, state *metadata.Partition, settings 
 		return nil, logstore.ErrOffline // It may well be on the disk that cannot be read.
 	case slices.Contains(state.LastKnownELR, s.self), len(state.ISR) == 0 && s.img.Broker(s.self).LostDirectory:
 		// An election may be waiting for this replica, and must not take an empty log at its word.
-		s.log.Warn("a replica that may have been in sync has no log, and starts again empty", "topic", id.Name, "partition", id.Partition.Index)
-		return s.store.Recreate(id, *settings)
+		log, err := s.store.Recreate(id, *settings)
+		if err == nil {
+			s.log.Warn("a replica that may have been in sync has no log, and starts again empty", "topic", id.Name, "partition", id.Partition.Index)
+		}
+		return log, err
 	}
 	return s.store.Create(id, *settings)
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,6 +31,23 @@ func (s *scenario) awaitEmptyFolders(broker int32, topic string) {
 		}
 		return err
 	})
+}
+
+// holdUpRecovery gives a stopped broker a last folder that it cannot get past until the result is called.
+func (s *scenario) holdUpRecovery(broker int32) (release func()) {
+	s.t.Helper()
+	path := filepath.Join(s.Node(broker).DataDir, "zzz-0", "partition.metadata")
+	s.must(errors.Join(os.Mkdir(filepath.Dir(path), 0o755), syscall.Mkfifo(path, 0o600)))
+	return func() {
+		s.t.Helper()
+		rig.Eventually(s.t, "recovery to wait for the pipe", func() error {
+			pipe, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+			if err != nil {
+				return err
+			}
+			return pipe.Close()
+		})
+	}
 }
 
 // It follows "A disk is full" in docs/operations.md. A reserve that is larger than any
@@ -92,7 +111,11 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 	}
 
 	s.Kill(3)
+	release := s.holdUpRecovery(3)
 	s.StartWith(3, s.httpSetting(3))
+	s.awaitHTTP(3, "/readyz", http.StatusServiceUnavailable, " logs done, ")
+	s.awaitSamples(samples{"kontiki_recovery_remaining_logs": 1}, 3)
+	release()
 	s.awaitHTTP(3, "/readyz", http.StatusOK, "ready")
 	s.awaitSamples(samples{"kontiki_disk_full": 1, "kontiki_recovery_remaining_logs": 0}, 3)
 
