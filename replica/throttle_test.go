@@ -113,3 +113,34 @@ func TestFollowerThatTheHighWatermarkWaitsForIsNotThrottled(t *testing.T) {
 		expect(t, "write", write.String(), "offset 10")
 	})
 }
+
+func TestAMovesThrottleSlowsOnlyWhatItAddsAndEndsWithIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		move := func(throttle int64, adding ...metadata.BrokerID) {
+			state := *w.img.Partition(metadata.PartitionID{Topic: w.topic})
+			state.Adding, state.Throttle, state.Epoch = adding, throttle, state.Epoch+1
+			w.commit(metadata.SetPartition{Topic: w.topic, State: state})
+		}
+		w.assign(1, 1, 2)
+		for range 10 {
+			w.brokers[1].acksOne(strings.Repeat("x", 10_000))
+		}
+		w.catchUp(2, 1)
+		w.assign(1, 1)
+		took := func(follower metadata.BrokerID, from, to int64) time.Duration {
+			start := time.Now()
+			for offset := from; offset < to; offset++ {
+				expect(t, "bytes", len(values(t, only(<-w.pollOne(follower, offset)).RecordBatches)), 10_000)
+			}
+			return time.Since(start).Round(time.Second)
+		}
+		move(10_000, 3)
+		expect(t, "five batches for the new replica", took(3, 0, 5), 4*time.Second)
+		expect(t, "five for an old one that is out of sync", took(2, 0, 5), 0)
+		expect(t, "the new replica slows itself", w.brokers[3].partition().throttled.Load(), true)
+		expect(t, "the old one does", w.brokers[2].partition().throttled.Load(), false)
+		move(0)
+		expect(t, "four more once the move is over", took(3, 5, 9), 0)
+		expect(t, "it slows itself then", w.brokers[3].partition().throttled.Load(), false)
+	})
+}

@@ -119,6 +119,8 @@ func (c *Config) synonyms(d *declaration) []Synonym {
 	add(kmsg.ConfigSourceDynamicBrokerConfig, in(c.brokerOverrides))
 	add(kmsg.ConfigSourceDynamicDefaultBrokerConfig, in(c.clusterDefaults))
 	add(kmsg.ConfigSourceStaticBrokerConfig, in(c.static))
-	add(kmsg.ConfigSourceDefaultConfig, func(s *declaration) (string, bool) { return s.fallback, s.fallback != "" })
+	add(kmsg.ConfigSourceDefaultConfig, func(s *declaration) (string, bool) {
+		return s.fallback, s.fallback != "" || s == CordonedLogDirs.declaration // Its default is the empty list.
+	})
 	return found
 }

@@ -70,7 +70,8 @@ func groupCandidates(ctx context.Context, _ *cobra.Command, f *controllerFlags) 
 
 // completeNode offers the nodes that a command can act on.
 func completeNode(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	role := map[string]string{"kctl quorum remove": "controller", "kctl node remove": "broker", "kctl node drain": "broker"}
+	role := map[string]string{"kctl quorum remove": "controller", "kctl node remove": "broker", "kctl node drain": "broker",
+		"kctl node cordon": "broker", "kctl node uncordon": "broker"}
 	return nodesOfRole(role[cmd.CommandPath()])(cmd, args, typed)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,7 +63,7 @@ func nodeDrainCommand() *cobra.Command {
 even. No other replica moves. The brokers may be down, and they stay cordoned.` + planHelp,
 		Example: `  kctl node drain 4
   kctl node drain 4 5 --throttle 50000000 --yes`,
-		Args: operands(1, moveapi.MaxConcurrency),
+		Args: operands(1, math.MaxInt),
 		RunE: f.run,
 	}
 	f.addFlags(cmd)
