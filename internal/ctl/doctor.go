@@ -17,6 +17,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/health"
 )
 
@@ -149,7 +150,8 @@ func (e *examination) load() (err error) {
 		}
 		e.roles = append(e.roles, cfg)
 	}
-	return nil
+	_, err = feature.Supported(e.cfg)
+	return err
 }
 
 // fileFlags name the same settings in a command that the user may paste.
