@@ -102,7 +102,7 @@ func TestAFullDiskRefusesWritesServesTheRestAndRecovers(t *testing.T) {
 
 	kctl("config set --topic clicks retention.ms=3600000")
 	kctl("topic trim audit --to-end --yes")
-	kctl("topic delete scratch")
+	kctl("topic delete scratch --yes")
 	for _, topic := range spare {
 		s.awaitEmptyFolders(3, topic)
 	}

@@ -69,57 +69,40 @@ consumer or connect. If some groups have no coordinator, kctl lists the rest and
 
 func groupDeleteCommand() *cobra.Command {
 	var (
-		conn             connection
-		topic            string
-		ifExists, asJSON bool
+		f     deletionFlags
+		topic string
 	)
 	cmd := &cobra.Command{
 		Use:   "delete GROUP...",
 		Short: "Delete groups, or their offsets for one topic",
-		Long: `Delete groups and their committed offsets. A group must have no members.
+		Long: `Delete groups and their committed offsets. It needs --yes, and a group must have no members.
 
 With --topic the group stays and loses only its offsets for that topic, to which no member may be subscribed.`,
-		Example: `  kctl group delete billing
-  kctl group delete billing --topic orders:0,1`,
+		Example: `  kctl group delete billing --yes
+  kctl group delete billing --topic orders:0,1 --yes`,
 		Args: operands(1, math.MaxInt),
 	}
 	cmd.Flags().StringVarP(&topic, "topic", "t", "", "delete only the offsets for this `TOPIC[:PARTITION,...]`")
-	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if a group, or with --topic its offsets, do not exist")
-	jsonFlag(cmd, &asJSON)
-	conn.addFlags(cmd, defaultTimeout)
+	f.addFlags(cmd, "succeed if a group, or with --topic its offsets, do not exist")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		remove, what := admin.deleteGroup, "group"
+		d := deletion{what: "group", loss: "the record of what was consumed", absent: []error{kerr.GroupIDNotFound, errNoOffsets}}
+		remove := admin.deleteGroup
 		if cmd.Flags().Changed("topic") {
 			chosen, err := parseSelection([]string{topic})
 			if err != nil {
 				return err
 			}
 			remove = func(a admin, ctx context.Context, name string) error { return a.deleteOffsets(ctx, name, chosen) }
-			what = "the offsets for " + printable(topic) + " of group"
+			d.what = "the offsets for " + printable(topic) + " of group"
 		}
-		return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-			deleted := []string{}
-			var failures []error
-			for _, name := range names {
-				_, err := a.findCoordinator(ctx, name)
-				if err == nil {
-					err = remove(a, ctx, name)
-				}
-				switch {
-				case err == nil && asJSON:
-					deleted = append(deleted, name)
-				case err == nil:
-					fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s %s.\n", what, printable(name))
-				case !ifExists || !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, errNoOffsets):
-					failures = append(failures, err)
-				}
+		d.remove = func(a admin, ctx context.Context, name string) error {
+			if _, err := a.findCoordinator(ctx, name); err != nil {
+				return err
 			}
-			if asJSON {
-				failures = append(failures, writeJSON(cmd.OutOrStdout(), deleted))
-			}
-			return errors.Join(failures...)
-		})
+			return remove(a, ctx, name)
+		}
+		return f.run(cmd, d, names)
 	}
 	return cmd
 }

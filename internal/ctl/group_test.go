@@ -86,8 +86,8 @@ func TestConsumeInAGroup(t *testing.T) {
 		u.expect("group describe "+name, "", 0, `^State: +Stable\nProtocol: +consumer \((range|uniform)\)$`, `^\S+ +- +kctl +\S+ +`+name+`:0,1$`)
 		u.expect("group list --state stable --type "+protocol, "", 0, `^`+name+` +`+protocol+` +consumer +Stable$`)
 		u.expect("group reset-offsets "+name+" --all-topics --to-earliest --yes", "", 1, `has 1 live member, such as client "kctl" at .*stop them first`)
-		u.expect("group delete "+name, "", 1, `has live members; stop them first`)
-		u.expect("group delete "+name+" -t "+name, "", 1, `live members that are subscribed to topic`)
+		u.expect("group delete --yes "+name, "", 1, `has live members; stop them first`)
+		u.expect("group delete --yes "+name+" -t "+name, "", 1, `live members that are subscribed to topic`)
 		u.expect("produce -p 0 "+name, "d\n", 0)
 		next("^d$")
 		interrupt()
@@ -97,7 +97,7 @@ func TestConsumeInAGroup(t *testing.T) {
 		// A partition from which nothing was printed resumes too.
 		u.expect("produce -p 1 "+name, "e\n", 0)
 		u.expect(consume+" -n 1", "", 0, `\Ae\n\z`)
-		u.expect("group delete "+name, "", 0)
+		u.expect("group delete --yes "+name, "", 0)
 	})
 }
 

@@ -25,7 +25,7 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u.expect("topic create wide -p 1 -r 3", "", 0)
 	u.expect("node drain 3 --yes", "", 1, "wide-0: its replication factor of 3 cannot be kept")
 	u.expect("topic create proof-of-no-cordon -p 1 -r 3", "", 0)
-	u.expect("topic delete wide proof-of-no-cordon", "", 0)
+	u.expect("topic delete --yes wide proof-of-no-cordon", "", 0)
 
 	u.expect("node cordon 2", "", 0, "Broker 2 is cordoned")
 	u.expect("config set --broker 3 cordoned.log.dirs=/elsewhere", "", 1, "not in log.dirs")

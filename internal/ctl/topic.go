@@ -166,42 +166,18 @@ func topicListCommand() *cobra.Command {
 }
 
 func topicDeleteCommand() *cobra.Command {
-	var (
-		conn             connection
-		ifExists, asJSON bool
-	)
+	var f deletionFlags
 	cmd := &cobra.Command{
 		Use:     "delete TOPIC...",
 		Short:   "Delete topics and their records",
-		Long:    "Delete topics and their records. A name is taken as it is written, never as a pattern.",
-		Example: `  kctl topic delete orders`,
+		Long:    "Delete topics and their records. It needs --yes. A name is taken as it is written, never as a pattern.",
+		Example: `  kctl topic delete orders --yes`,
 		Args:    operands(1, math.MaxInt),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return f.run(cmd, deletion{what: "topic", loss: "every record", remove: admin.deleteTopic, absent: []error{kerr.UnknownTopicOrPartition}}, names)
+		},
 	}
-	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if a topic does not exist")
-	jsonFlag(cmd, &asJSON)
-	conn.addFlags(cmd, defaultTimeout)
-
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-			deleted := []string{}
-			var failures []error
-			for _, name := range names {
-				err := a.deleteTopic(ctx, name)
-				switch {
-				case err == nil && asJSON:
-					deleted = append(deleted, name)
-				case err == nil:
-					fmt.Fprintf(cmd.OutOrStdout(), "Deleted topic %s.\n", printable(name))
-				case !ifExists || !errors.Is(err, kerr.UnknownTopicOrPartition):
-					failures = append(failures, err)
-				}
-			}
-			if asJSON {
-				failures = append(failures, writeJSON(cmd.OutOrStdout(), deleted))
-			}
-			return errors.Join(failures...)
-		})
-	}
+	f.addFlags(cmd, "succeed if a topic does not exist")
 	return cmd
 }
 
