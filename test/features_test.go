@@ -75,7 +75,7 @@ func (s *scenario) wantRefusedAtItsLevel(id int32) {
 
 func TestUpgradeWithTwoReleasesSideBySide(t *testing.T) {
 	t.Parallel()
-	s := &scenario{Cluster: rig.New(t, rig.Options{}), t: t}
+	s := &scenario{Cluster: rig.New(t, rig.Options{Properties: unshaken(map[string]string{})}), t: t}
 	// The first majority includes the capped voter, whichever of the two leads.
 	s.StartWith(102, earlierRelease)
 	s.Start(101)
@@ -146,7 +146,7 @@ func TestFormatChoosesTheFirstLevels(t *testing.T) {
 func TestMetadataLogOutlivesTheControllers(t *testing.T) {
 	t.Parallel()
 	// Snapshots after every few entries leave a restarted controller little to replay.
-	s := newScenario(t, 3, rig.Options{Properties: map[string]string{"metadata.log.max.record.bytes.between.snapshots": "500"}})
+	s := newScenario(t, 3, rig.Options{Properties: unshaken(map[string]string{"metadata.log.max.record.bytes.between.snapshots": "500"})})
 	s.awaitFullISR()
 	s.Stop(1)
 	s.awaitReplaced(1)

@@ -35,6 +35,9 @@ func (d *describer) record(record metadata.Record) Change {
 	case metadata.SetFeature:
 		return Change{Text: fmt.Sprintf("feature %s went from level %d to %d", r.Name, d.before.Features()[r.Name], r.Level)}
 	case metadata.SetVoter:
+		if r.Directory == (metadata.UUID{}) {
+			return ofNode(r.ID, "controller", "is a voter, whose directory is not known yet")
+		}
 		return ofNode(r.ID, "controller", "is a voter, with directory "+r.Directory.String())
 	case metadata.RemoveVoter:
 		return ofNode(r.ID, "controller", "is no longer a voter")
