@@ -239,7 +239,7 @@ func (c *cleaner) takeDue(nowMillis int64) (logs []*Log) {
 func (l *Log) reconsider(dueMillis int64, err error, now time.Time) {
 	var pause time.Duration
 	switch {
-	case errors.Is(err, ErrClosed) || errors.Is(err, errOffline):
+	case errors.Is(err, ErrClosed) || errors.Is(err, ErrOffline):
 		return
 	case errors.Is(err, context.Canceled):
 	case errors.Is(err, ErrDiskFull):

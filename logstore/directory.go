@@ -97,7 +97,7 @@ func (d *directory) check(err error) error {
 }
 
 func (d *directory) fail(cause error) error {
-	err := fmt.Errorf("%w: %s: %w", errOffline, d.path, cause)
+	err := fmt.Errorf("%w: %s: %w", ErrOffline, d.path, cause)
 	if d.offline.CompareAndSwap(nil, &err) && d.store.serving.Load() {
 		d.logger.Error("taking a log directory offline", "directory", d.path, "error", cause)
 		signal(d.wake)

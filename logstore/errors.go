@@ -24,9 +24,5 @@ var (
 	ErrOffline = errors.New("log directory is offline")
 )
 
-var (
-	// errOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
-	errOutOfOrderBatch = errors.New("batch does not continue the log")
-	// errOffline says that a write or sync has failed in the log's directory.
-	errOffline = ErrOffline
-)
+// errOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
+var errOutOfOrderBatch = errors.New("batch does not continue the log")

@@ -162,12 +162,12 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 
 			calls := r.count(func() {
 				_, err = r.log.Sync()
-				wantError(t, err, errOffline)
+				wantError(t, err, ErrOffline)
 				_, err = r.log.Append(plain(1), 0, time.Now())
-				wantError(t, err, errOffline)
+				wantError(t, err, ErrOffline)
 				_, err = r.store.Create(testID("other", 0), smallSegments())
-				wantError(t, err, errOffline)
-				wantError(t, r.store.Close(cleanEpoch), errOffline)
+				wantError(t, err, ErrOffline)
+				wantError(t, r.store.Close(cleanEpoch), ErrOffline)
 			})
 			equal(t, "calls to a failed disk", len(calls), 0)
 			equal(t, "open files", r.disk.OpenFiles(), 0)
@@ -196,7 +196,7 @@ func TestR20NoFailureDuringCloseLeavesAMarker(t *testing.T) {
 			ok(t, err)
 			return
 		}
-		wantError(t, err, errOffline)
+		wantError(t, err, ErrOffline)
 		r.powerCut()
 		equal(t, "clean epoch", r.store.CleanShutdownEpoch(), metadata.NoBrokerEpoch)
 	}

@@ -15,7 +15,7 @@ func (d *directory) retain(logs []*Log, now time.Time) error {
 	for _, l := range logs {
 		before := l.Start()
 		hasSpent, err := l.expire(now)
-		if errors.Is(err, errOffline) {
+		if errors.Is(err, ErrOffline) {
 			return err
 		} else if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDiskFull) {
 			d.logger.Warn("cannot apply retention", "log", l.id, "error", err)

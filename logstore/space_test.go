@@ -166,7 +166,7 @@ func TestR20AWriteThatFindsNoRoomIsUndoneForGood(t *testing.T) {
 
 	r.disk.Crowd(10)
 	r.disk.FailNext(faultfs.Sync, syscall.ENOSPC)
-	wantError(t, appendNext(r.log), errOffline)
+	wantError(t, appendNext(r.log), ErrOffline)
 }
 
 // From one step on, every call that needs space fails. Once space is back, each

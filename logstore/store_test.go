@@ -156,7 +156,7 @@ func TestSeveralDirectories(t *testing.T) {
 	s = reopen(a, b)
 	disk.FailNext(faultfs.Write, syscall.EIO)
 	_, err = s.Logs()[0].Append(plain(1), 0, time.Now())
-	wantError(t, err, errOffline)
+	wantError(t, err, ErrOffline)
 	for _, l := range createLogs(t, s, "after", 2) {
 		equal(t, "directory", l.dir.path, a)
 		fill(t, l, 1, 0)

@@ -78,7 +78,7 @@ func (o *segmentCopy) replaceSources(s *logSegment) []int64 {
 func (d *directory) insistOnCheckpoint() error {
 	for {
 		err := d.checkpoint()
-		if errors.Is(err, errOffline) || !transient(err) {
+		if errors.Is(err, ErrOffline) || !transient(err) {
 			return err
 		}
 		select {

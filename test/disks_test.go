@@ -22,7 +22,7 @@ type twoDiskScenario struct {
 func newTwoDiskScenario(t *testing.T, properties map[string]string) twoDiskScenario {
 	t.Helper()
 	properties["replica.high.watermark.checkpoint.interval.ms"] = "100"
-	s := twoDiskScenario{scenario: &scenario{t: t, Cluster: rig.New(t, rig.Options{Controllers: 1, Properties: properties})}}
+	s := twoDiskScenario{scenario: &scenario{t: t, Cluster: rig.New(t, rig.Options{Controllers: 1, Properties: unshaken(properties)})}}
 	s.first, s.second = s.Node(1).DataDir, s.Node(1).DataDir+"2"
 	file, err := os.ReadFile(s.Node(1).ConfigFile)
 	s.must(err)
@@ -35,6 +35,9 @@ func newTwoDiskScenario(t *testing.T, properties map[string]string) twoDiskScena
 
 func (s twoDiskScenario) formatSecondDisk() {
 	s.t.Helper()
+	if info := rig.Run(s.t, "kctl", "storage", "info", "--config", s.Node(1).ConfigFile); !strings.Contains(info.Stdout, s.ClusterID) {
+		s.t.Fatalf("looking for the cluster ID: %+v", info)
+	}
 	got := rig.Run(s.t, "kctl", "storage", "format", "--config", s.Node(1).ConfigFile, "--cluster-id", s.ClusterID, "--ignore-formatted")
 	if got.ExitCode != 0 || !strings.Contains(got.Stdout, s.second) {
 		s.t.Fatalf("formatting: %+v", got)
