@@ -131,6 +131,9 @@ func (s *Store) Move(id metadata.PartitionID, path string) error {
 	if err := m.cancel(l); err != nil || l.dir == to {
 		return err
 	}
+	if err := to.checkPresence(); err != nil { // Or the copy would land on the disk under a mount point.
+		return err
+	}
 	folder := to.retiredPath(l.id, futureSuffix)
 	if err := to.check(to.disk.Mkdir(folder)); err != nil {
 		return err

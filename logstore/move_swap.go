@@ -128,11 +128,8 @@ func (v *move) swap() error {
 	if err := v.beginRound(true).run(); err != nil {
 		return err
 	}
-	if err := v.to.disk.Rename(v.folder, filepath.Join(v.to.path, l.id.String())); err != nil {
-		return v.to.check(err)
-	}
-	if err := v.to.handle.Sync(); err != nil {
-		return v.to.fail(err)
+	if err := v.nameCopy(); err != nil {
+		return err
 	}
 	trash := v.from.retiredPath(l.id, deleteSuffix)
 	err := v.from.disk.Rename(l.folder(), trash)
@@ -146,6 +143,21 @@ func (v *move) swap() error {
 		v.from.removeSoon(trash)
 	}
 	return nil
+}
+
+// nameCopy durably gives the copy the log's name. A sync that succeeds does not clear a
+// directory that has failed meanwhile, and whoever heard of that has passed this log over.
+func (v *move) nameCopy() error {
+	if err := v.check(); err != nil {
+		return err
+	}
+	if err := v.to.disk.Rename(v.folder, filepath.Join(v.to.path, v.log.id.String())); err != nil {
+		return v.to.check(err)
+	}
+	if err := v.to.handle.Sync(); err != nil {
+		return v.to.fail(err)
+	}
+	return v.to.failure()
 }
 
 // expect has the directory's checkpoints describe a log that is about to arrive, or stop doing so.
