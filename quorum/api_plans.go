@@ -17,11 +17,10 @@ const movePause = 25 * time.Millisecond
 
 func (r *reign) describePlan(*api.Call, struct{}) (moveapi.Status, error) {
 	img := r.machine.Image()
-	if !img.Plan().IsRunning() {
-		// The next plan is made from what a broker says, which must include the end of the last.
-		r.awaitPublished(img.Offset(), publicationWait)
-	}
-	return decide.DescribePlan(img), r.pipeline.Confirm()
+	status := decide.DescribePlan(img)
+	// The next plan is made from what a broker says, which must include the end of the last.
+	status.BrokersLag = !img.Plan().IsRunning() && !r.awaitPublished(img.Offset(), publicationWait)
+	return status, r.pipeline.Confirm()
 }
 
 func (r *reign) loadPlan(call *api.Call, part moveapi.Part) (struct{}, error) {

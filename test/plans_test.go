@@ -2,10 +2,13 @@ package test
 
 import (
 	"bufio"
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/kontiki-log/kontiki/internal/moveapi"
+	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
@@ -41,7 +44,10 @@ func (w planWatcher) await(text string) {
 // It follows "Add brokers" and "Remove a broker" of docs/operations.md.
 func TestR15AClusterGrowsFromThreeBrokersToFiveAndDrainsBackUnderLoad(t *testing.T) {
 	t.Parallel()
-	s := &scenario{Cluster: rig.New(t, rig.Options{Brokers: 5, Racks: []string{"a", "b", "c", "a", "b"}}), t: t}
+	s := &scenario{Cluster: rig.New(t, rig.Options{
+		Brokers: 5, Racks: []string{"a", "b", "c", "a", "b"},
+		Properties: map[string]string{"broker.session.timeout.ms": "60000"}, // A broker fenced in a busy moment would change the plans.
+	}), t: t}
 	s.Start(append(s.ControllerIDs(), 1, 2, 3)...)
 	s.AwaitBrokers(1, 2, 3)
 	s.createTopic("load", 6)
@@ -100,4 +106,25 @@ func TestR15AClusterGrowsFromThreeBrokersToFiveAndDrainsBackUnderLoad(t *testing
 	s.kctlOnBrokers("node uncordon 4", 0, "takes new replicas")
 	s.awaitHealth(0)
 	s.verify()
+}
+
+func TestThePlannerIsToldOfABrokerWhoseViewIsOld(t *testing.T) {
+	t.Parallel()
+	s := &scenario{t: t, Cluster: rig.Start(t, rig.Options{Controllers: 1, Brokers: 1, Properties: map[string]string{"broker.session.timeout.ms": "600000"}})}
+	controller := peer.Dialer{ClientID: "test"}.Client(s.Node(101).Address)
+	defer controller.Close()
+	awaitLag := func(want bool) {
+		rig.Eventually(t, fmt.Sprint("the lag to be ", want), func() error {
+			status, err := peer.Ask(s.patience(), controller, moveapi.DescribePlan, struct{}{})
+			if err == nil && status.BrokersLag != want {
+				err = fmt.Errorf("the status is %+v", status)
+			}
+			return err
+		})
+	}
+	s.freeze(1)
+	s.operate(0, "node cordon 1")
+	awaitLag(true)
+	s.Thaw(1)
+	awaitLag(false)
 }

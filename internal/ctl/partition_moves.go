@@ -78,6 +78,7 @@ func (a admin) registeredBrokers(ctx context.Context) (map[int32]bool, error) {
 
 // brokerDisks is what one broker stores, and where.
 type brokerDisks struct {
+	free  int64
 	dirs  []string
 	bytes map[topicPartition]int64
 }
@@ -100,7 +101,7 @@ func (a admin) surveyDisks(ctx context.Context, live map[int32]bool, patience ti
 			}
 			disks := brokerDisks{bytes: map[topicPartition]int64{}}
 			for _, dir := range resp.Dirs {
-				disks.dirs = append(disks.dirs, dir.Dir)
+				disks.dirs, disks.free = append(disks.dirs, dir.Dir), disks.free+max(dir.UsableBytes, 0)
 				for _, t := range dir.Topics {
 					for _, p := range t.Partitions {
 						if !p.IsFuture {

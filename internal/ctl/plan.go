@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -87,8 +88,15 @@ func (c *connection) withControllers(ctx context.Context, do func(*controllers) 
 	return (&controllerFlags{connection: *c}).withControllers(ctx, do)
 }
 
+// planStatus waits a while for brokers that lag, since a plan made from an old view would have its moves skipped.
+// The controller holds each such request, which paces them.
 func (c *controllers) planStatus(ctx context.Context) (moveapi.Status, error) {
-	return askController(ctx, c, moveapi.DescribePlan, struct{}{})
+	for began := time.Now(); ; {
+		status, err := askController(ctx, c, moveapi.DescribePlan, struct{}{})
+		if err != nil || !status.BrokersLag || time.Since(began) > c.conn.patience() {
+			return status, err
+		}
+	}
 }
 
 func (c *controllers) cordon(ctx context.Context, id metadata.BrokerID, closed bool) error {

@@ -49,6 +49,7 @@ type layout struct {
 	names      []topicPartition
 	topicIDs   map[string]metadata.UUID
 	silent     []int32 // Brokers that are up and gave no sizes.
+	disks      map[int32]brokerDisks
 }
 
 func draftPlan(ctx context.Context, conn *connection, status moveapi.Status, drains []metadata.BrokerID) (*planDraft, error) {
@@ -106,9 +107,9 @@ func (l *layout) read(ctx context.Context, a admin, live map[int32]bool, patienc
 	if err != nil {
 		return err
 	}
-	disks := a.surveyDisks(ctx, live, patience)
+	l.disks = a.surveyDisks(ctx, live, patience)
 	for _, id := range slices.Sorted(maps.Keys(live)) {
-		if _, answered := disks[id]; live[id] && !answered {
+		if _, answered := l.disks[id]; live[id] && !answered {
 			l.silent = append(l.silent, id)
 		}
 	}
@@ -119,7 +120,7 @@ func (l *layout) read(ctx context.Context, a admin, live map[int32]bool, patienc
 		}
 		for _, state := range t.Partitions {
 			name := topicPartition{t.Name, state.Partition}
-			p := balance.Partition{Replicas: state.Replicas, Bytes: slices.Max(append(sizesOn(state.Replicas, name, disks), 0))}
+			p := balance.Partition{Replicas: state.Replicas, Bytes: slices.Max(append(sizesOn(state.Replicas, name, l.disks), 0))}
 			if to, moving := targets[name]; moving {
 				p.Replicas, p.Pinned = to, true
 			}
@@ -163,6 +164,12 @@ func (d *planDraft) add(l layout, moves []balance.Move) {
 	}
 	if narrowed > 0 {
 		d.notes = append(d.notes, fmt.Sprintf("%s will be in fewer racks, since no broker in another rack can take the replica.", count(narrowed, "partition")))
+	}
+	for _, b := range d.Brokers {
+		if disks, answered := l.disks[b.ID]; answered && b.After.Bytes-b.Before.Bytes > disks.free {
+			d.notes = append(d.notes, fmt.Sprintf("Warning: broker %d is to gain %s and has %s free. A disk that fills refuses writes, and stalls the moves to it.",
+				b.ID, vfs.Bytes(b.After.Bytes-b.Before.Bytes), vfs.Bytes(disks.free)))
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kontiki-log/kontiki/internal/balance"
 	"github.com/kontiki-log/kontiki/internal/moveapi"
 	"github.com/kontiki-log/kontiki/kontikitest"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -12,8 +13,10 @@ import (
 
 func TestDrainingAndRebalancing(t *testing.T) {
 	t.Parallel()
-	// A follower copies one batch at a time.
-	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Properties: map[string]string{"replica.fetch.max.bytes": "1"}}))
+	// A follower copies one batch at a time, and no busy moment fences a broker, which would change the plans.
+	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Properties: map[string]string{
+		"replica.fetch.max.bytes": "1", "broker.session.timeout.ms": "600000",
+	}}))
 	u.expect("cluster plan show", "", 0, "There is no plan")
 	u.expect("cluster plan cancel --json --yes", "", 0, `\Anull$`)
 	u.expect("cluster rebalance --yes", "", 0, "is balanced")
@@ -59,6 +62,20 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u.expect("cluster rebalance --yes --json", "", 0, `"kind":"rebalance","drains":\[\],"stage":"finished".*"doneMoves":1,`)
 	u.expect("cluster rebalance --json", "", 0, `"moves":\[\]`)
 	u.expect("consume t -e", "", 0, `\A(a\n){9}`)
+}
+
+func TestADraftWarnsOfABrokerThatLacksRoom(t *testing.T) {
+	for free, want := range map[int64]string{1 << 30: "broker 2 is to gain 2.0 GiB and has 1.0 GiB free", 3 << 30: ""} {
+		d := planDraft{Brokers: []*brokerPlan{{ID: 1}, {ID: 2}}}
+		d.add(layout{
+			partitions: []balance.Partition{{Replicas: []int32{1}, Bytes: 2 << 30}},
+			names:      []topicPartition{{"t", 0}},
+			disks:      map[int32]brokerDisks{1: {}, 2: {free: free}},
+		}, []balance.Move{{To: []int32{2}}})
+		if got := strings.Join(d.notes, "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("with %d bytes free the notes are %q, want %q", free, got, want)
+		}
+	}
 }
 
 func TestTheBarShowsProgressAndHoldups(t *testing.T) {

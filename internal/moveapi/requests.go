@@ -39,6 +39,8 @@ type Status struct {
 	// Holdups says why moves of the plan cannot start or end.
 	Holdups []Holdup `cbor:"3,keyasint,omitempty"`
 	Brokers []Broker `cbor:"4,keyasint,omitempty"`
+	// BrokersLag holds if no plan runs, and a live broker has yet to learn of all that this status reflects.
+	BrokersLag bool `cbor:"5,keyasint,omitempty"`
 }
 
 // Holdup counts the moves that wait for one reason.
