@@ -26,7 +26,10 @@ func (p program) startInTime(cfg *config.Config, log hclog.Logger, stop chan os.
 		case err := <-started:
 			return node, err
 		case sig := <-signals:
-			stop <- sig
+			select {
+			case stop <- sig:
+			default: // A second signal has taken its place.
+			}
 			signals, deadline = nil, time.After(config.ShutdownTimeout.Get(cfg))
 		case <-deadline:
 			return nil, errors.New("exiting while still starting, since " + config.ShutdownTimeout.Name + " has passed; the next start recovers as after a crash")
