@@ -78,6 +78,7 @@ func (g *greeting) isEmptyImpostor(peer *greeting) bool {
 	if peer.ClusterID != g.ClusterID || !g.Self.IsFounder() || g.Status.LastIndex > 1 || peer.Status.LastIndex <= 1 {
 		return false
 	}
+	// A joiner that installs a snapshot has its index a moment before its members.
 	_, member := Find(peer.Members, g.Self.Name)
-	return !member || peer.checkRecord(g.Self) != nil
+	return !member && len(peer.Members) > 0 || peer.checkRecord(g.Self) != nil
 }

@@ -74,6 +74,26 @@ func TestWhoIsAdmitted(t *testing.T) {
 	}
 }
 
+func TestFounderGivesUpItsLogOnlyOnEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		lastIndex uint64
+		members   []Member
+		want      bool
+	}{
+		"it is on record":          {1, []Member{founder(1), founder(2)}, false},
+		"the peer has no list yet": {1, nil, false},
+		"it was removed":           {1, []Member{founder(2)}, true},
+		"another log is on record": {1, []Member{{Name: "1", Log: metadata.UUID{9}}}, true},
+		"it holds entries":         {2, []Member{founder(2)}, false},
+	} {
+		own, peer := sample(1), sample(2)
+		own.Status.LastIndex, peer.Members = c.lastIndex, c.members
+		if got := own.isEmptyImpostor(peer); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
 func TestMemberInRaftsConfiguration(t *testing.T) {
 	m := Member{Name: JoinerName(7, metadata.UUID{1}), Log: metadata.UUID{1}, Directory: metadata.UUID{2}, Address: "[::1]:9093"}
 	const want = "7/AQAAAAAAAAAAAAAAAAAAAA,AQAAAAAAAAAAAAAAAAAAAA,AgAAAAAAAAAAAAAAAAAAAA,[::1]:9093"
