@@ -119,7 +119,7 @@ func (c *cluster) kill(ids ...int32) {
 		c.running[id].stop(errors.New("killed"))
 	}
 	for _, id := range ids {
-		<-c.running[id].Done()
+		_ = c.running[id].Shutdown(c.ctx) // This reaches one that has started again by itself.
 		delete(c.running, id)
 	}
 }

@@ -129,12 +129,14 @@ func TestWipedVoterCannotVoteUntilAddedAgain(t *testing.T) {
 			c.awaitMembers([]int32{101, 102, 103}, []int32{101})
 			c.awaitRefusal(wire.VoterChange{Node: 101}, "remove that voter first")
 			c.awaitRefusal(wire.VoterChange{Node: 102, Remove: true}, "101 is down")
+			// It may come to lead, and the harness cannot see into one that has started again by itself.
+			check(t, c.running[101].Shutdown(c.ctx))
+			c.start(101)
 			c.changeVoters(wire.VoterChange{Node: 101, Remove: true})
 			c.changeVoters(wire.VoterChange{Node: 101})
 			c.awaitMembers([]int32{101, 102, 103}, nil)
 			c.kill(102)
 			wantEqual(t, "the voters after an election with the new disk", len(c.describe().CurrentVoters), 3)
-			check(t, c.running[101].Shutdown(c.ctx))
 		})
 	}
 }
