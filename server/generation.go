@@ -43,6 +43,8 @@ func (b *Broker) admitController(ctx context.Context, conn *peer.Conn) error {
 	switch own := b.dirs.Generation().Number; {
 	case err != nil:
 		return err
+	case theirs.Generation == own && theirs.Pending && !theirs.Active: // A controller applies its log only once there is a leader.
+		return errors.New("it is not the active controller, and has yet to catch up with one")
 	case theirs.Generation == own && theirs.Pending:
 		return fmt.Errorf("it has not finished generation %d, which this broker has joined; a second restore needs a new --generation", own)
 	case theirs.Generation == own:
