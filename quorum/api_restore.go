@@ -43,6 +43,24 @@ func (c *Controller) discardBackup(img *metadata.Image) bool {
 	return true
 }
 
+// errJoinedGeneration stops a controller that is to start again at once.
+var errJoinedGeneration = errors.New("joined a restored quorum")
+
+// lineage restarts a blank controller that joins a generation. Brokers compare generations only when they
+// connect, so on an older connection one would register without having reported its logs, and set them all aside.
+type lineage struct{ c *Controller }
+
+func (l lineage) Generation() metadata.Generation { return l.c.dirs.Generation() }
+
+func (l lineage) Join(g metadata.Generation) error {
+	before := l.Generation()
+	err := l.c.dirs.Join(g)
+	if l.Generation() != before {
+		l.c.stop(errJoinedGeneration)
+	}
+	return err
+}
+
 func (c *Controller) copyImage(call *api.Call, wanted restore.ImageWanted) ([]byte, error) {
 	if !wanted.Any {
 		r, err := c.active()
@@ -60,9 +78,11 @@ func (c *Controller) compareGenerations(_ *api.Call, broker restore.Membership) 
 	if broker.ClusterID != c.dirs.ClusterID { // Its next request is refused, with the reason.
 		return restore.Standing{Generation: broker.Generation}, nil
 	}
+	// A broker joins only a restore that is finished. A blank controller may yet join it too,
+	// and does so before it takes an entry, so the log is read first.
+	blank := c.node.Raft.LastIndex() <= 1
 	own, img := c.dirs.Generation().Number, c.machine.Image()
-	// A broker joins only a restore that is finished. A blank controller may yet join it too.
-	if broker.Generation > own && c.node.Raft.LastIndex() > 1 {
+	if broker.Generation > own && !blank {
 		c.stop(fmt.Errorf("the cluster was restored as generation %d, and %s is of generation %d: "+
 			"move it aside, and add this controller to the new quorum as an empty one", broker.Generation, c.dirs.Dirs[0].Path, own))
 	}

@@ -58,7 +58,7 @@ type Controller struct {
 	// with a shutdownRequest.
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// shutdown passes the request on, once an observer runs in this one's place.
+	// shutdown passes the request on, once another Controller runs in this one's place.
 	shutdown    chan shutdownRequest
 	becomeReady func()
 	ready       chan struct{}
@@ -136,7 +136,7 @@ func (c *Controller) join() (err error) {
 		// Raft notices silence after one to three times this.
 		Silence:  config.ControllerQuorumFetchTimeout.Get(c.cfg) / 2,
 		Election: config.ControllerQuorumElectionTimeout.Get(c.cfg),
-		Lineage:  c.dirs,
+		Lineage:  lineage{c},
 		Machine:  c.machine,
 		Logger:   c.log,
 		Levels:   c.tellLevels,
@@ -171,8 +171,9 @@ func (c *Controller) run() {
 	c.node.Resign()
 	c.server.Close()
 	err := c.node.Close()
-	rejoin := err == nil && errors.Is(cause, consensus.ErrNotFounder)
-	if rejoin {
+	impostor := errors.Is(cause, consensus.ErrNotFounder)
+	rejoin := impostor || errors.Is(cause, errJoinedGeneration)
+	if impostor && err == nil {
 		err = consensus.Discard(c.dirs.Dirs[0].Path)
 	}
 	err = errors.Join(err, c.dirs.Close())
@@ -180,7 +181,7 @@ func (c *Controller) run() {
 	if err != nil && (cause == nil || rejoin) {
 		cause = fmt.Errorf("cannot close the metadata log: %w", err)
 	} else if rejoin {
-		cause = c.runAsObserver(cause)
+		cause = c.startAgain(cause)
 	}
 	c.err = cause
 }
