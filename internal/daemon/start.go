@@ -26,10 +26,7 @@ func (p program) startInTime(cfg *config.Config, log hclog.Logger, stop chan os.
 		case err := <-started:
 			return node, err
 		case sig := <-signals:
-			select {
-			case stop <- sig:
-			default: // A second signal has taken its place.
-			}
+			stop <- sig
 			signals, deadline = nil, time.After(config.ShutdownTimeout.Get(cfg))
 		case <-deadline:
 			return nil, errors.New("exiting while still starting, since " + config.ShutdownTimeout.Name + " has passed; the next start recovers as after a crash")
