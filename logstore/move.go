@@ -192,7 +192,7 @@ func (m *mover) cancel(l *Log) error {
 	}
 	v.finish()
 	if v.to.failure() != nil {
-		return nil
+		return nil //nolint:nilerr // A failed directory is not touched again.
 	}
 	// The copier may have a file open there, but can make no other.
 	trash := v.to.retiredPath(l.id, deleteSuffix)

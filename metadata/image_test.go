@@ -37,22 +37,22 @@ func TestBatchWithAnUnfitRecordChangesNothing(t *testing.T) {
 	state := func(p Partition) Record { return SetPartition{uuid(5), 1, p} }
 	one := []BrokerID{1}
 	for text, r := range map[string]Record{
-		"cannot be renamed":    SetClusterID{"other"},
-		"upgrade this node":    SetFeature{formatFeature, latestFormatLevel + 1},
-		"not above its last":   RegisterBroker{Broker{ID: 1, Epoch: 7}},
-		"not registered with":  ChangeBroker{ID: 1, Epoch: 6},
-		"needs a name":         CreateTopic{ID: uuid(8)},
-		"already has ID":       CreateTopic{ID: uuid(5), Name: "new"},
-		`"orders" exists`:      CreateTopic{ID: uuid(8), Name: "orders"},
-		`"a_b" exists or coll`: CreateTopic{ID: uuid(8), Name: "a_b"},
-		"no topic has ID":      DeleteTopic{uuid(6)},
-		"cannot be the next":   SetPartition{uuid(5), 3, healthy()},
-		"go back from 4 and 6": SetPartition{uuid(5), 0, healthy()},
-		"no replicas":          state(Partition{}),
-		"a broker twice":       state(Partition{Replicas: []BrokerID{1, 1}}),
-		"not disjoint":         state(Partition{Replicas: one, ISR: one, ELR: one}),
-		"is not in ISR":        state(Partition{Replicas: one, Leader: 1}),
-		"the next producer ID goes back":  ReserveProducerIDs{999},
+		"cannot be renamed":              SetClusterID{"other"},
+		"upgrade this node":              SetFeature{formatFeature, latestFormatLevel + 1},
+		"not above its last":             RegisterBroker{Broker{ID: 1, Epoch: 7}},
+		"not registered with":            ChangeBroker{ID: 1, Epoch: 6},
+		"needs a name":                   CreateTopic{ID: uuid(8)},
+		"already has ID":                 CreateTopic{ID: uuid(5), Name: "new"},
+		`"orders" exists`:                CreateTopic{ID: uuid(8), Name: "orders"},
+		`"a_b" exists or coll`:           CreateTopic{ID: uuid(8), Name: "a_b"},
+		"no topic has ID":                DeleteTopic{uuid(6)},
+		"cannot be the next":             SetPartition{uuid(5), 3, healthy()},
+		"go back from 4 and 6":           SetPartition{uuid(5), 0, healthy()},
+		"no replicas":                    state(Partition{}),
+		"a broker twice":                 state(Partition{Replicas: []BrokerID{1, 1}}),
+		"not disjoint":                   state(Partition{Replicas: one, ISR: one, ELR: one}),
+		"is not in ISR":                  state(Partition{Replicas: one, Leader: 1}),
+		"the next producer ID goes back": ReserveProducerIDs{999},
 	} {
 		_, _, err := img.Apply([]Record{SetPartition{uuid(5), 1, healthy()}, SetTopicConfig{uuid(5), "retention.ms", nil}, r})
 		wantError(t, err, text)

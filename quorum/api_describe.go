@@ -154,11 +154,12 @@ func (c *Controller) voterStatus(*api.Call, struct{}) (wire.VoterState, error) {
 		LogEndOffset: c.node.LogEnd(),
 		Directory:    c.dirs.Dirs[0].ID,
 	}
-	if !c.node.IsVoter() {
+	switch {
+	case !c.node.IsVoter():
 		state.Role = wire.RoleObserver
-	} else if state.LeaderID == c.cfg.NodeID {
+	case state.LeaderID == c.cfg.NodeID:
 		state.Role = wire.RoleLeader
-	} else if state.LeaderID == consensus.NoLeader && c.node.Raft.State() == raft.Candidate {
+	case state.LeaderID == consensus.NoLeader && c.node.Raft.State() == raft.Candidate:
 		state.Role = wire.RoleCandidate
 	}
 	for _, m := range c.node.Members() {

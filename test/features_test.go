@@ -42,7 +42,7 @@ func (s *scenario) awaitConsumerProtocol(served bool) {
 		s.must(errors.Join(beatErr, err))
 		for _, code := range []int16{beat.(*kmsg.ConsumerGroupHeartbeatResponse).ErrorCode, described.(*kmsg.ConsumerGroupDescribeResponse).Groups[0].ErrorCode} {
 			if served == (code == kerr.UnsupportedVersion.Code) {
-				return fmt.Errorf("the answer is %v", kerr.ErrorForCode(code))
+				return fmt.Errorf("the answer has code %d", code)
 			}
 		}
 		return nil

@@ -13,7 +13,7 @@ import (
 // ErrorReply is the reply that refuses all of req with err. Like Kafka's, it names
 // each topic and partition that was asked for, since clients look there for the
 // code. It is nil for an API that is not listed here and has no top-level code.
-func ErrorReply(req kmsg.Request, err error) kmsg.Response {
+func ErrorReply(req kmsg.Request, err error) kmsg.Response { //nolint:gocyclo // A flat table, with a case for each API.
 	f := failure{code: wire.Code(err), message: wire.Message(err), explained: new(int)}
 	resp := req.ResponseKind()
 	said := f.setTopLevel(resp)

@@ -31,7 +31,7 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func TestCaps(t *testing.T) {
-	for caps, most := range map[string]int16{"": 1, " Group.Version = 0 ,": 0, "group.version=7": 1} {
+	for caps, most := range map[string]int16{"": 1, "Group.Version = 0 , ,": 0, "group.version=7": 1} {
 		if s, err := capped(caps); err != nil || s[Group].Max != most {
 			t.Errorf("%q: got %v, %v", caps, s[Group], err)
 		}

@@ -67,14 +67,15 @@ func (f Facts) ofQuorum() (findings []Finding) {
 	var down []metadata.BrokerID
 	for _, v := range f.Voters {
 		nodes := []metadata.BrokerID{v.ID}
-		if v.Failure != "" {
+		switch {
+		case v.Failure != "":
 			down = append(down, v.ID)
 			findings = append(findings, Finding{Severity: Problem, Code: "voter-down", Nodes: nodes,
 				What:   fmt.Sprintf("Controller %d does not answer at %s: %s.", v.ID, v.Address, v.Failure),
 				Remedy: "Start kcontroller there. If it runs, check its log and the network."})
-		} else if f.isReplaced(v) {
+		case f.isReplaced(v):
 			down, findings = append(down, v.ID), append(findings, replacedVoter(v.ID))
-		} else if v.Behind > maxVoterLag {
+		case v.Behind > maxVoterLag:
 			findings = append(findings, Finding{Severity: Problem, Code: "voter-lagging", Nodes: nodes,
 				What:   fmt.Sprintf("Controller %d runs, but is not keeping up with the leader, %d.", v.ID, f.Leader),
 				Remedy: "Check its log, its disk, and that the leader can reach it. Stop no other controller meanwhile."})

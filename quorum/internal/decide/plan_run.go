@@ -190,7 +190,8 @@ func CancelPlan(img *metadata.Image, id metadata.UUID) (d Decision[error]) {
 		s.records = append(s.records, c.record())
 		return true
 	})
-	d.Records = append(s.records, metadata.SetPlan{Plan: &s.Plan})
+	s.records = append(s.records, metadata.SetPlan{Plan: &s.Plan})
+	d.Records = s.records
 	return d
 }
 

@@ -1,25 +1,20 @@
 package decide
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/configapi"
+	"github.com/kontiki-log/kontiki/internal/transcript"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 
 func TestR6OnlyADefiniteRefusalSaysIneligible(t *testing.T)     { runScript(t, "isr_retries") }
 func TestR7ISRChangesAreCheckedAgainstEveryEpoch(t *testing.T)  { runScript(t, "isr_epochs") }
@@ -39,34 +34,20 @@ func TestPreferredLeadersReturn(t *testing.T)                   { runScript(t, "
 // runScript runs the commands of testdata/name.txt and compares what they print,
 // which is the reply and then all that changed, with the indented lines below each.
 func runScript(t *testing.T, name string) {
-	path := filepath.Join("testdata", name+".txt")
-	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := &script{t: t}
-	for line := range strings.Lines(string(want)) {
-		if strings.HasPrefix(line, " ") {
-			continue
-		}
-		s.out.WriteString(line)
-		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
-			s.run(words)
-		}
-	}
-	if *update {
-		if err := os.WriteFile(path, []byte(s.out.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if diff := cmp.Diff(string(want), s.out.String()); diff != "" {
-		t.Errorf("%s differs (-want +got); if that is intended, run with -update:\n%s", path, diff)
-	}
+	transcript.Each(t, "testdata/"+name+".txt", func(t *testing.T, text string) string {
+		s := &script{t: t}
+		return transcript.Replay(text, func(event string) []string {
+			s.out = nil
+			s.run(strings.Fields(event))
+			return s.out
+		})
+	})
 }
 
 type script struct {
 	*cluster
 	t     *testing.T
-	out   strings.Builder
+	out   []string
 	facts Facts
 
 	args     []string          // The command's plain words.
@@ -115,7 +96,9 @@ func (s *script) run(words []string) {
 	s.printLeaseChanges(before)
 }
 
-func (s *script) printf(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }
+func (s *script) printf(format string, args ...any) {
+	s.out = append(s.out, fmt.Sprintf(format, args...))
+}
 
 func (s *script) printChanges(before *metadata.Image) {
 	if s.img == before {
