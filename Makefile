@@ -2,7 +2,7 @@
 # run      a local cluster on localhost:9092; Ctrl-C stops it
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
-# lint     go vet and golangci-lint
+# lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven)
 # interop  kcat, sarama and Apache Kafka's clients and tools against Kontiki (needs kcat, Maven and Java 17 or later)
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
 # dist     tarballs, .deb and .rpm in dist/, for ARCHES; VERSION comes from git unless it is given
@@ -46,6 +46,7 @@ lint:
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,packages ./...
 	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
+	mvn --batch-mode --quiet --file test/interop/java checkstyle:check
 
 # Go's test cache cannot see the outside programs that these tests run.
 interop:

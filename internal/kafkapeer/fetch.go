@@ -31,8 +31,9 @@ type Kafka struct {
 	// JavaVersion is the Java runtime's version, such as 17.0.15.
 	JavaVersion string
 
-	java string
-	dir  string
+	java      string
+	dir       string
+	classPath []string
 }
 
 // Fetch returns Kafka from the cache, first downloading its jars with Maven if they are not there.
@@ -53,7 +54,7 @@ func Fetch(ctx context.Context) (*Kafka, error) {
 			return nil, fmt.Errorf("fetching Apache Kafka %s: %w", Version, err)
 		}
 	}
-	return &Kafka{JavaVersion: version, java: java, dir: dir}, nil
+	return &Kafka{JavaVersion: version, java: java, dir: dir, classPath: []string{filepath.Join(dir, jarsDir, "*")}}, nil
 }
 
 func download(ctx context.Context, dir string) error {

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // oldestJava is the release that Kafka's server and tools are compiled for.
@@ -46,7 +47,7 @@ func (k *Kafka) commandLine(javaFlags []string, class string, args ...string) []
 		"-Djava.awt.headless=true",
 		"--enable-native-access=ALL-UNNAMED", // or newer Javas warn when a codec loads
 		"-Dlog4j2.configurationFile=" + filepath.Join(k.dir, loggingFile),
-		"-cp", filepath.Join(k.dir, jarsDir, "*"),
+		"-cp", strings.Join(k.classPath, string(filepath.ListSeparator)),
 		class,
 	}, args)
 }

@@ -1,8 +1,10 @@
 package kafkapeer
 
 import (
+	"encoding/xml"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -85,7 +87,42 @@ func TestToolsGoByScriptName(t *testing.T) {
 }
 
 func TestPomNamesVersion(t *testing.T) {
-	if got, want := strings.Count(string(pom), "<version>"+Version+"<"), strings.Count(string(pom), "<groupId>org.apache.kafka<"); got != want {
-		t.Errorf("%d of Kafka's %d artifacts are at %s", got, want, Version)
+	var project struct {
+		Dependencies []struct {
+			Group    string `xml:"groupId"`
+			Artifact string `xml:"artifactId"`
+			Version  string `xml:"version"`
+		} `xml:"dependencies>dependency"`
+	}
+	if err := xml.Unmarshal(pom, &project); err != nil {
+		t.Fatal(err)
+	}
+	var behind []string
+	for _, d := range project.Dependencies {
+		if d.Group == "org.apache.kafka" && d.Version != Version {
+			behind = append(behind, d.Artifact)
+		}
+	}
+	if want := []string{"connect-file", "connect-mirror"}; !slices.Equal(behind, want) {
+		t.Errorf("%q are not at %s, want only %q", behind, Version, want)
+	}
+}
+
+func TestCompileAddsToTheClassPath(t *testing.T) {
+	home := sandbox(t, map[string]string{"java": fakeJava("17.0.15"), "mvn": "exit 0", "javac": `case "$*" in *Bad.java) echo "Bad.java:1: error"; exit 1; esac`})
+	kafka, err := Fetch(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	classes := filepath.Join(home, "classes")
+	if _, err := kafka.Compile(t.Context(), classes, "Bad.java"); err == nil || !strings.Contains(err.Error(), "Bad.java:1: error") {
+		t.Errorf("a bad source gave %v", err)
+	}
+	compiled, err := kafka.Compile(t.Context(), classes, "Good.java")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if output, err := compiled.Program(t.Context(), "Good", "x").Output(); err != nil || !strings.HasSuffix(string(output), "*:"+classes+" Good x\n") {
+		t.Errorf("Good ran %q, %v", output, err)
 	}
 }

@@ -15,6 +15,8 @@ const toolsPackage = "org.apache.kafka.tools."
 
 // toolClasses gives the main class behind each script of Kafka's bin directory.
 var toolClasses = map[string]string{
+	"connect-distributed":       "org.apache.kafka.connect.cli.ConnectDistributed",
+	"connect-mirror-maker":      "org.apache.kafka.connect.mirror.MirrorMaker",
 	"kafka-acls":                toolsPackage + "AclCommand",
 	"kafka-broker-api-versions": toolsPackage + "BrokerApiVersionsCommand",
 	"kafka-cluster":             toolsPackage + "ClusterTool",
@@ -45,12 +47,18 @@ var toolFlags = []string{"-Xmx512M", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialG
 // The tool's log goes to its standard error. An unknown name is reported when the command is started.
 func (k *Kafka) Command(ctx context.Context, script string, args ...string) *exec.Cmd {
 	class, known := toolClasses[script]
-	argv := k.commandLine(toolFlags, class, args...)
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd := k.Program(ctx, class, args...)
 	if !known {
 		cmd.Err = fmt.Errorf("no Kafka tool is named %q: choose from %s", script, strings.Join(slices.Sorted(maps.Keys(toolClasses)), ", "))
 	}
+	return cmd
+}
+
+// Program is like Command for any main class, such as one that Compile has added.
+func (k *Kafka) Program(ctx context.Context, class string, args ...string) *exec.Cmd {
+	argv := k.commandLine(toolFlags, class, args...)
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
 
