@@ -9,7 +9,7 @@ import (
 const deleteHorizonFlag = 0x40
 
 // DeleteHorizon is the time, in Unix milliseconds, from which compaction may
-// remove the batch's tombstones. A batch has none until it is first compacted.
+// remove the batch's tombstones, or its marker. A batch has none until it is first compacted.
 func (b Batch) DeleteHorizon() (millis int64, ok bool) {
 	return b.BaseTimestamp(), b.flags()&deleteHorizonFlag != 0
 }
@@ -88,8 +88,8 @@ func anyVarint(b []byte, at int) (v int64, next int) {
 }
 
 // Sift returns b with only the records that keep wants, and reports whether any
-// of those is a tombstone. If so, and b has no delete horizon, it gets the one
-// given, unless that is NoTimestamp. The result covers the same offsets and
+// of those is a tombstone or a marker. If so, and b has no delete horizon, it gets
+// the one given, unless that is NoTimestamp. The result covers the same offsets and
 // sequences. If nothing is to change, it is b itself and changed is false.
 func (s *Sifter) Sift(b Batch, horizonMillis int64, keep func(Entry) bool) (sifted Batch, changed, tombstones bool, err error) {
 	s.kept = s.kept[:0]
@@ -97,7 +97,7 @@ func (s *Sifter) Sift(b Batch, horizonMillis int64, keep func(Entry) bool) (sift
 	err = s.walk(b, func(e Entry, timestampDelta int64, body []byte) bool {
 		if keep(e) {
 			s.kept = append(binary.AppendVarint(s.kept, int64(len(body))), body...)
-			count, newest, tombstones = count+1, max(newest, b.timestamp(timestampDelta)), tombstones || e.Tombstone
+			count, newest, tombstones = count+1, max(newest, b.timestamp(timestampDelta)), tombstones || e.Tombstone || b.IsControl()
 		}
 		return true
 	})
