@@ -36,7 +36,14 @@ type Appended struct {
 }
 
 // Append writes a client's validated batch, and gives it its offsets and epoch in place.
+// A batch with a producer but no sequence is a coordinator's own, and is never a retry.
 func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
+	return l.AppendInTransaction(b, 0, epoch, now)
+}
+
+// AppendInTransaction is Append for a request of some transaction version. From version 2
+// on, a producer that the log does not know must begin at sequence 0 (KIP-890).
+func (l *Log) AppendInTransaction(b batch.Batch, version int16, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
 	if err := l.syncReset(); err != nil {
 		return Appended{}, err
 	}
@@ -45,7 +52,7 @@ func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (
 	if err := l.usable(); err != nil {
 		return Appended{}, err
 	}
-	original, duplicate, err := l.producers.Check(b)
+	original, duplicate, err := l.producers.Check(b, version)
 	if duplicate {
 		last := Offset(original.LastOffset)
 		return Appended{last - Offset(original.OffsetDelta), last + 1, original.Timestamp, true}, nil
@@ -57,6 +64,11 @@ func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (
 	if limit := l.config.Value().SegmentBytes; int64(len(b)) > limit {
 		return Appended{}, fmt.Errorf("%w: it has %d bytes, and segment.bytes is %d", ErrBatchLargerThanSegment, len(b), limit)
 	}
+	return l.appendAsLeader(b, epoch, now)
+}
+
+// appendAsLeader needs mu.
+func (l *Log) appendAsLeader(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
 	if epoch < l.epochs.last() {
 		return Appended{}, fmt.Errorf("%w: leader epoch %d cannot follow %d", errOutOfOrderBatch, epoch, l.epochs.last())
 	}
@@ -122,10 +134,21 @@ func (l *Log) appendReplicatedRun(data []byte, now time.Time) (rest []byte, err 
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := cmp.Or(l.usable(), l.admit(following)); err != nil {
+	class := following
+	if onlyMarkers(data) {
+		class = coordinating
+	}
+	if err := cmp.Or(l.usable(), l.admit(class)); err != nil {
 		return nil, err
 	}
 	return l.appendRun(data, now)
+}
+
+func onlyMarkers(run []byte) bool {
+	for len(run) > 0 && batch.Batch(run).IsControl() {
+		run = run[batch.Batch(run).Size():]
+	}
+	return len(run) == 0
 }
 
 // appendRun writes, at once, as many of the batches as belong in one segment.
@@ -213,13 +236,16 @@ func (l *Log) account(s *logSegment, run []byte, c *config.Topic, now time.Time)
 		b := batch.Batch(rest)
 		s.index.Add(s.base, b, s.size, c.IndexIntervalBytes)
 		l.tail.add(s.base, b.LastOffset(), s.size)
-		l.producers.Record(b, now.UnixMilli())
+		if abort, aborted := l.producers.Record(b[:b.Size()], now.UnixMilli()); aborted {
+			s.noteAbort(abort)
+		}
 		if l.epochs.observe(metadata.LeaderEpoch(b.LeaderEpoch()), b.BaseOffset()) {
 			l.epochFileStale = true
 		}
 		s.size += int64(b.Size())
 		rest = rest[b.Size():]
 	}
+	l.settle()
 	l.end.Store(s.index.Next)
 
 	written := int64(len(run))

@@ -14,6 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/keymap"
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
@@ -34,11 +35,17 @@ type cleaning struct {
 	spill   []byte
 	// anchors are offsets, rising, whose batches stay even if they lose every record.
 	anchors []int64
+	// live is the producers that have not expired, as of the end of the cleaning.
+	live map[int64]producers.State
+	// lastMarkers is the offset of each live producer's last marker among the dirty batches.
+	lastMarkers map[int64]int64
 
 	// Of the present pass:
 	keys     *keymap.Map
 	mappedTo int64
-	horizon  int64 // The earliest of the tombstones that stay, or 0.
+	horizon  int64             // The earliest of the tombstones and markers that stay, or 0.
+	remains  map[int64]remains // By producer.
+	aborted  abortedSet        // Of the source that is being scanned.
 }
 
 func (t cleanerThread) clean(ctx context.Context, l *Log, now time.Time) error {
@@ -89,10 +96,19 @@ func (c *cleaning) findAnchors(end int64) error {
 	if err != nil {
 		return err
 	}
+	// A marker past the end has decided each of these, and no crash may take that back.
+	if then.table.OpenCount() > 0 {
+		if _, err := l.Sync(); err != nil {
+			return err
+		}
+	}
+	ids := then.table.IDs()
+	c.live, c.lastMarkers = map[int64]producers.State{}, map[int64]int64{}
 	l.mu.Lock()
-	for id, offset := range then.table.LastOffsets() {
+	for _, id := range ids {
 		if l.producers.Knows(id) {
-			c.anchors = append(c.anchors, offset)
+			c.live[id], _ = then.table.State(id)
+			c.anchors = append(c.anchors, c.live[id].LastOffset)
 		}
 	}
 	for _, e := range l.epochs.written {
@@ -113,7 +129,7 @@ func (c *cleaning) pass(keyBytes, end int64) (err error) {
 		return err
 	}
 	defer c.keys.Free()
-	c.mappedTo, c.horizon = end, 0
+	c.mappedTo, c.horizon, c.remains = end, 0, map[int64]remains{}
 	if err := c.mapKeys(); err != nil {
 		return err
 	}
@@ -163,6 +179,9 @@ func (c *cleaning) sourceAt(offset int64) (source, bool) {
 
 // scan visits the batches of a source from an offset on, until visit returns false.
 func (c *cleaning) scan(s source, from int64, visit func(*segment.Scanner) (bool, error)) error {
+	if err := c.findAborted(s); err != nil {
+		return err
+	}
 	return c.log.inspect(s.logSegment, func(v *segment.View) error {
 		scan, more, err := v.ScanAt(from)
 		if err != nil {
@@ -196,10 +215,6 @@ func (c *cleaning) spend(bytes int) error {
 	return nil
 }
 
-// exempt reports whether a batch stays whole and supersedes nothing: the log
-// does not know which transactions were aborted.
-func exempt(b batch.Batch) bool { return b.IsTransactional() || b.IsControl() }
-
 // mapKeys maps the dirty records, and lowers mappedTo to the first that does not fit.
 func (c *cleaning) mapKeys() error {
 	c.log.mu.Lock()
@@ -213,8 +228,14 @@ func (c *cleaning) mapKeys() error {
 	}
 	mapBatch := func(scan *segment.Scanner) (bool, error) {
 		b, err := c.read(scan)
-		if err != nil || exempt(b) {
-			return true, err
+		if err != nil {
+			return false, err
+		}
+		if _, live := c.live[b.ProducerID()]; live && b.IsControl() {
+			c.lastMarkers[b.ProducerID()] = b.BaseOffset()
+		}
+		if _, aborted := c.aborted.of(b); aborted || b.IsControl() {
+			return true, nil // It supersedes nothing.
 		}
 		if err := c.sifter.Entries(b, put); err != nil {
 			return false, scan.Corrupt("%v", err)
@@ -268,13 +289,15 @@ func (c *cleaning) rewrite(g group) error {
 	defer out.discard()
 	for _, s := range g.sources {
 		err := c.scan(s, s.base, func(scan *segment.Scanner) (bool, error) {
-			b, changed, err := c.sift(scan)
+			sift := c.sift
+			if scan.Header.IsControl() {
+				sift = out.siftMarker
+			}
+			b, changed, err := sift(scan)
 			if err != nil {
 				return false, err
 			}
-			// With its last batch a segment still ends where the next begins. That takes
-			// a consumer to the end of the log, and lets recovery see a lost segment.
-			if b.RecordCount() == 0 && b.NextOffset() != g.next && !c.anchored(b) {
+			if b.RecordCount() == 0 && !out.keeps(b) {
 				return true, out.diverge()
 			}
 			return true, out.add(b, changed)
@@ -286,13 +309,16 @@ func (c *cleaning) rewrite(g group) error {
 	return out.install()
 }
 
-// sift returns what is left of a scanner's batch.
+// sift returns what is left of a scanner's batch of data.
 func (c *cleaning) sift(scan *segment.Scanner) (b batch.Batch, changed bool, err error) {
-	if h := scan.Header; h.RecordCount() > 0 && !exempt(h) && c.keys.AllSuperseded(h.BaseOffset(), h.LastOffset()) {
+	if h := scan.Header; h.RecordCount() > 0 && c.keys.AllSuperseded(h.BaseOffset(), h.LastOffset()) {
 		return c.sifter.Empty(h), true, c.spend(min(h.Size(), segment.HeaderWindow)) // Mapping has checked its CRC.
 	}
-	if b, err = c.read(scan); err != nil || exempt(b) || b.BaseOffset() >= c.mappedTo {
+	if b, err = c.read(scan); err != nil || b.BaseOffset() >= c.mappedTo {
 		return b, false, err
+	}
+	if _, aborted := c.aborted.of(b); aborted && b.RecordCount() > 0 {
+		return c.sifter.Empty(b), true, nil
 	}
 	horizon, stamped := b.DeleteHorizon()
 	expired := stamped && horizon <= c.now.UnixMilli()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
@@ -24,6 +25,11 @@ type segmentCopy struct {
 	group
 	base, size int64
 	index      *segment.Index
+	aborts     *aborts.Index
+	// afterMarker is the offset after each producer's last marker so far, and openAt
+	// the snapshots in which it has a transaction open. That is nil until it is needed.
+	afterMarker map[int64]int64
+	openAt      map[int64][]int64
 
 	file                 vfs.File
 	buffer               *bufio.Writer
@@ -32,7 +38,7 @@ type segmentCopy struct {
 
 func newSegmentCopy(c *cleaning, g group) *segmentCopy {
 	base := g.sources[0].base
-	return &segmentCopy{cleaning: c, group: g, base: base, index: segment.NewIndex(base)}
+	return &segmentCopy{cleaning: c, group: g, base: base, index: segment.NewIndex(base), aborts: aborts.New(), afterMarker: map[int64]int64{}}
 }
 
 // add appends a batch, which is the next of the sources as it was unless it has changed.
@@ -52,8 +58,14 @@ func (o *segmentCopy) add(b batch.Batch, changed bool) error {
 	}
 	o.index.Add(o.base, b, o.size, o.config.IndexIntervalBytes)
 	o.size += int64(len(b))
+	o.follow(b)
 	return nil
 }
+
+// keeps reports whether a batch stays even if it loses every record. With its last
+// batch a segment still ends where the next begins. That takes a consumer to the end
+// of the log, and lets recovery see a lost segment.
+func (o *segmentCopy) keeps(b batch.Batch) bool { return b.NextOffset() == o.next || o.anchored(b) }
 
 // diverge gives the copy its file, with what it has shared with the first source so far.
 func (o *segmentCopy) diverge() error {
@@ -129,6 +141,14 @@ func (o *segmentCopy) writeIndex() (*segment.Index, error) {
 		return nil, err
 	}
 	v.Index.DropBuffers()
+	if path := v.Stem + aborts.Suffix + cleanedEnding; o.aborts.Seal().Count > 0 {
+		if err := o.aborts.Write(disk, path); err != nil {
+			return nil, err
+		}
+		if err := vfs.Sync(disk, path); err != nil {
+			return nil, err
+		}
+	}
 	return v.Index, errors.Join(
 		vfs.Sync(disk, v.Stem+segment.IndexSuffix+cleanedEnding),
 		vfs.Sync(disk, v.Stem+segment.TimeIndexSuffix+cleanedEnding))

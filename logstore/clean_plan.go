@@ -14,7 +14,7 @@ const leastRollAge = time.Minute
 type compaction struct {
 	// cleanedTo is the first dirty offset: below it, no key has two records.
 	cleanedTo int64
-	// horizon is when the first of the tombstones below cleanedTo may go, or 0 if there is none.
+	// horizon is when the first of the tombstones and markers below cleanedTo may go, or 0 if there is none.
 	horizon     int64
 	pausedUntil int64
 	cancel      context.CancelFunc // Set while the log is being compacted.
@@ -71,9 +71,10 @@ func (l *Log) planCleaning(now time.Time) (cleaningPlan, error) {
 
 // cleanableLimit is the place of the first segment that compaction must leave
 // alone. A record may erase an earlier one only once neither a truncation nor a
-// crash can take it back: it is committed, and synced. It needs mu.
+// crash can take it back: it is committed, and synced, and no transaction at or
+// before it is undecided. It needs mu.
 func (l *Log) cleanableLimit() int {
-	return l.segmentAt(min(l.highWatermark.Load(), l.recovery.segment))
+	return l.segmentAt(min(l.lastStable(l.highWatermark.Load()), l.recovery.segment))
 }
 
 // rollIfLagging needs mu.

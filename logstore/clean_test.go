@@ -73,16 +73,6 @@ func TestR25OnlyWhatIsCommittedAndSyncedErasesAValue(t *testing.T) {
 	equal(t, "records after a power cut", show(t, r.log), "0:k=1")
 }
 
-func TestR25ATransactionsRecordsSupersedeNothing(t *testing.T) {
-	r := newRig(t, compacted())
-	put(t, r.log, "k=1")
-	appendBatch(t, r.log, keyed(batch.BuildOptions{ProducerID: 1, Transactional: true}, 1, "k=2"), 0)
-	appendBatch(t, r.log, keyed(batch.BuildOptions{ProducerID: 1, Transactional: true, Control: true}, 1, "k=marker"), 0)
-	r.segmentOf("j=1", "j=2")
-	r.clean(time.Now())
-	equal(t, "records", show(t, r.log), "0:k=1 1:k=2 2:k=marker 4:j=2")
-}
-
 func TestR25ATruncationMakesItsOffsetsDirtyAgain(t *testing.T) {
 	r := newRig(t, compacted())
 	r.segmentOf("a=1", "b=1", "c=1")

@@ -319,12 +319,13 @@ func (l *Log) describe() checkpoint.Log {
 	entry := checkpoint.Log{
 		Name: l.id.Name, Topic: l.id.Partition.Topic, Partition: l.id.Partition.Index,
 		Start: l.start.Load(), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
-		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon,
+		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon, Ending: l.producers.HasEnding(),
 		Epochs: storedEpochs(l.epochs.written[:l.epochs.before(l.recovery.offset)]),
 	}
-	for _, s := range l.segments[:l.segmentAt(l.recovery.segment)] {
-		entry.Segments = append(entry.Segments, checkpoint.Segment{Base: s.base, Size: s.size})
+	last := l.segmentAt(l.recovery.segment)
+	for _, s := range l.segments[:last] {
+		entry.Segments = append(entry.Segments, storedSegment(s.base, s.size, s.aborts.Seal()))
 	}
-	entry.Segments = append(entry.Segments, checkpoint.Segment{Base: l.recovery.segment, Size: l.recovery.position})
+	entry.Segments = append(entry.Segments, storedSegment(l.recovery.segment, l.recovery.position, l.segments[last].syncedAborts()))
 	return entry
 }

@@ -14,6 +14,10 @@ var (
 	ErrOutOfOrderSequence = producers.ErrOutOfOrderSequence
 	// ErrStaleProducerEpoch refuses a batch from a producer that has been superseded.
 	ErrStaleProducerEpoch = producers.ErrStaleEpoch
+	// ErrStaleCoordinator refuses a marker from a coordinator that has been superseded.
+	ErrStaleCoordinator = producers.ErrStaleCoordinator
+	// ErrInTransaction refuses a batch that is not transactional from a producer that has a transaction open.
+	ErrInTransaction = producers.ErrInTransaction
 	// ErrBatchLargerThanSegment refuses a batch that exceeds segment.bytes.
 	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
 	// ErrDiskFull refuses a write for lack of space. Nothing was stored, and it may be tried again.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
@@ -20,6 +21,7 @@ type flush struct {
 	log       *Log
 	history   uint32
 	target    point
+	aborts    aborts.Seal // Of the segment that target is in.
 	files     []*fdcache.File
 	writes    []uint64 // Of each file.
 	paths     []string // The other files to sync.
@@ -152,6 +154,7 @@ func (l *Log) captureFlush(closing bool) (f *flush, snapshot []byte, err error) 
 	}
 	active := l.active()
 	f = &flush{log: l, history: l.history.Load(), target: point{l.end.Load(), active.base, active.size}, fresh: l.fresh}
+	f.aborts = active.aborts.Seal()
 	if closing {
 		active.index.IndexPeak()
 	}
@@ -167,6 +170,12 @@ func (l *Log) captureFlush(closing bool) (f *flush, snapshot []byte, err error) 
 		}
 		f.files, f.writes = append(f.files, s.file), append(f.writes, s.file.Writes())
 		f.paths = append(f.paths, v.Stem+segment.IndexSuffix, v.Stem+segment.TimeIndexSuffix)
+		if err := l.writeAborts(s); err != nil {
+			return nil, nil, err
+		}
+		if s.aborts != nil {
+			f.paths = append(f.paths, v.Stem+aborts.Suffix)
+		}
 	}
 	for _, offset := range l.snapshots {
 		if offset >= l.recovery.offset && offset > l.recovery.segment {
@@ -250,6 +259,7 @@ func (f *flush) commit() error {
 		l.nominate(0)
 	}
 	l.recovery, l.synced, l.fresh = f.target, max(l.synced, f.target.offset), false
+	l.segments[l.segmentAt(f.target.segment)].setSyncedAborts(f.aborts)
 	if f.epochFile != nil && slices.Equal(f.epochFile, l.epochFile()) {
 		l.epochFileStale = false
 	}

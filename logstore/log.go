@@ -12,6 +12,7 @@ import (
 	"unique"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
@@ -31,8 +32,8 @@ type ID struct {
 func (id ID) String() string { return id.Name + "-" + strconv.Itoa(int(id.Partition.Index)) }
 
 // Log is one partition's records on this broker. It is safe for concurrent use,
-// but the caller serialises Append, AppendReplicated, BeginEpoch, Truncate,
-// Reset and SetHighWatermark.
+// but the caller serialises its appends, BeginEpoch, Truncate, Reset and
+// SetHighWatermark.
 type Log struct {
 	id ID
 	// dir changes when the log moves, under Store.mu and all of the log's locks.
@@ -48,6 +49,8 @@ type Log struct {
 	history atomic.Uint32
 	// resetUnsynced says that a Reset ran out of descriptors before it was durable.
 	resetUnsynced atomic.Bool
+	// unsettled says that some transaction holds readers back. It changes only under mu.
+	unsettled atomic.Bool
 
 	mu        sync.Mutex
 	config    unique.Handle[config.Topic]
@@ -87,6 +90,7 @@ type logSegment struct {
 	base, size int64
 	file       *fdcache.File  // Nil until the first write of a new log.
 	index      *segment.Index // Nil for a closed segment that nobody has needed yet.
+	aborts     *aborts.Index  // Nil if none of its markers has aborted a transaction.
 }
 
 // defaultConfig serves a log that was found on disk, until SetConfig.
@@ -135,6 +139,7 @@ func (l *Log) SetHighWatermark(to Offset) {
 	defer l.mu.Unlock()
 	clamped := min(max(int64(to), l.start.Load()), l.end.Load())
 	if l.highWatermark.Swap(clamped) != clamped {
+		l.settle()
 		l.dir.noteChange()
 	}
 }
@@ -238,7 +243,7 @@ func (s *logSegment) retire() {
 }
 
 // segmentSuffixes puts the log first: an index without its log is mere litter.
-var segmentSuffixes = []string{segment.LogSuffix, segment.IndexSuffix, segment.TimeIndexSuffix}
+var segmentSuffixes = []string{segment.LogSuffix, segment.IndexSuffix, segment.TimeIndexSuffix, aborts.Suffix}
 
 func (l *Log) removeFiles(offset int64, suffixes ...string) error {
 	for _, suffix := range suffixes {

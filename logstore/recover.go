@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
@@ -19,6 +20,9 @@ type recovery struct {
 	saved checkpoint.Log
 	// indexFiles counts the index files of each segment.
 	indexFiles map[int64]int
+	abortFiles map[int64]bool
+	// sawMarker says that there is a control batch past the recovery point.
+	sawMarker bool
 	// altered says that files were cut or removed, and lost that synced records are gone.
 	altered, lost bool
 }
@@ -84,7 +88,10 @@ func (r *recovery) run(trust bool) error {
 			return err
 		}
 	}
-	return r.loadProducers()
+	if err := r.loadProducers(); err != nil {
+		return err
+	}
+	return r.replayMarkers()
 }
 
 func (r *recovery) listFiles() error {
@@ -92,6 +99,7 @@ func (r *recovery) listFiles() error {
 		s.retire()
 	}
 	r.segments, r.snapshots, r.indexFiles = nil, nil, map[int64]int{}
+	r.abortFiles = map[int64]bool{}
 	files, err := r.listSettledFiles()
 	if err != nil {
 		return err
@@ -113,6 +121,8 @@ func (r *recovery) listFiles() error {
 			err = r.addSegment(offset)
 		case suffix == producers.SnapshotSuffix:
 			r.snapshots = append(r.snapshots, offset)
+		case suffix == aborts.Suffix:
+			r.abortFiles[offset] = true
 		default:
 			r.indexFiles[offset]++
 		}
@@ -172,6 +182,7 @@ func (r *recovery) resume() error {
 		return errUntrusted
 	}
 	r.recovery = point{r.saved.RecoveryPoint, s.base, listed[last].Size}
+	r.adoptAborts(listed)
 	for _, e := range r.saved.Epochs {
 		r.epochs.observe(e.Epoch, e.Offset)
 	}
@@ -237,6 +248,7 @@ func (r *recovery) checkSegment(s *logSegment, position int64) error {
 		}
 		s.index.Add(s.base, b, scan.Position, interval)
 		r.epochs.observe(epoch, b.BaseOffset())
+		r.sawMarker = r.sawMarker || b.IsControl()
 		r.dir.store.options.Progress.bytesChecked.Add(int64(b.Size()))
 	}
 	return scan.Err()
@@ -318,11 +330,15 @@ func (r *recovery) finish(settled bool) error {
 	if err := r.settleSegments(); err != nil {
 		return err
 	}
+	if err := r.settleAborts(); err != nil {
+		return err
+	}
 	// An epoch file that cannot be read is as wrong as any other.
 	epochFile, err := vfs.ReadFile(r.dir.disk, r.path(checkpoint.EpochFile))
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.settle()
 	r.epochFileStale = (err == nil || len(r.epochs.written) > 0) && !bytes.Equal(epochFile, r.epochFile())
 	// What an earlier process wrote may be in the page cache and nowhere else.
 	r.fresh = !settled && (r.recovery.offset == first || r.end.Load() > r.recovery.offset)

@@ -57,6 +57,9 @@ func (l *Log) expire(now time.Time) (hasSpent bool, err error) {
 	defer l.upkeepMu.Unlock()
 	l.mu.Lock()
 	l.producers.Expire(now.Add(-time.Duration(l.dir.store.producerLifetime.Load())).UnixMilli())
+	for _, s := range l.segments {
+		s.aborts.Shed()
+	}
 	err = l.usable()
 	c, configured := l.config.Value(), l.configured
 	l.mu.Unlock()

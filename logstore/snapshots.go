@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
@@ -80,40 +81,73 @@ type replayed struct {
 // replayProducers works out the producers as of an offset, from the latest good
 // snapshot and the batches after it. It changes nothing.
 func (l *Log) replayProducers(upTo int64) (replayed, error) {
-	l.mu.Lock()
-	snapshots := slices.Clone(l.snapshots)
-	segments := slices.Clone(l.segments[:l.segmentAt(upTo)+1])
-	l.mu.Unlock()
+	r := &replay{Log: l, from: upTo, upTo: upTo, settledTo: noLimit}
+	err := r.run()
+	return r.replayed, err
+}
 
-	now, lifetime := time.Now().UnixMilli(), time.Duration(l.dir.store.producerLifetime.Load())
-	earliest := now - max(0, lifetime-reloadGrace).Milliseconds()
-	seen := func(timestamp int64) int64 { return min(max(timestamp, earliest), now) }
-	var r replayed
-	from, err := l.restoreProducers(&r, snapshots, upTo, seen)
+// replay goes through the batches below upTo, from the latest good snapshot that is not past from.
+type replay struct {
+	*Log
+	from, upTo int64
+	// settledTo is the high watermark: transactions that end below it are forgotten.
+	settledTo int64
+	onAbort   func(aborts.Entry) // It may be nil.
+
+	replayed
+	earliestMillis, nowMillis int64
+	spill                     []byte
+}
+
+func (r *replay) run() error {
+	r.mu.Lock()
+	snapshots := slices.Clone(r.snapshots)
+	segments := slices.Clone(r.segments[:r.segmentAt(r.upTo)+1])
+	r.mu.Unlock()
+
+	lifetime := time.Duration(r.dir.store.producerLifetime.Load())
+	r.nowMillis = time.Now().UnixMilli()
+	r.earliestMillis = r.nowMillis - max(0, lifetime-reloadGrace).Milliseconds()
+	from, err := r.restoreProducers(&r.replayed, snapshots, r.from, r.seen)
 	for i, s := range segments {
-		if err != nil || from >= upTo {
+		if err != nil || from >= r.upTo || s.base >= r.upTo {
 			break
 		}
-		if s.size == 0 || i+1 < len(segments) && segments[i+1].base <= from {
-			continue
+		if s.size > 0 && (i+1 == len(segments) || segments[i+1].base > from) {
+			err = r.inspect(s, func(v *segment.View) error { return r.scan(v, from) })
 		}
-		err = l.inspect(s, func(v *segment.View) error {
-			scan, found, err := v.ScanAt(from)
-			if err != nil {
+	}
+	return err
+}
+
+func (r *replay) seen(timestamp int64) int64 {
+	return min(max(timestamp, r.earliestMillis), r.nowMillis)
+}
+
+func (r *replay) scan(v *segment.View, from int64) error {
+	scan, found, err := v.ScanAt(from)
+	if err != nil {
+		return err
+	}
+	defer scan.Close()
+	for ; found && scan.Header.NextOffset() <= r.upTo; found = scan.Next() {
+		b := scan.Header
+		if b.IsControl() {
+			if b, err = scan.Borrow(&r.spill); err != nil {
 				return err
 			}
-			defer scan.Close()
-			for ; found && scan.Header.NextOffset() <= upTo; found = scan.Next() {
-				r.table.Record(scan.Header, seen(scan.Header.MaxTimestamp()))
-				r.bytes += int64(scan.Header.Size())
-				if scan.Header.NextOffset() == upTo {
-					break
-				}
-			}
-			return scan.Err()
-		})
+		}
+		if abort, aborted := r.table.Record(b, r.seen(b.MaxTimestamp())); aborted && r.onAbort != nil {
+			r.onAbort(abort)
+		}
+		if b.IsControl() && b.LastOffset() < r.settledTo {
+			r.table.Settle(r.settledTo)
+		}
+		if r.bytes += int64(b.Size()); b.NextOffset() == r.upTo {
+			break
+		}
 	}
-	return r, err
+	return scan.Err()
 }
 
 // restoreProducers loads the latest good snapshot up to an offset, and returns its offset, or 0.

@@ -42,7 +42,7 @@ const (
 	producing
 	// Followers stop at half of it, so that on disks that fill evenly all that a leader has accepted is committed.
 	following
-	// Committed offsets go on until the disk itself refuses them.
+	// Committed offsets and markers go on until the disk itself refuses them.
 	coordinating
 )
 
@@ -242,7 +242,7 @@ func transient(err error) bool {
 func (l *Log) writeRun(s *logSegment, run []byte) error {
 	d := l.dir
 	_, err := s.file.WriteAt(run, s.size)
-	if err != nil && vfs.NoSpace(err) && metadata.IsInternalTopic(l.id.Name) {
+	if err != nil && vfs.NoSpace(err) && (metadata.IsInternalTopic(l.id.Name) || onlyMarkers(run)) {
 		err = d.space.ballast.Retry(ballast.Half, func() error {
 			_, err := s.file.WriteAt(run, s.size)
 			return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
@@ -41,6 +42,9 @@ func (o *segmentCopy) swap(stored *segment.Index) error {
 
 	// Until its files have their names, it stays open and its index in memory.
 	s := &logSegment{base: o.base, size: o.size, file: d.disk.Adopt(path, o.file), index: o.index}
+	if o.aborts.Seal().Count > 0 {
+		s.aborts = o.aborts
+	}
 	o.file = nil
 	defer s.file.Unpin()
 	snapshots := o.replaceSources(s)
@@ -104,6 +108,8 @@ func (o *segmentCopy) moveIntoPlace(folder vfs.File) error {
 		path, ending := l.pathAt(o.base, suffix), cleanedEnding
 		if suffix == segment.LogSuffix {
 			ending = swapEnding
+		} else if suffix == aborts.Suffix && o.aborts.Seal().Count == 0 {
+			continue
 		}
 		if err := l.dir.disk.Rename(path+ending, path); err != nil {
 			return err
@@ -171,7 +177,7 @@ func (r *recovery) settleSwap(base int64, files []fs.DirEntry) error {
 		return err
 	}
 	listed := r.saved.Segments
-	i := slices.Index(listed, checkpoint.Segment{Base: base, Size: size})
+	i := slices.IndexFunc(listed, func(s checkpoint.Segment) bool { return s.Base == base && s.Size == size })
 	if committed := i >= 0 && i+1 < len(listed) && listed[i+1].Base >= next; !committed && len(listed) > 0 {
 		return r.dir.disk.Remove(path + swapEnding)
 	}

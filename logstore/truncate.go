@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
@@ -15,6 +17,7 @@ type cut struct {
 	segment   *logSegment
 	position  int64
 	index     *segment.Index // Its Next is the new end of the log.
+	aborts    *aborts.Index
 	producers replayed
 }
 
@@ -58,7 +61,16 @@ func (l *Log) planCut(s *logSegment, to int64) (cut, error) {
 	if err == nil {
 		c.producers, err = l.replayProducers(c.index.Next)
 	}
-	return c, err
+	if err == nil {
+		err = l.loadAborts(s)
+	}
+	if err != nil {
+		return c, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.aborts = s.aborts.Below(c.index.Next)
+	return c, nil
 }
 
 func (l *Log) applyCut(c cut) error {
@@ -74,7 +86,7 @@ func (l *Log) applyCut(c cut) error {
 		}
 		defer file.Unpin()
 	}
-	if err := l.retract(point{c.index.Next, c.segment.base, c.position}); err != nil {
+	if err := l.retract(c); err != nil {
 		return err
 	}
 
@@ -104,9 +116,10 @@ func (l *Log) applyCut(c cut) error {
 	return nil
 }
 
-// retract withdraws what the checkpoint promises about anything past p. Recovery
+// retract withdraws what the checkpoint promises about anything past a cut. Recovery
 // would take a shorter log for a damaged one, and trust new batches unchecked.
-func (l *Log) retract(p point) error {
+func (l *Log) retract(c cut) error {
+	p := point{c.index.Next, c.segment.base, c.position}
 	l.mu.Lock()
 	l.history.Add(1) // Voids a flush that is under way.
 	l.compaction.abort()
@@ -115,6 +128,7 @@ func (l *Log) retract(p point) error {
 	l.highWatermark.Store(min(l.highWatermark.Load(), p.offset))
 	if p.offset < l.recovery.offset || p.segment < l.recovery.segment {
 		l.recovery, l.checkpointedHW = p, noLimit
+		c.segment.setSyncedAborts(c.aborts.Seal())
 	}
 	promised := p.offset < l.checkpointedHW
 	l.queueFlush()
@@ -146,13 +160,17 @@ func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
 		s.retire()
 	}
 	l.size -= c.segment.size - c.position
-	c.segment.size, c.segment.index = c.position, c.index
+	synced := c.segment.syncedAborts()
+	c.segment.size, c.segment.index, c.segment.aborts = c.position, c.index, c.aborts
+	c.segment.setSyncedAborts(synced)
 	l.end.Store(end)
 	l.synced = min(l.synced, end)
 	l.tail = nil
 	l.epochs = epochHistory{written: l.epochs.written[:l.epochs.before(end)], begun: noEpoch}
 	l.epochFileStale = true
+	c.producers.table.AdoptEnding(&l.producers, end)
 	l.producers, l.unsnappedBytes = c.producers.table, c.producers.bytes
+	l.settle()
 	return dropped, l.unlistSnapshots(func(offset int64) bool {
 		return offset > end || slices.Contains(c.producers.bad, offset)
 	})
@@ -217,12 +235,16 @@ func (l *Log) restartAt(start int64) error {
 			return err
 		}
 	}
+	if err := l.removeFiles(start, aborts.Suffix); err != nil {
+		return err
+	}
 	l.history.Add(1)
 	l.start.Store(start)
 	l.highWatermark.Store(start)
 	l.end.Store(start)
 	l.recovery, l.synced = point{offset: start, segment: start}, start
-	l.epochs.written = nil
+	l.epochs.written, l.producers = nil, producers.Table{}
+	l.settle()
 	l.compaction.cleanedTo, l.compaction.horizon = 0, 0
 	l.dir.noteChange()
 	return nil

@@ -141,6 +141,8 @@ func (r *Rules) checkHeader(b Batch) error {
 		return errorf(InvalidRecord, "the batch counts %d records, but its last offset delta is %d", b.RecordCount(), b.LastOffset())
 	case b.IsControl():
 		return errorf(InvalidRecord, "clients may not write control batches")
+	case b.IsTransactional() && b.ProducerID() < 0:
+		return errorf(InvalidRecord, "a transactional batch needs a producer ID")
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
 		return errorf(InvalidRecord, "the batch of producer %d has the negative sequence number %d", b.ProducerID(), b.BaseSequence())
 	case b.IsLogAppendTime() && (r.LogAppendTime || b.MaxTimestamp() == NoTimestamp):

@@ -51,14 +51,21 @@ type Log struct {
 	Segments      []Segment
 	Epochs        []Epoch
 	// CleanedTo is the end of what is compacted. DeleteHorizon is when the first
-	// of its tombstones may go, in Unix milliseconds, or 0.
+	// of its tombstones or markers may go, in Unix milliseconds, or 0.
 	CleanedTo, DeleteHorizon int64
+	// Ending says that a marker at or past HighWatermark has ended a transaction.
+	Ending bool
 }
 
 // Segment is a segment and its synced bytes.
 type Segment struct {
 	_          struct{} `cbor:",toarray"`
 	Base, Size int64
+	// Aborts counts the transactions that markers in those bytes have aborted. AbortsCRC is
+	// that of their entries in the abort index, and OldestAborted where the first of them began.
+	Aborts        int
+	AbortsCRC     uint32
+	OldestAborted int64
 }
 
 // Epoch is a leader epoch and its first offset.

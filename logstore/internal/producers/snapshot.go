@@ -1,12 +1,11 @@
 package producers
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
-	"slices"
 )
 
 // SnapshotSuffix ends the name of a snapshot file.
@@ -28,11 +27,11 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (t *Table) Snapshot() []byte {
 	be := binary.BigEndian
 	out := make([]byte, headerBytes, headerBytes+len(t.byID)*entryBytes)
-	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
+	for _, id := range t.IDs() {
 		p := t.byID[id]
 		batches := p.batches[:p.count]
 		if p.count == 0 {
-			batches = []Stored{{LastOffset: none, Timestamp: p.seenMillis, LastSequence: none}}
+			batches = []Stored{{LastOffset: none, Timestamp: p.timestamp, LastSequence: none}}
 		}
 		for _, s := range batches {
 			out = be.AppendUint64(out, uint64(p.id))
@@ -41,8 +40,8 @@ func (t *Table) Snapshot() []byte {
 			out = be.AppendUint64(out, uint64(s.LastOffset))
 			out = be.AppendUint32(out, uint32(s.OffsetDelta))
 			out = be.AppendUint64(out, uint64(s.Timestamp))
-			out = be.AppendUint32(out, ^uint32(0)) // No coordinator epoch.
-			out = be.AppendUint64(out, ^uint64(0)) // No open transaction.
+			out = be.AppendUint32(out, uint32(p.coordinatorEpoch))
+			out = be.AppendUint64(out, uint64(p.first))
 		}
 	}
 	be.PutUint16(out, snapshotVersion)
@@ -73,13 +72,26 @@ func Restore(data []byte, offset int64, seen func(timestamp int64) int64) (Table
 			OffsetDelta:  int32(be.Uint32(e[22:])),
 			Timestamp:    int64(be.Uint64(e[26:])),
 		}
-		if s.LastOffset >= offset {
-			return Table{}, fmt.Errorf("it holds offset %d, but was taken at %d", s.LastOffset, offset)
+		first := int64(be.Uint64(e[38:]))
+		if latest := max(s.LastOffset, first); latest >= offset {
+			return Table{}, fmt.Errorf("it holds offset %d, but was taken at %d", latest, offset)
 		}
 		p := t.at(int64(be.Uint64(e)), int16(be.Uint16(e[8:])), seen(s.Timestamp))
-		if p.lastOffset = s.LastOffset; s.LastOffset != none {
+		p.timestamp, p.coordinatorEpoch = s.Timestamp, int32(be.Uint32(e[34:]))
+		p.lastOffset = offset - 1 // The format does not say where a marker is.
+		if s.LastOffset != none {
+			p.lastOffset = s.LastOffset
 			p.push(s)
+		}
+		// The oldest of the transaction's batches that is remembered dates it.
+		if first >= 0 && p.first == none && (s.LastOffset >= first || !continues(e)) {
+			t.begin(p, first, seen(s.Timestamp))
 		}
 	}
 	return t, nil
+}
+
+// continues reports whether the first of some entries is followed by another of its producer.
+func continues(entries []byte) bool {
+	return len(entries) > entryBytes && bytes.Equal(entries[:8], entries[entryBytes:][:8])
 }

@@ -32,7 +32,7 @@ func TestASnapshotLosesNothingAndNoticesAnyFlippedByte(t *testing.T) {
 		if err != nil || !bytes.Equal(restored.Snapshot(), data) {
 			t.Fatalf("the restored table differs: %v", err)
 		}
-		if original, duplicate, _ := restored.Check(last); !duplicate || original.LastOffset != batches-1 {
+		if original, duplicate, _ := restored.Check(last, 0); !duplicate || original.LastOffset != batches-1 {
 			t.Fatalf("the last batch was forgotten: %+v", original)
 		}
 		if _, err := Restore(data, batches-1, asWritten); err == nil {

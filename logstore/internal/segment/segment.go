@@ -99,6 +99,25 @@ func (v *View) Locate(offset int64) (position, size int64, err error) {
 	return s.Position, int64(s.Header.Size()), nil
 }
 
+// OffsetAfter returns an offset that is past every batch that starts before a position.
+func (v *View) OffsetAfter(position int64) (int64, error) {
+	near, _, err := v.Index.offsets.last(v, offsetLayout, func(e entry) bool { return e.value < position })
+	if err != nil {
+		return math.MaxInt64, err
+	}
+	s, found, err := v.ScanAt(v.Base + near.offset)
+	if err != nil {
+		return math.MaxInt64, err
+	}
+	defer s.Close()
+	for ; found; found = s.Next() {
+		if s.following >= position {
+			return s.Header.NextOffset(), nil
+		}
+	}
+	return math.MaxInt64, s.Err()
+}
+
 // checkTimeEntry returns the position of the batch that an entry describes.
 func (v *View) checkTimeEntry(e entry) (int64, error) {
 	if e == noTimeEntry {
