@@ -48,11 +48,13 @@ var guards = map[string]guard{
 	"remote.log.storage.system.enable": {harmless: "false", danger: "records are kept on local disks only and those in remote storage cannot be read"},
 }
 
-// moot settings are in the files that Kafka ships. They shape only the internal topics of
-// transactions and share groups, which are never created, so ignoring them deserves no warning.
+// Ignoring a moot setting deserves no warning. Those of share groups are in the files that Kafka
+// ships, and shape a topic that is never created. The others pace Kafka's polling for what
+// Kontiki does at the moment that it is due.
 var moot = []string{
 	"share.coordinator.state.topic.min.isr", "share.coordinator.state.topic.replication.factor",
-	"transaction.state.log.min.isr", "transaction.state.log.replication.factor",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.remove.expired.transaction.cleanup.interval.ms",
+	"add.partitions.to.txn.retry.backoff.ms",
 }
 
 // listenerPrefix starts the settings that Kafka applies to one listener.

@@ -35,6 +35,8 @@ type Step struct {
 	Now    time.Time
 	Image  *metadata.Image
 	Config *config.Config
+	// Epoch is the leader epoch in which this broker coordinates.
+	Epoch metadata.LeaderEpoch
 	// Stalled is COORDINATOR_NOT_AVAILABLE while too few replicas are in sync for
 	// anything to commit. A request that can be refused untouched should be.
 	Stalled error
@@ -52,6 +54,8 @@ type Step struct {
 type Reply struct {
 	After int64
 	Send  func(error)
+	// Patient makes it wait for as long as the epoch lasts.
+	Patient bool
 }
 
 // AfterStep is the After of a reply that waits for every record of its step and of
@@ -65,4 +69,6 @@ func (s *Step) Write(key, value []byte) {
 }
 
 // Reply queues an answer that may have seen any of the machine's state.
-func (s *Step) Reply(send func(error)) { s.Replies = append(s.Replies, Reply{AfterStep, send}) }
+func (s *Step) Reply(send func(error)) {
+	s.Replies = append(s.Replies, Reply{After: AfterStep, Send: send})
+}

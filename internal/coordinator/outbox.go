@@ -53,6 +53,9 @@ func (o *outbox) add(step *Step, committed int64) {
 		switch {
 		case reply.After <= committed:
 			reply.Send(nil)
+		case reply.Patient:
+			o.hold(heldReply{Reply: reply})
+			waits = true
 		case step.Stalled != nil:
 			reply.Send(step.Stalled)
 		default:

@@ -64,7 +64,7 @@ func (s *shard[M]) step(f func(M, *Step)) error {
 	if err != nil {
 		return kerr.NotCoordinator
 	}
-	step := Step{Now: time.Now(), Image: s.image, Config: s.settings, End: int64(progress.End)}
+	step := Step{Now: time.Now(), Image: s.image, Config: s.settings, Epoch: s.epoch, End: int64(progress.End)}
 	if progress.Stalled != nil {
 		step.Stalled = wire.Errorf(kerr.CoordinatorNotAvailable, "%v", progress.Stalled)
 	}

@@ -18,6 +18,9 @@ import (
 const (
 	// Group is 1 where the consumer protocol of KIP-848 is served.
 	Group = "group.version"
+	// Transaction is 1 where the state of transactions is stored with tagged fields, and 2
+	// where clients are offered the protocol of KIP-890 too.
+	Transaction = "transaction.version"
 	// KafkaMetadata is the Kafka release that tools take the cluster for.
 	KafkaMetadata = "metadata.version"
 )
