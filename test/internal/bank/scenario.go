@@ -1,0 +1,82 @@
+package bank
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/test/internal/rig"
+)
+
+const (
+	longTimeout  = time.Minute
+	shortTimeout = 2 * time.Second
+)
+
+// Run takes a bank of one client through every kind of fault, on a cluster of its own
+// at a level of transaction.version.
+func Run(t testing.TB, client Client, transactionVersion int16) {
+	t.Helper()
+	properties := Properties()
+	properties["kontiki.feature.max.levels"] = fmt.Sprint("transaction.version=", transactionVersion)
+	cluster := rig.Start(t, rig.Options{Properties: properties})
+	b := Open(t, cluster, client)
+	b.wantTransactionVersion(transactionVersion)
+	ann, bob := b.Hire("ann", longTimeout), b.Hire("bob", shortTimeout)
+	b.AwaitProgress()
+
+	t.Log("a transaction outlives its coordinator")
+	b.AwaitFullISRs()
+	broker := b.TransactionCoordinator("ann")
+	ann.Hold(Credited)
+	cluster.Kill(broker)
+	ann.Release()
+	b.AwaitProgress()
+
+	t.Log("a teller sleeps through its timeout with offsets pending, while the broker returns")
+	bob.Pause(Offered)
+	cluster.Start(broker)
+	bob.ResumeAsZombie()
+	b.AwaitProgress()
+
+	t.Log("a teller is replaced in its sleep, and wakes to write its credits")
+	zombie := ann
+	zombie.Pause(Debited)
+	ann = b.Hire("ann", longTimeout)
+	zombie.ResumeAsZombie()
+	zombie.Kill()
+	b.AwaitProgress()
+
+	t.Log("a teller dies with offsets pending, and so does the broker that has them")
+	b.AwaitFullISRs()
+	broker = b.GroupCoordinator()
+	ann.Hold(Offered)
+	ann.Kill()
+	cluster.Kill(broker)
+	ann = b.Hire("ann", longTimeout)
+	b.AwaitProgress()
+
+	t.Log("a teller dies as it commits, while the broker returns")
+	cluster.Start(broker)
+	ann.Hold(Offered)
+	ann.Release()
+	ann.Kill()
+	b.Hire("ann", longTimeout)
+	b.AwaitProgress()
+	b.Verify()
+}
+
+// wantTransactionVersion makes sure of the protocol, which clients choose by the level that brokers announce.
+func (b *Bank) wantTransactionVersion(level int16) {
+	b.t.Helper()
+	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(b.patience(), b.cluster.Client())
+	b.must(err)
+	if !slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+		return f.Name == "transaction.version" && f.MaxVersionLevel == level
+	}) {
+		b.t.Fatalf("want transaction.version %d, got %+v", level, resp.FinalizedFeatures)
+	}
+}

@@ -1,0 +1,95 @@
+// Command librdkafka is a teller of the bank in test/internal/bank, on the system's librdkafka. Its
+// arguments are the library's properties, as NAME=VALUE. It is a module of its own, so that
+// Kontiki builds without a C compiler.
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+)
+
+// batchLimit bounds the orders of one transaction.
+const batchLimit = 500
+
+var answers = bufio.NewScanner(os.Stdin)
+
+func say(step string) (answer string) {
+	fmt.Println(step)
+	if !answers.Scan() {
+		log.Fatal("the bank has gone")
+	}
+	return answers.Text()
+}
+
+func main() {
+	for {
+		p, c := newProducer(os.Args[1:], "ledger"), newConsumer(os.Args[1:])
+		say(fmt.Sprintf("failed %q", work(p, c)))
+		c.close()
+		p.close()
+	}
+}
+
+// work returns when the clients are of no more use.
+func work(p *producer, c *consumer) error {
+	if err := p.initTransactions(); err != nil {
+		return err
+	}
+	say("ready")
+	if err := c.subscribe("orders"); err != nil {
+		return err
+	}
+	for {
+		orders, err := c.poll(batchLimit)
+		if err != nil {
+			return err
+		}
+		if err = transfer(p, c, orders); err == nil {
+			say("committed")
+			continue
+		}
+		if !errors.Is(err, errMustAbort) {
+			return err
+		}
+		log.Print(err)
+		if err := errors.Join(p.abort(), c.rewind(orders)); err != nil {
+			return err
+		}
+		say("aborted")
+	}
+}
+
+func transfer(p *producer, c *consumer, orders []record) error {
+	transaction := say("begun")
+	if err := p.begin(); err != nil {
+		return err
+	}
+	for _, step := range []string{"debited", "credited"} {
+		for _, r := range orders {
+			var id, from, account, amount int
+			if _, err := fmt.Sscan(r.value, &id, &from, &account, &amount); err != nil {
+				log.Fatalf("the order %q: %v", r.value, err)
+			}
+			if step == "debited" {
+				account, amount = from, -amount
+			}
+			if err := p.produce(account, fmt.Appendf(nil, "%s %d %d", transaction, id, amount)); err != nil {
+				return err
+			}
+		}
+		if err := p.flush(); err != nil {
+			return err
+		}
+		if say(step) == "abort" {
+			return errMustAbort
+		}
+	}
+	if err := p.sendOffsets(c, orders); err != nil {
+		return err
+	}
+	say("offered")
+	return p.commit()
+}
