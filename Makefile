@@ -2,8 +2,9 @@
 # run      a local cluster on localhost:9092; Ctrl-C stops it
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
-# lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven)
-# interop  kcat, sarama and Apache Kafka's clients and tools against Kontiki (needs kcat, Maven and Java 17 or later)
+# lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
+# interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
+# long     the interop tests that take too long for .ci/run, franz-go's own among them
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
 # dist     tarballs, .deb and .rpm in dist/, for ARCHES; VERSION comes from git unless it is given
 # packages builds those for this machine, installs them in a scratch root and runs them (needs Debian; see .ci/run)
@@ -23,10 +24,11 @@ NFPM := $(CURDIR)/.cache/nfpm-$(NFPM_VERSION)/nfpm
 ARCHES ?= amd64 arm64
 DIST ?= dist
 
-# A program of the interop tests. It is a module of its own, which ./... does not reach.
+# Programs of the interop tests. Each is a module of its own, which ./... does not reach.
 SARAMA := test/interop/sarama
+LIBRDKAFKA := test/interop/librdkafka
 
-.PHONY: build run test race lint interop bench dist packages clean
+.PHONY: build run test race lint interop long bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -41,16 +43,20 @@ race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
 lint:
-	$(GO) vet -tags interop,packages ./...
+	$(GO) vet -tags interop,long,packages ./...
 	test -x "$(LINTER_DIR)/golangci-lint" || GOBIN="$(LINTER_DIR)" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
-	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,packages ./...
+	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,long,packages ./...
 	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
+	cd $(LIBRDKAFKA) && CGO_ENABLED=1 "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 	mvn --batch-mode --quiet --file test/interop/java checkstyle:check
 
 # Go's test cache cannot see the outside programs that these tests run.
 interop:
 	$(GO) test -tags interop -count=1 -timeout 20m -p 1 ./test/interop ./test/differential
+
+long:
+	$(GO) test -tags interop,long -count=1 -timeout 40m -run '^TestLong' ./test/interop
 
 bench: build
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/bench ./bench
