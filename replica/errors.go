@@ -24,6 +24,8 @@ var logCodes = []struct {
 	{logstore.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
 	{logstore.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
 	{logstore.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
+	{logstore.ErrStaleCoordinator, kerr.TransactionCoordinatorFenced},
+	{logstore.ErrInTransaction, kerr.InvalidTxnState},
 	{logstore.ErrBatchLargerThanSegment, kerr.RecordListTooLarge},
 	{logstore.ErrClosed, kerr.NotLeaderForPartition},
 	{logstore.ErrUnknownDir, kerr.LogDirNotFound},

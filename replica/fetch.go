@@ -16,6 +16,8 @@ const (
 	openSession int32 = 0
 	noSession   int32 = -1
 
+	readCommitted int8 = 1
+
 	// The replica ID of tools that may read any replica.
 	debuggingReplica metadata.BrokerID = -2
 
@@ -45,6 +47,7 @@ type fetch struct {
 	version     int16
 	full        bool
 	leaderOnly  bool
+	stableOnly  bool   // read_committed
 	rack        string // of a consumer that may be sent to a follower
 	brokerEpoch metadata.BrokerEpoch
 	minBytes    int
@@ -67,6 +70,7 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 		full:    req.SessionEpoch == openSession || req.SessionEpoch == noSession,
 		// From version 11 a consumer may read a follower (KIP-392).
 		leaderOnly:  replica >= 0 || req.Version < 11 && replica != debuggingReplica,
+		stableOnly:  replica < 0 && req.IsolationLevel == readCommitted,
 		brokerEpoch: brokerEpoch,
 		minBytes:    min(int(req.MinBytes), int(req.MaxBytes), m.maxFetchBytes),
 		maxBytes:    min(int(req.MaxBytes), m.maxFetchBytes),
@@ -115,6 +119,7 @@ func (s *session) begin(w *wakeups, f *fetch, req *kmsg.FetchRequest) {
 	s.nextEpoch = nextSessionEpoch(req.SessionEpoch)
 	s.lastFetch.Store(int64(f.arrivedAt.Sub(s.created)))
 	s.update(req)
+	s.isolate(f.stableOnly)
 	if !f.full && len(s.watches) == 0 && !s.isFollower() {
 		// As in Kafka, a consumer that forgets its last partition ends its session.
 		s.m.sessions.drop(s)

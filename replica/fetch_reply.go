@@ -54,7 +54,7 @@ func (b *replyBuilder) build(s *session, f *fetch) (*kmsg.FetchResponse, []vfs.R
 			a.partition.traffic.sent(v.records.Length, s.isFollower())
 		}
 		told := describe(s, a, v, f.version)
-		a.toldHighWatermark, a.toldStart = v.highWatermark, v.start
+		a.toldHighWatermark, a.toldStable, a.toldStart = v.highWatermark, v.stable, v.start
 		if v.err != nil || v.diverged {
 			// The reader takes neither from such a reply.
 			a.toldHighWatermark, a.toldStart = -1, -1
@@ -71,8 +71,14 @@ func describe(s *session, a *watch, v *view, version int16) kmsg.FetchResponseTo
 	out.HighWatermark, out.LastStableOffset, out.LogStartOffset = -1, -1, -1
 	switch out.ErrorCode {
 	case 0:
-		out.HighWatermark, out.LastStableOffset = int64(v.highWatermark), int64(v.highWatermark)
+		out.HighWatermark, out.LastStableOffset = int64(v.highWatermark), int64(v.stable)
 		out.LogStartOffset = int64(v.start)
+		if s.stableOnly {
+			out.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(v.aborted))
+			for i, aborted := range v.aborted {
+				out.AbortedTransactions[i].ProducerID, out.AbortedTransactions[i].FirstOffset = aborted.ProducerID, int64(aborted.First)
+			}
+		}
 		if v.redirected {
 			out.PreferredReadReplica = int32(v.nearest)
 		}

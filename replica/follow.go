@@ -59,14 +59,21 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 }
 
 func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
-	if full := p.log.Full(); full != nil && (len(reply.RecordBatches) > 0 || logstore.Offset(reply.HighWatermark) > p.log.End()) {
+	data, full := reply.RecordBatches, p.log.Full()
+	if full != nil {
+		// Markers may use the reserve: without them, readers would wait for the disk too.
+		data = leadingMarkers(data)
+	}
+	if len(data) > 0 {
+		p.traffic.copied(len(data))
+		if err := p.log.AppendReplicated(data, p.epoch, now); err != nil {
+			return err
+		}
+	}
+	if len(data) == 0 && (len(reply.RecordBatches) > 0 || logstore.Offset(reply.HighWatermark) > p.log.End()) {
 		return full
 	}
-	if len(reply.RecordBatches) == 0 {
-		return nil
-	}
-	p.traffic.copied(len(reply.RecordBatches))
-	return p.log.AppendReplicated(reply.RecordBatches, p.epoch, now)
+	return nil
 }
 
 // cutBack truncates to where epoch ends in both logs. If this log never had that

@@ -185,6 +185,7 @@ func (m *Manager) tick() {
 				if p.leader != nil {
 					p.carryOut(w, p.leader.Tick(now))
 					p.startSync() // The last may have found no descriptor.
+					p.leader.expireOpenings(now)
 				}
 			})
 		}

@@ -122,6 +122,7 @@ func (m *Manager) Collect(s *metrics.Scrape) {
 			continue
 		}
 		leaders++
+		p.collectStableLag(s)
 		if len(state.ISR) < state.ReplicationFactor() {
 			underReplicated++
 		}
@@ -141,6 +142,7 @@ func (m *Manager) Collect(s *metrics.Scrape) {
 	s.Add(metrics.UnderReplicated, underReplicated)
 	s.Add(metrics.AtMinISR, atMin)
 	s.Add(metrics.UnderMinISR, underMin)
+	m.collectTransactions(s)
 }
 
 func (t *tally) collect(s *metrics.Scrape, img *metadata.Image) {

@@ -24,6 +24,8 @@ type OffsetQuery struct {
 	LeaderEpoch metadata.LeaderEpoch
 	// Timestamp is a time in milliseconds, or one of Kafka's negative values.
 	Timestamp int64
+	// ReadCommitted hides from a consumer what lies beyond the last stable offset.
+	ReadCommitted bool
 }
 
 var notFound = logstore.Found{Offset: -1, Timestamp: -1, Epoch: metadata.NoLeaderEpoch}
@@ -39,6 +41,9 @@ func (m *Manager) ListOffset(q OffsetQuery) (logstore.Found, error) {
 	epoch, visible, settled := p.epoch, p.log.End(), true
 	if err == nil && q.Replica == metadata.NoBroker {
 		visible, settled = p.log.HighWatermark(), p.leader.Settled()
+		if q.ReadCommitted {
+			visible = p.log.LastStable(visible)
+		}
 	}
 	p.mu.Unlock()
 	if err != nil {

@@ -43,6 +43,7 @@ type leadership struct {
 	*isr.Leader
 	waiters   []*pendingWrite
 	deletions []*pendingDeletion
+	openings  []*opening
 	syncing   bool
 	onCommit  func() // of a Tenure
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,9 @@ type ProduceOptions struct {
 	Replicated bool
 	Timeout    time.Duration
 	AllowZstd  bool
-	// Appended is called once every batch is in its log or refused, before Done.
+	// Transaction is set for a request with a transactional ID.
+	Transaction Transaction
+	// Appended is called, from any goroutine, once every batch is in its log or refused, before Done.
 	Appended func()
 	// Done is called once, from any goroutine, when every Write is settled.
 	Done func()
@@ -54,6 +57,7 @@ type produce struct {
 	pending   atomic.Int32
 	timer     *time.Timer
 	allowance int // bytes that its batches may still expand to
+	held      []heldWrite
 }
 
 type pendingWrite struct {
@@ -63,27 +67,48 @@ type pendingWrite struct {
 	next      logstore.Offset // the offset after the batch
 }
 
-// Produce appends each batch to the partition that this broker leads. It does not
-// wait for replication.
-func (m *Manager) Produce(writes []Write, o ProduceOptions) {
-	request := &produce{ProduceOptions: o, writes: make([]pendingWrite, len(writes))}
+func newProduce(results []Write, o ProduceOptions) *produce {
+	request := &produce{ProduceOptions: o, writes: make([]pendingWrite, len(results))}
 	// The extra one keeps the request from completing before it is set up.
-	request.pending.Store(int32(len(writes)) + 1)
+	request.pending.Store(int32(len(results)) + 1)
+	for i := range results {
+		request.writes[i].request, request.writes[i].result = request, &results[i]
+	}
+	return request
+}
+
+// Produce appends each batch to the partition that this broker leads. It does not
+// wait for replication, or for a transaction's coordinator.
+func (m *Manager) Produce(writes []Write, o ProduceOptions) {
+	request := newProduce(writes, o)
 	request.allowance = m.maxExpandedBytes
 	w, now := newWakeups(), time.Now()
+	refused := o.Transaction.checkProducers(writes)
 	for i := range writes {
 		request.allowance += ordinaryExpansion * len(writes[i].Records)
-		write := &request.writes[i]
-		write.request, write.result = request, &writes[i]
-		if err := m.write(w, write, now); err != nil {
+		write, err := &request.writes[i], refused
+		if err == nil {
+			err = m.write(w, write, now)
+		}
+		if err != nil {
 			w.finish(write, translate(err))
 		}
 	}
-	o.Appended()
-	if request.pending.Load() > 1 {
-		request.timer = time.AfterFunc(o.Timeout, request.expire)
+	if len(request.held) == 0 {
+		request.await(w)
+		return
 	}
-	w.release(request)
+	w.run()
+	request.enlist()
+}
+
+// await follows the request's last append. It uses w up.
+func (r *produce) await(w *wakeups) {
+	r.Appended()
+	if r.pending.Load() > 1 {
+		r.timer = time.AfterFunc(r.Timeout, r.expire)
+	}
+	w.release(r)
 	w.run()
 }
 
@@ -114,32 +139,44 @@ func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if invalid != nil {
+		return cmp.Or(p.acceptsWrites(write.request.Replicated), invalid)
+	}
+	if valid.IsTransactional() && p.leader != nil {
+		if held, err := p.hold(write, valid, now); held || err != nil {
+			return err
+		}
+	}
+	return p.store(w, write, valid, now)
+}
+
+// store appends a valid batch, and leaves its write waiting. It needs the lock.
+func (p *partition) store(w *wakeups, write *pendingWrite, valid batch.Batch, now time.Time) error {
 	if err := p.acceptsWrites(write.request.Replicated); err != nil {
 		return err
 	}
-	if invalid != nil {
-		return invalid
-	}
-	if valid.IsTransactional() {
-		return wire.Errorf(kerr.InvalidTxnState, "no transaction is open for producer %d", valid.ProducerID())
-	}
-	appended, err := p.log.Append(valid, p.epoch, now)
+	appended, err := p.log.AppendInTransaction(valid, write.request.Transaction.Version, p.epoch, now)
 	if err != nil {
 		return err
 	}
 	if !appended.Duplicate {
 		p.traffic.produced(valid)
 	}
-	write.partition, write.next = p, appended.Next
 	write.result.Offset, write.result.LogStart, write.result.AppendTime = appended.First, p.log.Start(), -1
-	if settings.LogAppendTime {
+	if valid.IsLogAppendTime() {
 		write.result.AppendTime = appended.Timestamp
 	}
 	// A duplicate waits too: the original may be on this broker alone.
+	p.awaitReplicas(w, write, appended.Next, now)
+	return nil
+}
+
+// awaitReplicas leaves a write waiting for the offsets below next.
+func (p *partition) awaitReplicas(w *wakeups, write *pendingWrite, next logstore.Offset, now time.Time) {
+	write.partition, write.next = p, next
 	p.leader.waiters = append(p.leader.waiters, write)
 	p.notify(w, grew)
 	p.noteAppend(w, now)
-	return nil
 }
 
 // compressionOf is how a topic stores batches, unless it leaves that to the producer.

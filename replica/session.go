@@ -24,6 +24,7 @@ type session struct {
 
 	serving    sync.Mutex
 	closed     bool
+	stableOnly bool // as the last fetch asked
 	nextEpoch  int32
 	watches    map[TopicPartition]*watch
 	candidates []*watch // may have something to tell, longest unserved first
@@ -82,6 +83,16 @@ func (s *session) update(req *kmsg.FetchRequest) {
 			s.forget(s.watches[TopicPartition{Topic: topic.Topic, TopicID: topic.TopicID, ByID: s.byID, Index: index}])
 		}
 	}
+}
+
+// isolate looks again at every partition if the reader may now go past the last stable offset.
+func (s *session) isolate(stableOnly bool) {
+	if s.stableOnly && !stableOnly {
+		for _, a := range s.watches {
+			s.enqueue(a)
+		}
+	}
+	s.stableOnly = stableOnly
 }
 
 func (s *session) enqueue(a *watch) {

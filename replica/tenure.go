@@ -53,21 +53,62 @@ func (t Tenure) Progress() (Progress, error) {
 // Append writes a batch of the broker's own making, and returns the offset after
 // it. It does so below the minimum ISR too, where the batch waits to commit.
 func (t Tenure) Append(b batch.Batch, now time.Time) (next logstore.Offset, err error) {
+	return t.append(now, func(p *partition) (logstore.Offset, error) { return p.appendOwn(b, now) })
+}
+
+// Guard prepares for a batch of a producer's transaction. Unless the transaction is
+// already open on the partition, the caller must then ask its coordinator.
+func (t Tenure) Guard(producerID int64, epoch int16) (guard Guard, alreadyOpen bool) {
+	p := t.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isOpen(producerID, epoch) {
+		return Guard{}, true
+	}
+	return t.leader.guard(producerID, epoch, 0, time.Now()), false
+}
+
+// AppendGuarded is Append for a transactional batch. It writes nothing, and answers
+// INVALID_TXN_STATE or INVALID_PRODUCER_EPOCH, if the transaction has ended since Guard.
+func (t Tenure) AppendGuarded(b batch.Batch, guard Guard, now time.Time) (next logstore.Offset, err error) {
+	return t.append(now, func(p *partition) (logstore.Offset, error) {
+		if err := p.checkGuard(b, guard); err != nil {
+			return 0, err
+		}
+		next, err := p.appendOwn(b, now)
+		if err == nil {
+			t.leader.closeOpenings(b.ProducerID(), int(b.ProducerEpoch()))
+		}
+		return next, err
+	})
+}
+
+// AppendMarker is Append for the end of a transaction of that version. It writes
+// nothing, and answers INVALID_PRODUCER_EPOCH or TRANSACTION_COORDINATOR_FENCED, if the marker is stale.
+func (t Tenure) AppendMarker(m batch.Marker, version int16, now time.Time) (next logstore.Offset, err error) {
+	return t.append(now, func(p *partition) (logstore.Offset, error) { return p.appendMarker(m, version, now) })
+}
+
+// append runs write under the partition's lock, if the tenure still holds.
+func (t Tenure) append(now time.Time, write func(*partition) (logstore.Offset, error)) (next logstore.Offset, err error) {
 	p := t.partition
 	p.locked(func(w *wakeups) {
 		if p.leader != t.leader {
 			err = p.notLeader()
-			return
-		}
-		var appended logstore.Appended
-		if appended, err = p.log.Append(b, p.epoch, now); err == nil {
-			next = appended.Next
-			p.traffic.produced(b)
+		} else if next, err = write(p); err == nil {
 			p.notify(w, grew)
 			p.noteAppend(w, now)
 		}
 	})
 	return next, translate(err)
+}
+
+func (p *partition) appendOwn(b batch.Batch, now time.Time) (next logstore.Offset, err error) {
+	appended, err := p.log.Append(b, p.epoch, now)
+	if err == nil {
+		p.traffic.produced(b)
+	}
+	return appended.Next, err
 }
 
 // Read appends to dst the batches from an offset on, committed or not: at least

@@ -30,7 +30,7 @@ type watch struct {
 	leaderEpoch metadata.LeaderEpoch
 	lastEpoch   metadata.LeaderEpoch // of the last batch that the reader holds
 
-	toldHighWatermark, toldStart logstore.Offset
+	toldHighWatermark, toldStable, toldStart logstore.Offset
 }
 
 // A change is what a partition tells its watchers of.
@@ -88,11 +88,13 @@ func (a *watch) detach() {
 type view struct {
 	err           error
 	highWatermark logstore.Offset
+	stable        logstore.Offset
 	start         logstore.Offset
 	readable      logstore.Offset // the reader may have what is below this
 	records       vfs.Range
-	showsStart    bool // to a consumer, although the offset is out of range
-	throttled     bool // the reader is a follower that the leader's throttle applies to
+	aborted       []logstore.AbortedTransaction // among the records, for read_committed
+	showsStart    bool                          // to a consumer, although the offset is out of range
+	throttled     bool                          // the reader is a follower that the leader's throttle applies to
 
 	// Set if the reader is to go to a follower.
 	redirected bool
@@ -129,6 +131,9 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		v.redirected = v.nearest != metadata.NoBroker
 	}
 	v.highWatermark = p.log.HighWatermark()
+	if v.stable = p.log.LastStable(v.highWatermark); f.stableOnly {
+		v.readable = v.stable
+	}
 	p.mu.Unlock()
 	if withdrawn {
 		// The name may stand for a new topic by now, or for none.
@@ -193,12 +198,17 @@ func (a *watch) read(v *view, budget int, atLeastOne bool) {
 	budget = min(budget, a.maxBytes)
 	if a.unread(v) && (budget > 0 || atLeastOne) {
 		var err error
-		v.records, err = a.partition.log.Read(a.offset, v.readable, max(budget, 0), atLeastOne)
+		if log := a.partition.log; a.session.stableOnly {
+			v.records, v.aborted, err = log.ReadCommitted(a.offset, v.readable, max(budget, 0), atLeastOne)
+		} else {
+			v.records, err = log.Read(a.offset, v.readable, max(budget, 0), atLeastOne)
+		}
 		v.err = translate(err)
 	}
 }
 
 // isNews reports whether an incremental reply must mention the partition.
 func (a *watch) isNews(v *view) bool {
-	return v.turnsAway() || v.records.Length > 0 || v.highWatermark != a.toldHighWatermark || v.start != a.toldStart
+	return v.turnsAway() || v.records.Length > 0 ||
+		v.highWatermark != a.toldHighWatermark || v.stable != a.toldStable || v.start != a.toldStart
 }

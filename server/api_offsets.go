@@ -29,6 +29,7 @@ func (b *Broker) listOffsets(_ *api.Call, req *kmsg.ListOffsetsRequest) (kmsg.Re
 				Replica:        metadata.BrokerID(req.ReplicaID),
 				LeaderEpoch:    metadata.LeaderEpoch(asked.CurrentLeaderEpoch),
 				Timestamp:      asked.Timestamp,
+				ReadCommitted:  req.IsolationLevel == 1,
 			}
 			count, unanswered := mentions[query.TopicPartition]
 			if !unanswered {

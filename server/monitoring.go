@@ -40,5 +40,18 @@ func (b *Broker) readiness() error {
 }
 
 func (b *Broker) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
-	return health.Answer(q, health.Node{Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener, Space: b.space()}), nil
+	return health.Answer(q, health.Node{
+		Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener, Space: b.space(),
+		Transactions: b.openTransactions(),
+	}), nil
+}
+
+func (b *Broker) openTransactions() (open []health.OpenTransaction) {
+	for _, t := range b.replicas.OpenTransactions() {
+		open = append(open, health.OpenTransaction{
+			Topic: t.Topic, Partition: t.Partition, ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch,
+			FirstOffset: int64(t.First), Lag: t.Lag, AgeMillis: t.Age.Milliseconds(), Late: t.Late,
+		})
+	}
+	return open
 }

@@ -80,6 +80,8 @@ var layouts = map[kmsg.Key]layout{
 	kmsg.CreateTopics:         {structs(text, fixed(6), structs(fixed(4), int32s), structs(text, text)), fixed(4), fixed(1).since(1)},
 	kmsg.DeleteTopics:         {texts.until(5), structs(text, fixed(16)).since(6), fixed(4)},
 	kmsg.DeleteRecords:        {structs(text, structs(fixed(12))), fixed(4)},
+	kmsg.DescribeProducers:    {structs(text, partitionsAsked)},
+	kmsg.WriteTxnMarkers:      {structs(fixed(11), structs(text, partitionsAsked), fixed(4), fixed(1).since(2))},
 	kmsg.CreatePartitions:     {structs(text, fixed(4), structs(int32s)), fixed(5)},
 	kmsg.DescribeConfigs:      {structs(fixed(1), text, texts), fixed(1).since(1), fixed(1).since(3)},
 	kmsg.ElectLeaders:         {fixed(1).since(1), structs(text, partitionsAsked), fixed(4)},

@@ -27,6 +27,22 @@ type Report struct {
 	// HTTP is the node's HTTP listener as its file gives it.
 	HTTP  string  `cbor:"6,keyasint,omitempty"`
 	Space []Space `cbor:"20,keyasint,omitempty"`
+	// Transactions are the oldest hundred that are open on the partitions that a broker leads, oldest first.
+	Transactions []OpenTransaction `cbor:"21,keyasint,omitempty"`
+}
+
+// OpenTransaction is a transaction's records on one partition, which no marker has followed yet.
+type OpenTransaction struct {
+	Topic         string `cbor:"1,keyasint"`
+	Partition     int32  `cbor:"2,keyasint"`
+	ProducerID    int64  `cbor:"3,keyasint"`
+	ProducerEpoch int16  `cbor:"4,keyasint"`
+	FirstOffset   int64  `cbor:"5,keyasint"`
+	// Lag is how many offsets lie between FirstOffset and the high watermark.
+	Lag       int64 `cbor:"6,keyasint"`
+	AgeMillis int64 `cbor:"7,keyasint"`
+	// Late says that it is five minutes older than transaction.max.timeout.ms allows.
+	Late bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Override is a config.Overridden on the wire.
@@ -38,18 +54,19 @@ type Override struct {
 
 // Node is a broker or a controller at one moment.
 type Node struct {
-	Role     config.Role
-	File     *config.Config
-	Image    *metadata.Image
-	Status   wire.VoterState
-	Listener string
-	Space    []Space
+	Role         config.Role
+	File         *config.Config
+	Image        *metadata.Image
+	Status       wire.VoterState
+	Listener     string
+	Space        []Space
+	Transactions []OpenTransaction
 }
 
 // Answer serves Describe.
 func Answer(q Question, n Node) Report {
 	r := Report{Status: n.Status, Offset: n.Image.Offset(), Listener: n.Listener, HTTP: config.HTTPListenerOf(n.Role).Get(n.File)}
-	r.Space = n.Space
+	r.Space, r.Transactions = n.Space, n.Transactions
 	for _, o := range n.File.WithDynamic(n.Image.ClusterConfig(), nil).OverriddenByCluster() {
 		r.Overridden = append(r.Overridden, Override(o))
 	}

@@ -76,6 +76,15 @@ var (
 		"Replicas that left the ISR of a partition led here, for any reason.", jmxReplicas+"IsrShrinksPerSec")
 	ISRExpands = declare(Brokers, Counter, "kontiki_isr_expands_total",
 		"Replicas that joined the ISR of a partition led here.", jmxReplicas+"IsrExpandsPerSec")
+	LastStableLag = declare(Brokers, Gauge, "kontiki_last_stable_offset_lag",
+		"Offsets that open transactions keep from read_committed consumers, for each partition led here that has any.",
+		"kafka.cluster:type=Partition,name=LastStableOffsetLag", "topic", "partition")
+	OpenTransactionAge = declare(Brokers, Gauge, "kontiki_open_transaction_age_seconds",
+		"How long a transaction has been open on a partition led here, for the oldest 100 that have been for over a minute.",
+		"", "topic", "partition", "producer_id")
+	LateTransactionPartitions = declare(Brokers, Gauge, "kontiki_partitions_with_late_transactions",
+		"Partitions led here with a transaction that is open five minutes past transaction.max.timeout.ms, and so hangs.",
+		jmxReplicas+"PartitionsWithLateTransactionsCount")
 	RecoveryLogs = declare(Brokers, Gauge, "kontiki_recovery_remaining_logs",
 		"Logs that a starting broker has yet to open and recover.", "kafka.log:type=LogManager,name=remainingLogsToRecover")
 	RecoverySegments = declare(Brokers, Gauge, "kontiki_recovery_remaining_segments",
