@@ -115,9 +115,24 @@ func replayBatch(machine Machine, b batch.Batch, from int64) error {
 	if err := b.CheckCRC(); err != nil {
 		return err
 	}
+	replay := machine.Replay
+	if b.IsTransactional() || b.IsControl() {
+		participant, ok := machine.(Participant)
+		if !ok {
+			return errors.New("the batch belongs to a transaction, and this topic takes no part in any")
+		}
+		if b.IsControl() {
+			// Compaction may have left the batch without its record.
+			if marker, ok := b.Marker(); ok {
+				participant.ReplayMarker(marker)
+			}
+			return nil
+		}
+		replay = func(record Record) error { return participant.ReplayPending(b.ProducerID(), record) }
+	}
 	for record, err := range b.Records(math.MaxInt32) {
 		if err == nil && record.Offset >= from {
-			err = machine.Replay(Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
+			err = replay(Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
 		}
 		if err != nil {
 			return err

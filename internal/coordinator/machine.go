@@ -1,13 +1,15 @@
 package coordinator
 
 import (
+	"slices"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// Machine is the state of one partition. It has no I/O, clock or lock of its own.
+// Machine is the state of one partition. It has no I/O, clock or lock but its Step's.
 type Machine interface {
 	// Replay applies a stored record, which is valid only during the call. An
 	// error keeps the partition out of service.
@@ -45,6 +47,10 @@ type Step struct {
 
 	Records []Record
 	Replies []Reply
+
+	log Log
+	// failure is that of an append, after which the step writes nothing more.
+	failure error
 }
 
 // Reply is an answer that must wait until all offsets below After have committed.
@@ -66,6 +72,30 @@ const AfterStep = -1
 func (s *Step) Write(key, value []byte) {
 	s.Records = append(s.Records, Record{Offset: s.End, Key: key, Value: value})
 	s.End++
+}
+
+// Flush ends a batch: what the step has written so far may commit without the rest.
+// It is for work that cannot be left to another step, and may outgrow a segment.
+func (s *Step) Flush() { s.flush(nil) }
+
+// flush returns scratch, perhaps grown.
+func (s *Step) flush(scratch []batch.Record) []batch.Record {
+	if len(s.Records) > 0 && s.failure == nil {
+		var b batch.Batch
+		b, scratch = s.build(batch.BuildOptions{}, scratch)
+		_, s.failure = s.log.Append(b, s.Now)
+	}
+	s.Records = nil
+	return scratch
+}
+
+func (s *Step) build(o batch.BuildOptions, scratch []batch.Record) (batch.Batch, []batch.Record) {
+	records := slices.Grow(scratch[:0], len(s.Records))
+	for _, record := range s.Records {
+		records = append(records, batch.Record{Timestamp: s.Now.UnixMilli(), Key: record.Key, Value: record.Value})
+	}
+	defer clear(records)
+	return batch.Build(o, records...), records
 }
 
 // Reply queues an answer that may have seen any of the machine's state.

@@ -24,6 +24,9 @@ const concurrentLoads = 2
 type Log interface {
 	Progress() (replica.Progress, error)
 	Append(b batch.Batch, now time.Time) (logstore.Offset, error)
+	Guard(producerID int64, epoch int16) (guard replica.Guard, open bool)
+	AppendGuarded(b batch.Batch, guard replica.Guard, now time.Time) (logstore.Offset, error)
+	AppendMarker(m batch.Marker, version int16, now time.Time) (logstore.Offset, error)
 	Read(dst []byte, from logstore.Offset, maxBytes int) ([]byte, error)
 }
 
@@ -86,11 +89,19 @@ func (r *Runtime[M]) Do(key string, f func(M, *Step)) error {
 	if len(shards) == 0 {
 		return kerr.NotCoordinator
 	}
-	s := shards[PartitionFor(key, int32(len(shards)))]
-	if s == nil {
+	return doAt(shards, PartitionFor(key, int32(len(shards))), f)
+}
+
+// DoAt is Do for the machine of a partition.
+func (r *Runtime[M]) DoAt(partition int32, f func(M, *Step)) error {
+	return doAt(r.view.Load().shards, partition, f)
+}
+
+func doAt[M Machine](shards []*shard[M], partition int32, f func(M, *Step)) error {
+	if partition < 0 || int(partition) >= len(shards) || shards[partition] == nil {
 		return kerr.NotCoordinator
 	}
-	return s.do(f)
+	return shards[partition].do(f)
 }
 
 // DoAll runs f as a step of every machine in turn, and stops at one that cannot serve.

@@ -64,7 +64,7 @@ func (s *shard[M]) step(f func(M, *Step)) error {
 	if err != nil {
 		return kerr.NotCoordinator
 	}
-	step := Step{Now: time.Now(), Image: s.image, Config: s.settings, Epoch: s.epoch, End: int64(progress.End)}
+	step := Step{Now: time.Now(), Image: s.image, Config: s.settings, Epoch: s.epoch, End: int64(progress.End), log: s.log}
 	if progress.Stalled != nil {
 		step.Stalled = wire.Errorf(kerr.CoordinatorNotAvailable, "%v", progress.Stalled)
 	}
@@ -81,18 +81,10 @@ func (s *shard[M]) step(f func(M, *Step)) error {
 
 // write stores a step's records as one batch, so that they commit together or not at all.
 func (s *shard[M]) write(step *Step) error {
-	if len(step.Records) == 0 {
-		return nil
+	if scratch := step.flush(s.batch); cap(scratch) <= keptRecords {
+		s.batch = scratch
 	}
-	records := s.batch[:0]
-	for _, record := range step.Records {
-		records = append(records, batch.Record{Timestamp: step.Now.UnixMilli(), Key: record.Key, Value: record.Value})
-	}
-	_, err := s.log.Append(batch.Build(batch.BuildOptions{}, records...), step.Now)
-	if clear(records); cap(records) <= keptRecords {
-		s.batch = records
-	}
-	return err
+	return step.failure
 }
 
 const keptRecords = 64

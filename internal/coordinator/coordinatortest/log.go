@@ -26,6 +26,7 @@ type Log struct {
 	lagging   bool
 	appendErr error
 	committed func()
+	producers map[int64]*producer
 }
 
 // Lead serves as coordinator.Options.Lead.
@@ -47,6 +48,10 @@ func (l *Log) Progress() (replica.Progress, error) {
 func (l *Log) Append(b batch.Batch, _ time.Time) (logstore.Offset, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.append(b)
+}
+
+func (l *Log) append(b batch.Batch) (logstore.Offset, error) {
 	if l.appendErr != nil {
 		return 0, l.appendErr
 	}
