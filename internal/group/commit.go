@@ -102,19 +102,30 @@ func (c *commit) each(img *metadata.Image, f func(topic *metadata.Topic, asked *
 
 // apply stores the offsets, or returns an error and stores none.
 func (c *commit) apply(m *machine, step *coordinator.Step, g *group) error {
+	limit := config.OffsetMetadataMaxBytes.Get(step.Config)
+	size, err := c.check(m, step, g, limit, false)
+	if err == nil {
+		c.write(step, g, make([]byte, 0, size), limit, g.putOffset)
+	}
+	return err
+}
+
+// check fences the commit, and returns the most that its records can take.
+func (c *commit) check(m *machine, step *coordinator.Step, g *group, limit int, transactional bool) (size int, err error) {
 	req := c.req
 	switch {
 	case m.holds(g) || req.Generation < 0:
 	case req.Version >= 9:
-		return kerr.GroupIDNotFound
+		return 0, kerr.GroupIDNotFound
 	default:
-		return kerr.IllegalGeneration
+		return 0, kerr.IllegalGeneration
 	}
-	owns, err := g.members.CheckCommit(step, member.Committer{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation, Version: req.Version})
+	owns, err := g.members.CheckCommit(step, member.Committer{
+		MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation, Version: req.Version, Transactional: transactional,
+	})
 	if err = cmp.Or(err, step.Stalled); err != nil {
-		return err
+		return 0, err
 	}
-	size, limit := 0, config.OffsetMetadataMaxBytes.Get(step.Config)
 	c.each(step.Image, func(topic *metadata.Topic, asked *kmsg.OffsetCommitRequestTopicPartition, _ *int16) {
 		if note := text(asked.Metadata); fits(note, limit) {
 			size += offsetRecordBytes + len(g.id) + len(topic.Name) + len(note)
@@ -123,10 +134,7 @@ func (c *commit) apply(m *machine, step *coordinator.Step, g *group) error {
 			}
 		}
 	})
-	if err = cmp.Or(err, checkRecordBytes(step, size, kerr.InvalidCommitOffsetSize)); err == nil {
-		c.store(step, g, make([]byte, 0, size), limit)
-	}
-	return err
+	return size, cmp.Or(err, checkRecordBytes(step, size, kerr.InvalidCommitOffsetSize))
 }
 
 // checkRecordBytes bounds what one request writes. Each record repeats the group's ID,
@@ -139,8 +147,8 @@ func checkRecordBytes(step *coordinator.Step, size int, code *kerr.Error) error 
 	return nil
 }
 
-// store cuts all the records from buffer.
-func (c *commit) store(step *coordinator.Step, g *group, buffer []byte, limit int) {
+// write cuts all the records from buffer, and gives each offset to put.
+func (c *commit) write(step *coordinator.Step, g *group, buffer []byte, limit int, put func(topicPartition, committed)) {
 	value := committed{at: step.Now.UnixMilli(), expires: noExpiry}
 	if c.req.Version <= 4 && c.req.RetentionTimeMillis != -1 {
 		value.expires = value.at + min(max(c.req.RetentionTimeMillis, 0), 1<<62)
@@ -151,7 +159,7 @@ func (c *commit) store(step *coordinator.Step, g *group, buffer []byte, limit in
 			return
 		}
 		value.offset, value.leaderEpoch, value.topicID = asked.Offset, asked.LeaderEpoch, topic.ID
-		g.offsets.put(topic.Name, asked.Partition, value)
+		put(topicPartition{topic.Name, asked.Partition}, value)
 		key := appendOffsetKey(buffer, g.id, topic.Name, asked.Partition)
 		encoded := value.appendValue(key[len(key):])
 		step.Write(key, encoded)

@@ -23,18 +23,31 @@ func (s *Service) ConsumerHeartbeat(c Caller, client Client, req *kmsg.ConsumerG
 		}
 		c.Reply(resp)
 	}
-	err := s.do(req.Group, func(m *machine, step *coordinator.Step, g *group) {
+	var matches *consumer.Matches
+	var unmatched bool
+	serve := func(m *machine, step *coordinator.Step, g *group) {
+		members, _ := g.members.(*consumer.Group)
+		if unmatched = matches == nil && members.NeedsMatches(req); unmatched {
+			return
+		}
 		m.change(step, g, func() {
-			resp, refusal := m.consumerHeartbeat(step, g, client, req)
+			resp, refusal := m.consumerHeartbeat(step, g, client, req, matches)
 			step.Reply(func(lost error) { answer(resp, cmp.Or(lost, refusal)) })
 		})
-	})
+	}
+	err := s.do(req.Group, serve)
+	if unmatched {
+		matches = consumer.Match(*req.SubscribedTopicRegex, s.image.Load())
+		err = s.do(req.Group, serve)
+	}
 	if err != nil {
 		answer(nil, err)
 	}
 }
 
-func (m *machine) consumerHeartbeat(step *coordinator.Step, g *group, client Client, req *kmsg.ConsumerGroupHeartbeatRequest) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
+func (m *machine) consumerHeartbeat(
+	step *coordinator.Step, g *group, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, matches *consumer.Matches,
+) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	members, err := m.consumers(g)
 	if refusal := cmp.Or(checkConsumerProtocol(step), consumer.Validate(step.Config, req, members)); refusal != nil {
 		return nil, refusal
@@ -45,6 +58,8 @@ func (m *machine) consumerHeartbeat(step *coordinator.Step, g *group, client Cli
 	if err != nil {
 		return nil, err
 	}
+	members.UseMatches(matches)
+	defer members.UseMatches(nil)
 	return members.ConsumerHeartbeat(step, client, req)
 }
 
@@ -106,10 +121,10 @@ func (m *machine) followTopics(step *coordinator.Step, d metadata.Delta) {
 	if len(changed) == 0 {
 		return
 	}
-	for _, g := range m.groups {
-		if members, ok := g.members.(*consumer.Group); ok {
-			m.change(step, g, func() { members.TopicsChanged(step, changed) })
-		}
+	room := budget{step: step}
+	for _, g := range m.inOrder(func(g *group) bool { return g.members.Type() == consumer.Type }) {
+		m.change(step, g, func() { g.members.(*consumer.Group).TopicsChanged(step, changed) })
+		room.renew()
 	}
 }
 

@@ -34,11 +34,8 @@ func (s *Service) deleteGroup(id string, finish func(error)) {
 				reply(step, g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
 				return
 			}
-			room := budget{step: step}
-			for topic := range g.offsets {
-				if more = !m.deleteOffsets(&room, g, topic, func(committed) bool { return true }); more {
-					return
-				}
+			if more = !m.deleteOffsets(&budget{step: step}, g, g.partitions()); more {
+				return
 			}
 			m.remove(step, g)
 			step.Reply(finish)
@@ -77,7 +74,7 @@ func (s *Service) DeleteOffsets(c Caller, req *kmsg.OffsetDeleteRequest) {
 				}
 			})
 		}
-		reply(step, max(g.membersEnd, g.offsetsEnd), func(lost error) { answer(cmp.Or(lost, refusal)) })
+		reply(step, max(g.membersEnd, g.offsetsEnd, g.pendingEnd), func(lost error) { answer(cmp.Or(lost, refusal)) })
 	})
 	if err != nil {
 		answer(err)
@@ -88,7 +85,7 @@ func (s *Service) DeleteOffsets(c Caller, req *kmsg.OffsetDeleteRequest) {
 func (m *machine) checkDeleteOffsets(step *coordinator.Step, g *group, req *kmsg.OffsetDeleteRequest) error {
 	size := 0
 	for _, asked := range req.Topics {
-		size += min(len(asked.Partitions), len(g.offsets[asked.Topic])) * (offsetRecordBytes + len(g.id) + len(asked.Topic))
+		size += min(len(asked.Partitions), len(g.offsets[asked.Topic])+len(g.pending)) * (offsetRecordBytes + len(g.id) + len(asked.Topic))
 	}
 	switch {
 	case !m.holds(g):
@@ -105,13 +102,14 @@ func (g *group) deleteAsked(step *coordinator.Step, asked kmsg.OffsetDeleteReque
 	results := make([]kmsg.OffsetDeleteResponseTopicPartition, len(asked.Partitions))
 	for i, partition := range asked.Partitions {
 		results[i].Partition = partition.Partition
+		key := topicPartition{asked.Topic, partition.Partition}
 		switch _, exists := g.offsets[asked.Topic][partition.Partition]; {
 		case topic == nil || topic.Partition(partition.Partition) == nil:
 			results[i].ErrorCode = kerr.UnknownTopicOrPartition.Code
 		case subscribed:
 			results[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
-		case exists:
-			g.deleteOffset(step, asked.Topic, partition.Partition)
+		case exists || g.pending[key] != nil:
+			g.deleteOffset(step, key)
 		}
 	}
 	return kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic, Partitions: results}

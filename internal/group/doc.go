@@ -7,13 +7,16 @@
 //
 // Invariants:
 //
-//   - All that changes a group goes through machine.change or machine.changeOffsets.
-//     They note where its last records are, so a reply waits for the writes of its own
+//   - All that changes a group notes where its last records are: machine.change,
+//     machine.noteOffsets, or a marker. So a reply waits for the writes of its own
 //     group only, and a heartbeat not even for that group's commits.
 //   - An offset belongs to a topic's ID. Once the image lacks that topic the offset is
 //     never shown, though its tombstone may come a few steps later.
+//   - A transaction's offsets are pending until its marker. Of two records for a partition
+//     the later wins, whenever their markers come, as that is the one compaction keeps.
 //   - No request walks all groups but ListGroups. Timers are in a heap.
-//   - What a step writes is bounded. Longer work goes on in the next step.
+//   - A batch is bounded. Longer work goes on in the next step, or in the next batch.
+//   - The order of records never depends on that of a map.
 //   - A reply shares no memory with a machine that a later step may change.
 //
 // The package has no goroutine. Its only lock guards the parts of a ListGroups reply,

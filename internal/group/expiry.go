@@ -1,6 +1,7 @@
 package group
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
@@ -29,6 +30,14 @@ func (b *budget) spent() bool {
 	return b.bytes >= stepBytes
 }
 
+// renew starts another batch once the budget is spent, for work that no request may see half done.
+func (b *budget) renew() {
+	if b.spent() {
+		b.step.Flush()
+		b.counted, b.bytes = 0, 0
+	}
+}
+
 // planCleaning makes sure of a cleaning within the interval, if there is anything to clean.
 func (m *machine) planCleaning(step *coordinator.Step) {
 	next := step.Now.Add(config.OffsetsRetentionCheckInterval.Get(step.Config))
@@ -42,11 +51,11 @@ func (m *machine) clean(room *budget) {
 	step := room.step
 	// Records that cannot commit would only keep their groups from being read.
 	if step.Stalled == nil {
-		for _, g := range m.groups {
+		for _, g := range m.inOrder(everyGroup) {
 			if !m.expire(room, g) {
 				return
 			}
-			if len(g.offsets) == 0 && g.members.IsEmpty() && g.due.IsZero() {
+			if !g.hasOffsets() && g.members.IsEmpty() && g.members.Deadline().IsZero() {
 				m.remove(step, g)
 			}
 		}
@@ -62,9 +71,9 @@ func (m *machine) expire(room *budget, g *group) bool {
 		from, expires = members.Retention()
 	}
 	now, retention := room.step.Now.UnixMilli(), config.OffsetsRetention.Get(room.step.Config).Milliseconds()
-	for name := range g.offsets {
+	for _, name := range g.offsets.topics() {
 		topic, idle := room.step.Image.Topic(name), expires && !g.members.Subscribes(name)
-		done := m.deleteOffsets(room, g, name, func(c committed) bool {
+		done := m.expireOffsets(room, g, name, func(c committed) bool {
 			if c.expires != noExpiry {
 				return !c.isOf(topic) || idle && now >= c.expires
 			}
@@ -77,17 +86,27 @@ func (m *machine) expire(room *budget, g *group) bool {
 	return !room.spent()
 }
 
-// deleteOffsets deletes those of a topic that match, and reports false if it ran out of room.
-func (m *machine) deleteOffsets(room *budget, g *group, topic string, match func(committed) bool) (done bool) {
+// expireOffsets deletes those of a topic that match, and reports false if it ran out of room.
+// It spares partitions with pending offsets, which a tombstone would take from their transactions.
+func (m *machine) expireOffsets(room *budget, g *group, topic string, match func(committed) bool) bool {
+	var doomed []topicPartition
+	for partition, c := range g.offsets[topic] {
+		if key := (topicPartition{topic, partition}); match(c) && g.pending[key] == nil {
+			doomed = append(doomed, key)
+		}
+	}
+	return m.deleteOffsets(room, g, doomed)
+}
+
+// deleteOffsets reports false if it ran out of room.
+func (m *machine) deleteOffsets(room *budget, g *group, doomed []topicPartition) (done bool) {
+	slices.SortFunc(doomed, topicPartition.compare)
 	m.changeOffsets(room.step, g, func() {
-		for partition, c := range g.offsets[topic] {
-			if !match(c) {
-				continue
-			}
+		for _, key := range slices.Compact(doomed) {
 			if room.spent() {
 				return
 			}
-			g.deleteOffset(room.step, topic, partition)
+			g.deleteOffset(room.step, key)
 		}
 		done = true
 	})
@@ -105,13 +124,21 @@ func (m *machine) dropDeletedTopics(step *coordinator.Step, d metadata.Delta) {
 		deleted[topic.Name] = true
 	}
 	room := budget{step: step}
-	for _, g := range m.groups {
+	affected := func(g *group) bool {
 		for name := range g.offsets {
+			if d.Reset || deleted[name] {
+				return true
+			}
+		}
+		return false
+	}
+	for _, g := range m.inOrder(affected) {
+		for _, name := range g.offsets.topics() {
 			if !d.Reset && !deleted[name] {
 				continue
 			}
 			topic := step.Image.Topic(name)
-			if !m.deleteOffsets(&room, g, name, func(c committed) bool { return !c.isOf(topic) }) {
+			if !m.expireOffsets(&room, g, name, func(c committed) bool { return !c.isOf(topic) }) {
 				m.cleanAt = step.Now
 				return
 			}

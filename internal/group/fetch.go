@@ -3,7 +3,6 @@ package group
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -48,10 +47,14 @@ func (s *Service) Fetch(c Caller, req *kmsg.OffsetFetchRequest) {
 			if want.MemberID != nil || refusal != nil {
 				after = max(after, g.membersEnd)
 			}
+			var unstable pending
+			if req.RequireStable {
+				unstable, after = g.pending, max(after, g.pendingEnd)
+			}
 			if want.Topics == nil {
-				result.Topics = g.offsets.fetchAll(step.Image)
+				result.Topics = g.offsets.fetchAll(step.Image, unstable)
 			} else {
-				result.Topics = g.offsets.fetch(step.Image, want.Topics, req.Version >= 10)
+				result.Topics = g.offsets.fetch(step.Image, unstable, want.Topics, req.Version >= 10)
 			}
 			reply(step, after, func(lost error) { finish(cmp.Or(lost, refusal)) })
 		})
@@ -109,7 +112,7 @@ func unbatch(resp *kmsg.OffsetFetchResponse, req *kmsg.OffsetFetchRequest) {
 	}
 }
 
-func (o offsets) fetch(img *metadata.Image, asked []kmsg.OffsetFetchRequestGroupTopic, byID bool) []fetchedTopic {
+func (o offsets) fetch(img *metadata.Image, unstable pending, asked []kmsg.OffsetFetchRequestGroupTopic, byID bool) []fetchedTopic {
 	topics := make([]fetchedTopic, len(asked))
 	shown := map[metadata.PartitionID]bool{}
 	for i, want := range asked {
@@ -124,9 +127,12 @@ func (o offsets) fetch(img *metadata.Image, asked []kmsg.OffsetFetchRequestGroup
 		}
 		for _, index := range want.Partitions {
 			c := partitions[index]
-			if id := (metadata.PartitionID{Topic: c.topicID, Index: index}); !c.isOf(topic) {
+			switch id := (metadata.PartitionID{Topic: c.topicID, Index: index}); {
+			case unstable.has(topic, index):
+				result.Partitions = append(result.Partitions, uncommitted(index, kerr.UnstableOffsetCommit.Code))
+			case !c.isOf(topic):
 				result.Partitions = append(result.Partitions, uncommitted(index, code))
-			} else if !shown[id] {
+			case !shown[id]:
 				shown[id] = true
 				result.Partitions = append(result.Partitions, c.fetched(index))
 			}
@@ -135,12 +141,17 @@ func (o offsets) fetch(img *metadata.Image, asked []kmsg.OffsetFetchRequestGroup
 	return topics
 }
 
-func (o offsets) fetchAll(img *metadata.Image) (topics []fetchedTopic) {
-	for _, name := range slices.Sorted(maps.Keys(o)) {
+// fetchAll leaves out a partition that has only pending offsets, as Kafka does.
+func (o offsets) fetchAll(img *metadata.Image, unstable pending) (topics []fetchedTopic) {
+	for _, name := range o.topics() {
 		topic := img.Topic(name)
 		var partitions []fetchedPartition
 		for index, c := range o[name] {
-			if c.isOf(topic) {
+			switch {
+			case !c.isOf(topic):
+			case unstable.has(topic, index):
+				partitions = append(partitions, uncommitted(index, kerr.UnstableOffsetCommit.Code))
+			default:
 				partitions = append(partitions, c.fetched(index))
 			}
 		}

@@ -1,7 +1,8 @@
 package group
 
 import (
-	"container/heap"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -44,17 +45,19 @@ type group struct {
 	id      string
 	members membership
 	offsets offsets
-	// The log's offsets after the last record of each kind.
-	membersEnd, offsetsEnd int64
+	pending pending
+	// The log's offsets after the last record that changed each of those.
+	membersEnd, offsetsEnd, pendingEnd int64
 
-	due  time.Time // zero unless it is in machine.timers
-	slot int
+	timer coordinator.Timer[*group]
 }
 
 // A machine is the groups of one partition.
 type machine struct {
 	groups map[string]*group
-	timers timers
+	timers coordinator.Timers[*group]
+	// transactions has where each producer's open transaction has written, by producer ID.
+	transactions map[int64][]pendingPlace
 	// The log's offsets after the last removal of a group, and after the last change to
 	// the list of groups or to any members.
 	removalsEnd, membersEnd int64
@@ -64,7 +67,22 @@ type machine struct {
 	image *metadata.Image
 }
 
-func newMachine() *machine { return &machine{groups: map[string]*group{}} }
+func newMachine() *machine {
+	return &machine{groups: map[string]*group{}, transactions: map[int64][]pendingPlace{}}
+}
+
+// inOrder returns the groups that match, by ID, so that the same events write the same log.
+func (m *machine) inOrder(match func(*group) bool) (groups []*group) {
+	for _, g := range m.groups {
+		if match(g) {
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, func(a, b *group) int { return strings.Compare(a.id, b.id) })
+	return groups
+}
+
+func everyGroup(*group) bool { return true }
 
 // open returns the group with that ID. If there is none it returns an empty one, which
 // the machine holds only once it has members, offsets or a record.
@@ -97,14 +115,19 @@ func (m *machine) change(step *coordinator.Step, g *group, f func()) {
 // changeOffsets runs f, which may alter g.offsets and write their records.
 func (m *machine) changeOffsets(step *coordinator.Step, g *group, f func()) {
 	end := step.End
-	f()
-	if step.End > end {
-		g.offsetsEnd = step.End
-		if !m.holds(g) {
-			g.membersEnd, m.membersEnd = step.End, step.End
-		}
+	if f(); step.End > end {
+		m.noteOffsets(step, g, &g.offsetsEnd)
+	} else {
+		m.settle(step, g, false)
 	}
-	m.settle(step, g, step.End > end)
+}
+
+// noteOffsets follows records of offsets, which may be a group's first. end is g.offsetsEnd or g.pendingEnd.
+func (m *machine) noteOffsets(step *coordinator.Step, g *group, end *int64) {
+	if *end = step.End; !m.holds(g) {
+		g.membersEnd, m.membersEnd = step.End, step.End
+	}
+	m.settle(step, g, true)
 }
 
 // settle takes in a new group that has come to something, and sets the group's timer.
@@ -114,14 +137,15 @@ func (m *machine) settle(step *coordinator.Step, g *group, wrote bool) {
 		m.groups[g.id] = g
 		m.planCleaning(step)
 	}
-	m.timers.set(g, due)
+	g.timer.Owner = g
+	m.timers.Set(&g.timer, due)
 }
 
 // remove deletes a group that has no members and no offsets.
 func (m *machine) remove(step *coordinator.Step, g *group) {
 	g.members.Delete(step)
 	m.removalsEnd, m.membersEnd = step.End, step.End
-	m.timers.set(g, time.Time{})
+	m.timers.Set(&g.timer, time.Time{})
 	delete(m.groups, g.id)
 }
 
@@ -132,9 +156,11 @@ func reply(step *coordinator.Step, after int64, send func(error)) {
 
 func (m *machine) Start(step *coordinator.Step) {
 	m.image = step.Image
-	for _, g := range m.groups {
+	room := budget{step: step}
+	for _, g := range m.inOrder(everyGroup) {
 		g.offsets.adoptTopicIDs(step.Image)
 		m.change(step, g, func() { g.members.Start(step) })
+		room.renew()
 	}
 	m.planCleaning(step)
 	m.dropDeletedTopics(step, metadata.Delta{Reset: true})
@@ -149,16 +175,19 @@ func (m *machine) Publish(step *coordinator.Step, d metadata.Delta) {
 }
 
 func (m *machine) Deadline() time.Time {
-	if len(m.timers) > 0 && (m.cleanAt.IsZero() || m.timers[0].due.Before(m.cleanAt)) {
-		return m.timers[0].due
+	if next := m.timers.Next(); !next.IsZero() && (m.cleanAt.IsZero() || next.Before(m.cleanAt)) {
+		return next
 	}
 	return m.cleanAt
 }
 
 func (m *machine) Tick(step *coordinator.Step) {
 	room := budget{step: step}
-	for len(m.timers) > 0 && !m.timers[0].due.After(step.Now) && !room.spent() {
-		g := m.timers[0]
+	for !room.spent() {
+		g, due := m.timers.Due(step.Now)
+		if !due {
+			break
+		}
 		m.change(step, g, func() { g.members.Tick(step) })
 	}
 	if !m.cleanAt.IsZero() && !m.cleanAt.After(step.Now) {
@@ -167,43 +196,7 @@ func (m *machine) Tick(step *coordinator.Step) {
 }
 
 func (m *machine) Abandon(err error) {
-	for _, g := range m.groups {
+	for _, g := range m.inOrder(everyGroup) {
 		g.members.Abandon(err)
 	}
-}
-
-// timers is a heap of the groups that have a deadline.
-type timers []*group
-
-func (t *timers) set(g *group, due time.Time) {
-	was := g.due
-	switch g.due = due; {
-	case due.Equal(was):
-	case was.IsZero():
-		heap.Push(t, g)
-	case due.IsZero():
-		heap.Remove(t, g.slot)
-	default:
-		heap.Fix(t, g.slot)
-	}
-}
-
-func (t timers) Len() int           { return len(t) }
-func (t timers) Less(i, j int) bool { return t[i].due.Before(t[j].due) }
-
-func (t timers) Swap(i, j int) {
-	t[i], t[j] = t[j], t[i]
-	t[i].slot, t[j].slot = i, j
-}
-
-func (t *timers) Push(g any) {
-	g.(*group).slot = len(*t)
-	*t = append(*t, g.(*group))
-}
-
-func (t *timers) Pop() any {
-	last := len(*t) - 1
-	g := (*t)[last]
-	(*t)[last], *t = nil, (*t)[:last]
-	return g
 }

@@ -1,6 +1,10 @@
 package group
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
@@ -20,6 +24,15 @@ const (
 
 // offsets is a group's commits, by topic name and partition.
 type offsets map[string]map[int32]committed
+
+type topicPartition struct {
+	topic     string
+	partition int32
+}
+
+func (a topicPartition) compare(b topicPartition) int {
+	return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+}
 
 type committed struct {
 	offset      int64
@@ -64,9 +77,36 @@ func (o offsets) adoptTopicIDs(img *metadata.Image) {
 	}
 }
 
-func (g *group) deleteOffset(step *coordinator.Step, topic string, partition int32) {
-	g.offsets.forget(topic, partition)
-	step.Write(appendOffsetKey(nil, g.id, topic, partition), nil)
+func (o offsets) topics() []string { return slices.Sorted(maps.Keys(o)) }
+
+func (g *group) hasOffsets() bool { return len(g.offsets) > 0 || len(g.pending) > 0 }
+
+// partitions lists those with a committed offset and those with a pending one, in no order.
+func (g *group) partitions() []topicPartition {
+	keys := slices.Collect(maps.Keys(g.pending))
+	for topic, partitions := range g.offsets {
+		for partition := range partitions {
+			keys = append(keys, topicPartition{topic, partition})
+		}
+	}
+	return keys
+}
+
+// putOffset applies a plain commit, which is later than all that are pending.
+func (g *group) putOffset(key topicPartition, c committed) {
+	g.offsets.put(key.topic, key.partition, c)
+	supersede(g.pending[key])
+}
+
+// forgetOffset applies a tombstone. It takes the pending offsets too, as compaction will.
+func (g *group) forgetOffset(key topicPartition) {
+	g.offsets.forget(key.topic, key.partition)
+	delete(g.pending, key)
+}
+
+func (g *group) deleteOffset(step *coordinator.Step, key topicPartition) {
+	g.forgetOffset(key)
+	step.Write(appendOffsetKey(nil, g.id, key.topic, key.partition), nil)
 }
 
 func appendOffsetKey(dst []byte, group, topic string, partition int32) []byte {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
 	"github.com/kontiki-log/kontiki/internal/group/internal/consumer"
@@ -39,13 +40,31 @@ func (m *machine) replayOffset(record coordinator.Record) error {
 	}
 	g := m.open(key.Group)
 	if record.Value == nil {
-		g.offsets.forget(key.Topic, key.Partition)
+		g.forgetOffset(topicPartition{key.Topic, key.Partition})
 	} else {
-		g.offsets.put(key.Topic, key.Partition, committedFrom(&value))
+		g.putOffset(topicPartition{key.Topic, key.Partition}, committedFrom(&value))
 	}
 	m.replayed(g)
 	return nil
 }
+
+// ReplayPending skips all but offsets, as this release writes nothing else in a transaction.
+func (m *machine) ReplayPending(producerID int64, record coordinator.Record) error {
+	if len(record.Key) < 2 || binary.BigEndian.Uint16(record.Key) > offsetKeyType || record.Value == nil {
+		return nil
+	}
+	var key kmsg.OffsetCommitKey
+	var value kmsg.OffsetCommitValue
+	if err := decode(record, &key, &value); err != nil {
+		return fmt.Errorf("a transaction's offset record: %w", err)
+	}
+	g := m.open(key.Group)
+	m.putPending(producerID, g, topicPartition{key.Topic, key.Partition}, committedFrom(&value))
+	m.replayed(g)
+	return nil
+}
+
+func (m *machine) ReplayMarker(marker batch.Marker) { m.endTransaction(marker, m.replayed) }
 
 func (m *machine) replayClassic(record coordinator.Record) error {
 	var key kmsg.GroupMetadataKey
@@ -65,7 +84,7 @@ func (m *machine) replayClassic(record coordinator.Record) error {
 
 // replayed holds g for as long as any record of it is live.
 func (m *machine) replayed(g *group) {
-	if members, ok := g.members.(*classic.Group); ok && !members.IsStored() && len(g.offsets) == 0 {
+	if members, ok := g.members.(*classic.Group); ok && !members.IsStored() && !g.hasOffsets() {
 		delete(m.groups, g.id)
 	} else {
 		m.groups[g.id] = g

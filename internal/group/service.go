@@ -25,16 +25,20 @@ type Options struct {
 	Config *config.Config
 	// Lead returns a partition that this broker leads. committed is to be called
 	// whenever its high watermark moves.
-	Lead   func(id metadata.PartitionID, committed func()) (coordinator.Log, bool)
+	Lead func(id metadata.PartitionID, committed func()) (coordinator.Log, bool)
+	// Enlist has a transaction's coordinator add a partition to it, or only verify that it
+	// has. It calls done once, with no lock held.
+	Enlist func(t Transaction, partition metadata.PartitionID, add bool, done func(error))
 	Logger hclog.Logger
 }
 
 // Service answers the requests of the groups that this broker coordinates. Its
-// methods never wait: they return once a request has taken effect, and keep none of
+// methods never wait for others: they return once a request has taken effect, and keep none of
 // its []byte fields. Each calls Reply once, then or later.
 type Service struct {
 	runtime  *coordinator.Runtime[*machine]
 	image    atomic.Pointer[metadata.Image]
+	enlist   func(Transaction, metadata.PartitionID, bool, func(error))
 	log      hclog.Logger
 	refusals rate.Sometimes
 }
@@ -47,7 +51,7 @@ type Client = member.Client
 
 // New returns a Service that coordinates nothing until it is given an image.
 func New(o Options) *Service {
-	s := &Service{log: o.Logger, refusals: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+	s := &Service{enlist: o.Enlist, log: o.Logger, refusals: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
 	s.image.Store(metadata.Empty())
 	s.runtime = coordinator.New(coordinator.Options[*machine]{
 		Topic: Topic, Config: o.Config, New: newMachine, Lead: o.Lead,

@@ -56,6 +56,8 @@ type Group struct {
 	due time.Time
 	// departed is the member that this step has removed, if any.
 	departed *participant
+	// prepared is the matching that was done for this step, if any.
+	prepared *Matches
 }
 
 // New returns a group without members, of which nothing is stored.

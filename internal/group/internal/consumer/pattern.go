@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // Matching takes time in proportion to an expression's steps, for every topic in the cluster.
@@ -68,6 +70,57 @@ func (p *pattern) matches(name string) bool {
 	return at != nil && at[0] == 0 && at[1] == len(name)
 }
 
+// Matches is an expression and the topics that it matches in some image.
+type Matches struct {
+	regex  string
+	image  *metadata.Image
+	topics []string // sorted
+}
+
+// Match tries an expression on every topic. That can take seconds, so it is done
+// between steps, where it holds up nobody but the member that asked.
+func Match(regex string, img *metadata.Image) *Matches {
+	m := &Matches{regex: regex, image: img}
+	// The step will refuse one that does not compile.
+	if compiled, err := compile(regex); err == nil {
+		m.topics = (&pattern{compiled: compiled}).resolve(img, nil)
+	}
+	return m
+}
+
+func (m *Matches) of(regex string) *Matches {
+	if m == nil || m.regex != regex {
+		return nil
+	}
+	return m
+}
+
+// NeedsMatches reports whether a heartbeat brings an expression that g, which may be nil,
+// would have to try on every topic.
+func (g *Group) NeedsMatches(req *kmsg.ConsumerGroupHeartbeatRequest) bool {
+	regex := req.SubscribedTopicRegex
+	return regex != nil && *regex != "" && req.MemberEpoch >= joinEpoch && (g == nil || g.patterns[*regex] == nil)
+}
+
+// UseMatches lets the group rely on m, which may be nil, until the next call.
+func (g *Group) UseMatches(m *Matches) { g.prepared = m }
+
+// resolve lists the topics that match. It tries only those that known, which may be nil, has not.
+func (p *pattern) resolve(img *metadata.Image, known *Matches) (topics []string) {
+	for topic := range img.Topics() {
+		var matches bool
+		if known != nil && known.image.Topic(topic.Name) != nil {
+			_, matches = slices.BinarySearch(known.topics, topic.Name)
+		} else {
+			matches = p.matches(topic.Name)
+		}
+		if matches {
+			topics = append(topics, topic.Name)
+		}
+	}
+	return topics
+}
+
 // usePattern resolves an expression at its first use, which may be after it was replayed.
 func (g *Group) usePattern(step *coordinator.Step, regex string, compiled *regexp.Regexp) *pattern {
 	p, stored := g.patterns[regex]
@@ -79,12 +132,7 @@ func (g *Group) usePattern(step *coordinator.Step, regex string, compiled *regex
 		return p
 	}
 	p.compiled = compiled
-	var topics []string
-	for topic := range step.Image.Topics() {
-		if p.matches(topic.Name) {
-			topics = append(topics, topic.Name)
-		}
-	}
+	topics := p.resolve(step.Image, g.prepared.of(regex))
 	g.watch(step.Image, topics...)
 	if !stored || !slices.Equal(topics, p.topics) {
 		p.topics, g.stale = topics, true
