@@ -18,6 +18,7 @@ func (b *Broker) routes() []api.Route {
 		api.Quick(2, 4, b.offsetForLeaderEpoch),
 		api.Blocking(0, 5, b.initProducerID),
 		api.Blocking(0, 2, b.deleteRecords),
+		api.Parked(1, 2, b.writeTxnMarkers),
 		api.Blocking(0, 0, b.describeProducers),
 
 		api.Blocking(0, 13, b.metadata),
