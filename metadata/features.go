@@ -31,7 +31,7 @@ func SupportedFeatures() map[string]VersionRange {
 		"eligible.leader.replicas.version": {1, 1},
 		"kraft.version":                    {1, 1},
 		"group.version":                    {0, 1},
-		"transaction.version":              {0, 0},
+		"transaction.version":              {0, 2},
 		formatFeature:                      {firstFormatLevel, latestFormatLevel},
 	}
 }

@@ -22,7 +22,9 @@ func (b *Broker) initProducerID(call *api.Call, req *kmsg.InitProducerIDRequest)
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1), req.TransactionalID != nil && *req.TransactionalID == "":
 		return nil, kerr.InvalidRequest
 	case req.TransactionalID != nil:
-		return nil, kerr.NotCoordinator
+		answer := make(awaitedReply, 1)
+		b.transactions.InitProducer(answer, req)
+		return <-answer, nil
 	}
 	// A producer without transactions gets a new ID even when it asks for a bump.
 	select {
@@ -32,6 +34,20 @@ func (b *Broker) initProducerID(call *api.Call, req *kmsg.InitProducerIDRequest)
 	case <-call.Context().Done():
 	}
 	return nil, kerr.CoordinatorLoadInProgress
+}
+
+// awaitedReply lets a handler that may block wait for a coordinator, which always answers in bounded time.
+type awaitedReply chan kmsg.Response
+
+func (a awaitedReply) Reply(resp kmsg.Response) { a <- resp }
+
+func (b *Broker) spareProducerID() (int64, bool) {
+	select {
+	case id := <-b.producerIDs:
+		return id, true
+	default:
+		return 0, false
+	}
 }
 
 // supplyProducerIDs keeps b.producerIDs full from blocks that the controller has

@@ -45,6 +45,12 @@ func (b *Broker) routes() []api.Route {
 		api.Parked(0, 1, b.consumerGroupHeartbeat).MaxFrame(groupListBytes),
 		api.Parked(0, 1, b.consumerGroupDescribe).MaxFrame(groupListBytes),
 
+		api.Parked(0, 5, b.addPartitionsToTxn).MaxFrame(groupListBytes),
+		api.Parked(0, 4, b.addOffsetsToTxn),
+		api.Parked(0, 5, b.endTxn),
+		api.Blocking(0, 0, b.describeTransactions).MaxFrame(groupListBytes),
+		api.Blocking(0, 2, b.listTransactions),
+
 		api.Forwarded[*kmsg.CreateTopicsRequest](2, 7, b.controller),
 		api.Forwarded[*kmsg.DeleteTopicsRequest](1, 6, b.controller),
 		api.Forwarded[*kmsg.CreatePartitionsRequest](0, 3, b.controller),

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -65,7 +64,7 @@ func (b *Broker) createMissing(call *api.Call, names []string) (forbidden map[st
 		if img.Topic(name) != nil || metadata.CheckTopicName(name) != nil {
 			continue
 		}
-		if !metadata.IsInternalTopic(name) || name == group.Topic && b.checkOffsetsReplicas(img) == nil {
+		if state := b.stateTopic(name); !metadata.IsInternalTopic(name) || state != nil && b.checkReplicas(img, state) == nil {
 			missing = append(missing, name)
 		}
 	}
@@ -107,8 +106,8 @@ func (b *Broker) createTopics(call *api.Call, names []string) (forbidden map[str
 	}
 	req := &kmsg.CreateTopicsRequest{TimeoutMillis: int32(creationTimeout.Milliseconds())}
 	for _, template.Topic = range names {
-		if template.Topic == group.Topic {
-			req.Topics = append(req.Topics, b.offsetsTopicRequest())
+		if state := b.stateTopic(template.Topic); state != nil {
+			req.Topics = append(req.Topics, state.request())
 		} else {
 			req.Topics = append(req.Topics, template)
 		}

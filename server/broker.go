@@ -22,6 +22,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/txn"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -43,21 +44,23 @@ type Broker struct {
 	// features is the levels at which this broker can run.
 	features feature.Support
 
-	dirs        *datadir.Set
-	network     *api.Server
-	http        *metrics.Endpoint
-	store       *logstore.Store
-	recovery    logstore.Progress
-	controller  *peer.Quorum
-	voters      *voterTracker
-	replicas    *replica.Manager
-	groups      *group.Service
-	offsets     offsetsTopic
-	member      *membership
-	producerIDs chan int64
-	creating    topicCreations
-	pauses      pauses
-	failedDirs  chan dirFailure
+	dirs         *datadir.Set
+	network      *api.Server
+	http         *metrics.Endpoint
+	store        *logstore.Store
+	recovery     logstore.Progress
+	controller   *peer.Quorum
+	voters       *voterTracker
+	replicas     *replica.Manager
+	groups       *group.Service
+	transactions *txn.Service
+	member       *membership
+	producerIDs  chan int64
+	creating     topicCreations
+	pauses       pauses
+	failedDirs   chan dirFailure
+
+	offsets, transactionState *stateTopic
 
 	// image is what clients are told. The replicas have already acted on it.
 	image atomic.Pointer[metadata.Image]
@@ -87,11 +90,11 @@ func Start(o Options) (*Broker, error) {
 
 		producerIDs: make(chan int64, spareProducerIDs),
 		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
-		offsets:     offsetsTopic{created: make(chan struct{}), shortages: rate.Sometimes{Interval: time.Minute}},
 		failedDirs:  make(chan dirFailure, len(o.Config.LogDirs)),
 		ready:       make(chan struct{}),
 		done:        make(chan struct{}),
 	}
+	b.offsets, b.transactionState = offsetsTopic(o.Config), transactionTopic(o.Config)
 	b.image.Store(metadata.Empty())
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.wanted, b.dismiss = context.WithCancel(context.Background())
@@ -106,6 +109,7 @@ func Start(o Options) (*Broker, error) {
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
 	})
 	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Logger: b.log.Named("groups")})
+	b.transactions = b.newTransactions()
 	b.member = newMembership(b)
 	b.serveMetrics()
 	b.run(b.pauses.watch)
@@ -246,6 +250,7 @@ func (b *Broker) closeWhenStopped() {
 	<-b.ctx.Done()
 	self := b.identity()
 	b.workers.Wait()
+	b.transactions.Close()
 	b.groups.Close()
 	b.replicas.Close()
 	b.network.Close()

@@ -121,12 +121,10 @@ func (b *Broker) identity() metadata.Broker {
 }
 
 func (b *Broker) inventory(self metadata.Broker) restore.Inventory {
-	offsets := b.offsetsTopicRequest()
 	inventory := restore.Inventory{
-		Broker: self, LastEpoch: b.dirs.Generation().FirstEpoch, OffsetsPartitions: offsets.NumPartitions, OffsetsConfig: map[string]string{},
-	}
-	for _, setting := range offsets.Configs {
-		inventory.OffsetsConfig[setting.Name] = *setting.Value
+		Broker: self, LastEpoch: b.dirs.Generation().FirstEpoch,
+		OffsetsPartitions: b.offsets.partitions, OffsetsConfig: b.offsets.settings,
+		TransactionPartitions: b.transactionState.partitions, TransactionConfig: b.transactionState.settings,
 	}
 	for topic := range b.image.Load().Topics() {
 		for _, p := range topic.Partitions() {

@@ -17,7 +17,7 @@ func (b *Broker) listenForHTTP() (err error) {
 }
 
 func (b *Broker) serveMetrics() {
-	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.collectSpace, b.replicas.Collect, b.collectGroupLag,
+	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.collectSpace, b.replicas.Collect, b.collectGroupLag, b.transactions.Collect,
 		func(s *metrics.Scrape) { s.Add(metrics.MetadataOffset, float64(b.image.Load().Offset())) })
 }
 

@@ -15,9 +15,11 @@ func (b *Broker) publishers() []metadata.Publisher {
 		b.replicas,
 		publisherFunc(b.configureStore),
 		b.groups,
+		b.transactions,
 		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),
 		b.voters,
-		&b.offsets,
+		b.offsets,
+		b.transactionState,
 		b.member,
 		publisherFunc(b.serveOnceUnfenced),
 	}

@@ -32,6 +32,7 @@ var importOrder = []string{
 	"internal/restore",
 	"internal/configapi",
 	"internal/observer",
+	"internal/txn",
 	"internal/group",
 	"internal/coordinator",
 	"replica",

@@ -62,6 +62,8 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response { //nolint:gocyclo //
 		resp.Groups = each(req.(*kmsg.ConsumerGroupDescribeRequest).Groups, f.describeConsumerGroup)
 	case *kmsg.AlterReplicaLogDirsResponse:
 		resp.Topics = slices.Concat(each(req.(*kmsg.AlterReplicaLogDirsRequest).Dirs, f.alterReplicaLogDirs)...)
+	case *kmsg.EndTxnResponse:
+		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	case *kmsg.InitProducerIDResponse:
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	default:

@@ -110,6 +110,12 @@ var layouts = map[kmsg.Key]layout{
 		structs(text, text.since(9), fixed(4).since(9), structs(text.until(9), fixed(16).since(10), int32s)).since(8), fixed(1).since(7),
 	},
 
+	kmsg.AddPartitionsToTxn: {
+		text.until(3), fixed(10).until(3), structs(text, partitionsAsked).until(3),
+		structs(text, fixed(11), structs(text, partitionsAsked)).since(4),
+	},
+	kmsg.DescribeTransactions: {texts},
+
 	kmsg.ConsumerGroupHeartbeat: {text, text, fixed(4), text, text, fixed(4), texts, text.since(1), text, structs(fixed(16), int32s)},
 	kmsg.ConsumerGroupDescribe:  {texts, fixed(1)},
 }

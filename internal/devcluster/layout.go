@@ -115,7 +115,9 @@ func (l Layout) node(role config.Role, id int, listener, address string) Node {
 		"default.replication.factor": strconv.Itoa(replicas),
 		"min.insync.replicas":        strconv.Itoa(max(1, replicas-1)),
 
-		"offsets.topic.replication.factor": strconv.Itoa(replicas),
+		"offsets.topic.replication.factor":         strconv.Itoa(replicas),
+		"transaction.state.log.replication.factor": strconv.Itoa(replicas),
+		"transaction.state.log.min.isr":            strconv.Itoa(max(1, replicas-1)),
 	}
 	if role == config.RoleBroker && len(l.Racks) > 0 {
 		n.Properties["broker.rack"] = l.Racks[(id-firstBrokerID)%len(l.Racks)]

@@ -60,6 +60,17 @@ var (
 		"", "group", "topic")
 )
 
+// The coordinator of transactions.
+var (
+	TransactionsEnded = declare(Brokers, Counter, "kontiki_transactions_total",
+		"Transactions whose outcome was decided here: committed, aborted, timed_out, or fenced by a new producer.", "", "outcome")
+	TransactionalIDs = declare(Brokers, Gauge, "kontiki_transactional_ids",
+		"Transactional IDs coordinated here. Those in PrepareCommit or PrepareAbort wait for their markers.", "", "state")
+	MarkerRetries = declare(Brokers, Counter, "kontiki_transaction_marker_retries_total",
+		"Markers that were refused, or found no leader, and are sent again.",
+		"kafka.coordinator.transaction:type=TransactionMarkerChannelManager,name=UnknownDestinationQueueSize")
+)
+
 // Replicas and the cleaner.
 var (
 	Replicas = declare(Brokers, Gauge, "kontiki_replicas",

@@ -78,6 +78,9 @@ type Inventory struct {
 	OffsetsPartitions int32             `cbor:"3,keyasint,omitempty"`
 	OffsetsConfig     map[string]string `cbor:"4,keyasint,omitempty"`
 	Logs              []Log             `cbor:"5,keyasint,omitempty"`
+	// TransactionPartitions and TransactionConfig are how it would create the topic of transactions.
+	TransactionPartitions int32             `cbor:"6,keyasint,omitempty"`
+	TransactionConfig     map[string]string `cbor:"7,keyasint,omitempty"`
 }
 
 // Log is one replica in an Inventory.

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	offsetsTopic = "__consumer_offsets"
+	offsetsTopic     = "__consumer_offsets"
+	transactionTopic = "__transaction_state"
 	// maxMissingPartitions keeps one misnamed folder from giving a topic billions.
 	maxMissingPartitions = 1_000_000
 )
@@ -153,11 +154,14 @@ func (r *rebuild) createTopic(t *foundTopic) {
 		settings = maps.Clone(t.known.Config)
 		maps.DeleteFunc(settings, func(name, _ string) bool { return isThrottle(name) })
 		r.note(t, restore.Grown, int(t.count-t.known.PartitionCount()))
-	case t.name == offsetsTopic:
-		settings = r.inventories[0].OffsetsConfig
-		// The count decides where each group is found, and every replica of the last partitions may be away.
+	case t.name == offsetsTopic, t.name == transactionTopic:
+		usual := r.inventories[0].OffsetsPartitions
+		if settings = r.inventories[0].OffsetsConfig; t.name == transactionTopic {
+			usual, settings = r.inventories[0].TransactionPartitions, r.inventories[0].TransactionConfig
+		}
+		// The count decides where each group or transaction is found, and every replica of the last partitions may be away.
 		if len(r.absent) >= len(t.holders[t.count-1]) {
-			t.count = max(t.count, min(r.inventories[0].OffsetsPartitions, maxMissingPartitions))
+			t.count = max(t.count, min(usual, maxMissingPartitions))
 		}
 		fallthrough
 	default:
