@@ -19,6 +19,10 @@ const (
 	acksAll    = -1
 	acksNone   = 0
 	acksLeader = 1
+
+	// The versions of Produce that know TRANSACTION_ABORTABLE, and that add their partitions to the transaction (KIP-890).
+	produceAbortable = 11
+	produceAdds      = 12
 )
 
 func (b *Broker) produce(call *api.Call, req *kmsg.ProduceRequest) {
@@ -43,10 +47,11 @@ func (b *Broker) produce(call *api.Call, req *kmsg.ProduceRequest) {
 		}
 	}
 	b.replicas.Produce(writes, replica.ProduceOptions{
-		Replicated: req.Acks == acksAll,
-		Timeout:    time.Duration(req.TimeoutMillis) * time.Millisecond,
-		AllowZstd:  req.Version >= 7,
-		Appended:   call.Proceed,
+		Replicated:  req.Acks == acksAll,
+		Timeout:     time.Duration(req.TimeoutMillis) * time.Millisecond,
+		AllowZstd:   req.Version >= 7,
+		Transaction: b.transactionOf(req),
+		Appended:    call.Proceed,
 		Done: func() {
 			if req.Acks == acksNone {
 				answerSilently(call, writes)
@@ -55,6 +60,42 @@ func (b *Broker) produce(call *api.Call, req *kmsg.ProduceRequest) {
 			}
 		},
 	})
+}
+
+func (b *Broker) transactionOf(req *kmsg.ProduceRequest) replica.Transaction {
+	if req.TransactionID == nil {
+		return replica.Transaction{}
+	}
+	id, version := *req.TransactionID, req.Version
+	add, protocol := version >= produceAdds, int16(1)
+	if add {
+		protocol = 2
+	}
+	return replica.Transaction{Version: protocol, Enlist: func(producerID int64, epoch int16, partitions []metadata.PartitionID, done func([]error)) {
+		b.enlist(id, producerID, epoch, partitions, add, func(errs []error) {
+			refusals := make([]error, len(errs))
+			for i, err := range errs {
+				refusals[i] = enlistRefusal(err, version)
+			}
+			done(refusals)
+		})
+	}}
+}
+
+// enlistRefusal puts a coordinator's answer in terms that a producer of that version understands.
+func enlistRefusal(err error, version int16) error {
+	switch code := wire.Code(err); {
+	case code == kerr.ProducerFenced.Code:
+		return wire.Errorf(kerr.InvalidProducerEpoch, "%s", *wire.Message(err))
+	case code == kerr.InvalidTxnState.Code, code == kerr.TransactionAbortable.Code && version < produceAbortable:
+		return wire.Errorf(kerr.InvalidTxnState, "the partition was not added to the transaction")
+	case code == kerr.NetworkException.Code, code == kerr.NotCoordinator.Code,
+		code == kerr.CoordinatorNotAvailable.Code, code == kerr.CoordinatorLoadInProgress.Code,
+		code == kerr.ConcurrentTransactions.Code && version < produceAdds:
+		// Every client retries this code, and none looks for a new leader because of it.
+		return wire.Errorf(kerr.NotEnoughReplicas, "cannot verify that the partition is in the transaction: %v", err)
+	}
+	return err
 }
 
 // answerSilently closes the connection on an error, which is the only way to make a
