@@ -48,9 +48,11 @@ func formatCluster(ctx context.Context, dir string, sys system, s shape, extra m
 		return nil, err
 	}
 	properties := map[string]string{
-		"default.replication.factor":       strconv.Itoa(s.brokers),
-		"min.insync.replicas":              strconv.Itoa(s.minISR),
-		"offsets.topic.replication.factor": strconv.Itoa(s.brokers),
+		"default.replication.factor":               strconv.Itoa(s.brokers),
+		"min.insync.replicas":                      strconv.Itoa(s.minISR),
+		"offsets.topic.replication.factor":         strconv.Itoa(s.brokers),
+		"transaction.state.log.replication.factor": strconv.Itoa(s.brokers),
+		"transaction.state.log.min.isr":            strconv.Itoa(s.minISR),
 	}
 	maps.Copy(properties, groupTimers)
 	maps.Copy(properties, sys.properties)

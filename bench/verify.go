@@ -54,13 +54,13 @@ type reader struct {
 	consumed tally
 }
 
-func (t *topic) newReader() (*reader, error) {
+func (t *topic) newReader(extra ...kgo.Opt) (*reader, error) {
 	// Exact offsets spare the client a ListOffsets, which it would retry only after a second.
 	starts := map[int32]kgo.Offset{}
 	for p := range t.partitions {
 		starts[p] = kgo.NewOffset().At(0)
 	}
-	client, err := t.cluster.newClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.name: starts}))
+	client, err := t.cluster.newClient(append(extra, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.name: starts}))...)
 	return &reader{topic: t, client: client}, err
 }
 

@@ -60,9 +60,10 @@ func runCommits(ctx context.Context, t *trial) error {
 	}); err != nil {
 		return err
 	}
+	commit := func(ctx context.Context, c *committer) error { return c.commit(ctx) }
 	rates := make([]float64, commitRounds)
 	for i := range rates {
-		if rates[i], err = commitFor(ctx, committers, scaled(t.opts, commitRound)); err != nil {
+		if rates[i], err = rateOf(ctx, committers, scaled(t.opts, commitRound), commit); err != nil {
 			return err
 		}
 	}
@@ -70,19 +71,20 @@ func runCommits(ctx context.Context, t *trial) error {
 	return together(ctx, committers, func(ctx context.Context, c *committer) error { return c.verify(ctx) })
 }
 
-func commitFor(ctx context.Context, committers []*committer, d time.Duration) (rate float64, err error) {
-	var commits atomic.Int64
+// rateOf has every client repeat step for d, and at least once, and returns the steps a second.
+func rateOf[T any](ctx context.Context, clients []T, d time.Duration, step func(context.Context, T) error) (rate float64, err error) {
+	var steps atomic.Int64
 	began := time.Now()
-	err = together(ctx, committers, func(ctx context.Context, c *committer) error {
+	err = together(ctx, clients, func(ctx context.Context, c T) error {
 		for more := true; more; more = time.Since(began) < d {
-			if err := c.commit(ctx); err != nil {
+			if err := step(ctx, c); err != nil {
 				return err
 			}
-			commits.Add(1)
+			steps.Add(1)
 		}
 		return nil
 	})
-	return float64(commits.Load()) / time.Since(began).Seconds(), err
+	return float64(steps.Load()) / time.Since(began).Seconds(), err
 }
 
 // together runs f on every item at once, and stops at the first failure.

@@ -11,7 +11,8 @@ import (
 var workloads = []*workload{
 	launchWorkload, idleWorkload,
 	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload,
-	latencyWorkload, commitsWorkload, settleWorkload, compactionWorkload, wideWorkload,
+	latencyWorkload, commitsWorkload, transactionsWorkload, commitLatencyWorkload,
+	settleWorkload, compactionWorkload, wideWorkload,
 	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
 }
 
