@@ -143,6 +143,20 @@ groups:
         annotations:
           summary: "Writes to {{ $labels.instance }} take over a second."
           description: "kontiki_request_phase_seconds shows where the time goes."
+      - alert: KontikiLongTransaction
+        expr: max by (job, producer_id) (kontiki_open_transaction_age_seconds) > 300
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction of producer {{ $labels.producer_id }} has held read_committed readers back for {{ $value | humanizeDuration }}."
+          description: "Run `kctl cluster health`, and follow 'A transaction holds readers back' in operations.md."
+      - alert: KontikiHangingTransaction
+        expr: sum by (job) (kontiki_partitions_with_late_transactions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions of {{ $labels.job }} have a transaction that is open past every timeout, and stops their read_committed readers."
+          description: "Run `kctl cluster health`, and follow 'A transaction holds readers back' in operations.md."
       - alert: KontikiGroupFallingBehind
         expr: max by (job, group, topic) (kontiki_group_lag_records) > 10000 and max by (job, group, topic) (deriv(kontiki_group_lag_records[15m])) > 0
         for: 30m
