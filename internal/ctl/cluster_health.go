@@ -25,10 +25,10 @@ func clusterHealthCommand() *cobra.Command {
 		Short: "Say what is wrong with the cluster and what to do",
 		Long: `Say what is wrong with the cluster and what to do, and exit with 0 only if there is no problem.
 
-Problems are a lost quorum, a controller that is down or lags, a broker that is fenced or does not answer, and partitions
-that are offline, under their minimum ISR or under-replicated. Warnings do not change the exit status: leases held, an
-unfinished roll, throttles with no move running, topics with one replica or a minimum ISR above their replicas, and
-settings in a node's file that a cluster default overrides.
+Problems are a lost quorum, a controller that is down or lags, a broker that is fenced or does not answer, partitions
+that are offline, under their minimum ISR or under-replicated, and transactions that hang. Warnings do not change the exit
+status: transactions open for over a minute, leases held, an unfinished roll, throttles with no move running, topics with
+one replica or a minimum ISR above their replicas, and settings in a node's file that a cluster default overrides.
 
 kctl asks each controller and broker itself, so it must be able to reach them all. Without a quorum it reports from the
 newest metadata that it can find.`,

@@ -28,10 +28,7 @@ type clusterSurvey struct {
 }
 
 func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, error) {
-	conn, role, flag := f.connection, "broker", "--bootstrap-server"
-	if f.controllers != nil {
-		conn.bootstrap, role, flag = f.controllers, "controller", "--bootstrap-controller"
-	}
+	conn, role, flag := f.seeds()
 	addresses, err := conn.check()
 	if err != nil {
 		return nil, err
@@ -51,6 +48,7 @@ func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, err
 		return nil, fmt.Errorf("no node summed up the cluster within %v; raise --timeout", first.patience)
 	}
 	first.Brokers = first.askBrokers(ctx, false)
+	first.findHoldups(ctx)
 	return first, ctx.Err()
 }
 

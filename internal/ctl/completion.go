@@ -24,7 +24,7 @@ func completionScriptCommand(shell, path, remark string, generate func(*cobra.Co
 		Short: "Print the completion script for " + shell,
 		Long: "Print the completion script for " + shell + ", which the packages install. " + remark + `
 
-Topics, groups, nodes and settings come from the cluster that the line names so far, if it answers within ` + completionTimeout.String() + ".",
+Topics, groups, transactional IDs, nodes and settings come from the cluster that the line names so far, if it answers within ` + completionTimeout.String() + ".",
 		Example: "  kctl completion " + shell + " > " + path,
 		Args:    operands(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return generate(cmd.Root(), cmd.OutOrStdout()) },
@@ -36,6 +36,7 @@ var placeholders = map[string]cobra.CompletionFunc{
 	"TOPIC":                 fromCluster(topicCandidates),
 	"TOPIC[:PARTITION,...]": fromCluster(topicCandidates),
 	"GROUP":                 fromCluster(groupCandidates),
+	"TRANSACTIONAL-ID":      fromCluster(transactionCandidates),
 	"ID":                    completeNode,
 	"RESOURCE":              fromCluster(settingCandidates),
 	"FILE":                  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
@@ -43,17 +44,18 @@ var placeholders = map[string]cobra.CompletionFunc{
 
 // flagCompletions is by the flag's name, and comes before placeholders.
 var flagCompletions = map[string]cobra.CompletionFunc{
-	"acks":           choices("all", "1", "0"),
-	"broker":         nodesOfRole("broker"),
-	"broker-logger":  nodesOfRole("broker"),
-	"cluster-id":     cobra.NoFileCompletions,
-	"directory-id":   cobra.NoFileCompletions,
-	"compression":    choices("none", "gzip", "snappy", "lz4", "zstd"),
-	"dir":            cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-	"group-protocol": choices(groupTypes...),
-	"offset":         choices("earliest", "latest"),
-	"state":          choices(groupStates...),
-	"type":           choices(groupTypes...),
+	"acks":            choices("all", "1", "0"),
+	"broker":          nodesOfRole("broker"),
+	"broker-logger":   nodesOfRole("broker"),
+	"cluster-id":      cobra.NoFileCompletions,
+	"directory-id":    cobra.NoFileCompletions,
+	"compression":     choices("none", "gzip", "snappy", "lz4", "zstd"),
+	"dir":             cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+	"group-protocol":  choices(groupTypes...),
+	"isolation-level": choices(isolationLevels...),
+	"offset":          choices("earliest", "latest"),
+	"state":           choices(groupStates...),
+	"type":            choices(groupTypes...),
 }
 
 func choices(words ...string) cobra.CompletionFunc {

@@ -13,7 +13,7 @@ import (
 // completionTimeout is how long a press of Tab may hold up the shell.
 const completionTimeout = 2 * time.Second
 
-// inertWord matches what no shell expands or splits. Any client can choose a group's name.
+// inertWord matches what no shell expands or splits. Any client can choose a group's name or a transactional ID.
 var inertWord = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@:+=/-]*$`)
 
 type candidate struct{ word, about string }
@@ -62,6 +62,17 @@ func groupCandidates(ctx context.Context, _ *cobra.Command, f *controllerFlags) 
 		groups, err := a.listGroups(ctx, nil, nil)
 		for _, g := range groups {
 			found = append(found, candidate{word: g.Name})
+		}
+		return err
+	})
+	return found, err
+}
+
+func transactionCandidates(ctx context.Context, _ *cobra.Command, f *controllerFlags) (found []candidate, err error) {
+	err = f.withAdmin(ctx, func(ctx context.Context, a admin) error {
+		ids, err := a.listTransactionalIDs(ctx, nil)
+		for _, id := range ids {
+			found = append(found, candidate{word: id})
 		}
 		return err
 	})

@@ -27,6 +27,7 @@ const (
 	clientID       = "kctl"
 	defaultBroker  = "localhost:9092"
 	defaultTimeout = 15 * time.Second
+	minTimeout     = time.Second
 	// retryPause spaces the attempts of a command that waits for the cluster.
 	retryPause = 100 * time.Millisecond
 )
@@ -57,8 +58,8 @@ func (c *connection) patience() time.Duration { return c.timeout / 3 }
 
 // check validates the flags and returns the bootstrap addresses.
 func (c *connection) check() ([]string, error) {
-	if c.timeout < time.Second {
-		return nil, fmt.Errorf("--timeout %v: the least is 1s", c.timeout)
+	if c.timeout < minTimeout {
+		return nil, fmt.Errorf("--timeout %v: the least is %v", c.timeout, minTimeout)
 	}
 	if len(c.bootstrap) == 0 {
 		return nil, errors.New("the list of bootstrap addresses is empty: want HOST:PORT")

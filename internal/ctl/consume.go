@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +25,7 @@ type consumeFlags struct {
 	onePartition         bool
 	maxRecords           int
 	group, protocol      string
+	isolationLevel       string
 }
 
 func consumeCommand() *cobra.Command {
@@ -38,6 +38,9 @@ func consumeCommand() *cobra.Command {
 On a terminal, control characters and invalid UTF-8 are shown as escapes such as \x1b; a pipe or a file gets the bytes as
 they are. A null key or value prints as "null". With --json each record is one object. There a key, value or header value
 that is not UTF-8 is given in base64, beside "keyEncoding" or "valueEncoding": "base64".
+
+With --isolation-level read_committed, the records of aborted transactions are left out, and a partition ends at the first
+record of a transaction that is still open. Transaction markers are never printed.
 
 With --group, kctl joins a consumer group and shares the topic's partitions with its other members. It resumes from the
 group's offsets, commits each record once it is printed, and leaves the group when it ends. --from-beginning and --offset
@@ -65,6 +68,7 @@ with --max-messages, not with head.`,
 	flags.BoolVarP(&f.toEnd, "to-end", "e", false, "stop where the topic ends now; starts at the first record unless --offset is given")
 	flags.StringVarP(&f.group, "group", "g", "", "read as a member of this consumer `GROUP`")
 	flags.StringVar(&f.protocol, "group-protocol", classicGroup, "how to join the group: classic, or consumer (KIP-848) if the cluster offers it")
+	flags.StringVar(&f.isolationLevel, "isolation-level", isolationLevels[readUncommitted], "what to show of transactions: read_uncommitted, or read_committed")
 	flags.BoolVar(&f.format.key, "print-key", false, "print the key and a tab before the value")
 	flags.BoolVar(&f.format.metadata, "print-metadata", false, "print the partition, offset, time and headers first, separated by tabs")
 	jsonFlag(cmd, &f.format.asJSON)
@@ -86,7 +90,12 @@ func (f *consumeFlags) run(cmd *cobra.Command, name string) error {
 	if err := f.checkGroupFlags(cmd, from); err != nil {
 		return err
 	}
-	r := &reader{consumeFlags: f, cmd: cmd, out: bufio.NewWriter(cmd.OutOrStdout()), ends: make(map[int32]int64)}
+	level, err := choose("isolation-level", f.isolationLevel, isolationLevels)
+	if err != nil {
+		return err
+	}
+	r := &reader{consumeFlags: f, cmd: cmd, out: bufio.NewWriter(cmd.OutOrStdout()), isolation: isolation(slices.Index(isolationLevels, level)),
+		ends: make(map[int32]int64), reached: make(map[int32]int64)}
 	err = f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error { return r.prepare(ctx, a, name, from) })
 	switch {
 	case err != nil || r.finished():
@@ -94,7 +103,7 @@ func (f *consumeFlags) run(cmd *cobra.Command, name string) error {
 	case f.group != "":
 		return r.readAsMember(cmd.Context(), from)
 	}
-	r.client, err = f.conn.client(cmd.Context(), append(fetchOptions(), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{name: r.starts}))...)
+	r.client, err = f.conn.client(cmd.Context(), append(r.fetchOptions(), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{name: r.starts}))...)
 	if err != nil {
 		return err
 	}
@@ -105,9 +114,10 @@ func (f *consumeFlags) run(cmd *cobra.Command, name string) error {
 	return r.read(cmd.Context())
 }
 
-func fetchOptions() []kgo.Opt {
+func (r *reader) fetchOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchIsolationLevel(r.isolation.forClient()),
 		kgo.KeepControlRecords(), // A partition may end in one.
 	}
 }
@@ -133,17 +143,18 @@ func (f *consumeFlags) startingPoint(cmd *cobra.Command) (int64, error) {
 // reader is one run of consume.
 type reader struct {
 	*consumeFlags
-	cmd     *cobra.Command
-	client  *kgo.Client
-	topic   *topicState
-	out     *bufio.Writer
-	printed int
-	starts  map[int32]kgo.Offset // Of the partitions that there is a reason to read, outside a group.
-	ends    map[int32]int64      // With --to-end, of the partitions that are not finished.
+	cmd       *cobra.Command
+	client    *kgo.Client
+	topic     *topicState
+	out       *bufio.Writer
+	isolation isolation
+	printed   int
+	latest    map[int32]int64      // Where each partition ended when kctl began.
+	starts    map[int32]kgo.Offset // Of the partitions that there is a reason to read, outside a group.
 
-	// With --to-end in a group: how far it was from the ends when last seen, and when it last moved.
-	left       int64
-	progressed time.Time
+	// With --to-end: the ends of the partitions that are not finished, how far each has got, and when one last moved.
+	ends, reached map[int32]int64
+	progressed    time.Time
 }
 
 // prepare finds the partitions to read, and where to start and stop in each.
@@ -157,6 +168,9 @@ func (r *reader) prepare(ctx context.Context, a admin, name string, from int64) 
 		return err
 	}
 	r.topic = topics[0]
+	if r.latest, err = r.findEnds(ctx, a); err != nil {
+		return err
+	}
 	var committed map[topicPartition]int64
 	if r.group != "" {
 		if _, err := a.findCoordinator(ctx, r.group); err != nil {
@@ -176,7 +190,7 @@ func (r *reader) plan(from int64, committed map[topicPartition]int64) (map[int32
 	}
 	starts := make(map[int32]kgo.Offset)
 	for _, p := range r.topic.Partitions {
-		first, end := *p.StartOffset, *p.EndOffset
+		first, end := *p.StartOffset, r.latest[p.Partition]
 		start := from
 		offset, resumes := committed[topicPartition{r.topic.Name, p.Partition}]
 		switch {
@@ -186,15 +200,15 @@ func (r *reader) plan(from int64, committed map[topicPartition]int64) (map[int32
 			start = first
 		case from == latestTimestamp:
 			start = end
-		case from < first || from > end:
+		case from < first || from > *p.EndOffset:
 			return nil, fmt.Errorf("--offset %d is outside partition %d of topic %q, which starts at %d and ends at %d",
-				from, p.Partition, r.topic.Name, first, end)
+				from, p.Partition, r.topic.Name, first, *p.EndOffset)
 		}
 		if r.toEnd {
 			if start >= end {
 				continue
 			}
-			r.ends[p.Partition] = end
+			r.ends[p.Partition], r.reached[p.Partition] = end, start
 		}
 		starts[p.Partition] = kgo.NewOffset().At(start)
 	}
@@ -207,8 +221,8 @@ func (r *reader) finished() bool {
 
 func (r *reader) read(ctx context.Context) error {
 	checked, wait := time.Now(), r.conn.timeout
-	if r.progressed = checked; r.toEnd && r.group != "" {
-		wait = othersInterval
+	if r.progressed = checked; r.toEnd {
+		wait = idleInterval
 	}
 	for !r.finished() {
 		polling, cancel := context.WithTimeout(ctx, wait)
@@ -225,10 +239,10 @@ func (r *reader) read(ctx context.Context) error {
 		case r.finished():
 		case ctx.Err() != nil:
 			err = errors.New("interrupted before the end of the topic")
-		case r.toEnd && r.group != "" && len(last) == 0:
-			err = r.awaitOthers(ctx)
-		case r.toEnd && errors.Is(fetches.Err0(), context.DeadlineExceeded):
-			err = leaderless(r.topic.Name, slices.Sorted(maps.Keys(r.ends)), r.conn.timeout)
+		case r.toEnd && len(last) == 0:
+			err = r.awaitEnds(ctx)
+		case r.toEnd:
+			r.progressed = time.Now() // A slow pipe is no fault of the cluster.
 		case !r.toEnd && time.Since(checked) >= r.conn.timeout:
 			err = r.checkTopic(ctx)
 			checked = time.Now()
@@ -278,10 +292,7 @@ func (r *reader) checkFetches(fetches kgo.Fetches) error {
 // reading its partition if no other was.
 func (r *reader) beforeEnd(record *kgo.Record) bool {
 	end, reading := r.ends[record.Partition]
-	if reading && record.Offset >= end-1 {
-		delete(r.ends, record.Partition)
-		r.client.PauseFetchPartitions(map[string][]int32{record.Topic: {record.Partition}})
-	}
+	r.reach(record.Partition, record.Offset+1)
 	return reading && record.Offset < end
 }
 

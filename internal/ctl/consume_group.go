@@ -10,16 +10,12 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
-
-// othersInterval is how often --to-end looks at what the group's other members have committed.
-const othersInterval = 500 * time.Millisecond
 
 func (f *consumeFlags) checkGroupFlags(cmd *cobra.Command, from int64) error {
 	changed := cmd.Flags().Changed
@@ -71,7 +67,7 @@ func (r *reader) readAsMember(ctx context.Context, from int64) error {
 }
 
 func (r *reader) memberOptions(from int64) []kgo.Opt {
-	options := append(fetchOptions(),
+	options := append(r.fetchOptions(),
 		kgo.ConsumerGroup(r.group),
 		kgo.ConsumeTopics(r.topic.Name),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
@@ -80,7 +76,7 @@ func (r *reader) memberOptions(from int64) []kgo.Opt {
 		kgo.RequestRetries(math.MaxInt32), // The timeout is the bound, so that a commit outlasts an election.
 	)
 	if from == latestTimestamp {
-		options = append(options, startAtEnds(r.topic)...)
+		options = append(options, startAtEnds(r.topic, r.latest)...)
 	}
 	if r.protocol == consumerGroup {
 		return append(options, kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer())) // The uniform assignor.
@@ -91,11 +87,7 @@ func (r *reader) memberOptions(from int64) []kgo.Opt {
 
 // startAtEnds starts the partitions that the group has no offset for where they
 // ended when kctl began. It commits that, or the next run would skip to a later end.
-func startAtEnds(topic *topicState) []kgo.Opt {
-	ends := make(map[int32]int64)
-	for _, p := range topic.Partitions {
-		ends[p.Partition] = *p.EndOffset
-	}
+func startAtEnds(topic *topicState, ends map[int32]int64) []kgo.Opt {
 	commit := func(ctx context.Context, client *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
 		var skipped []*kgo.Record
 		for _, t := range resp.Topics {
@@ -151,38 +143,21 @@ func (r *reader) joinRefusal(err error) error {
 	return groupError(r.group, err)
 }
 
-// dropCommitted stops waiting for the partitions that the group, through any
-// member, has read to their ends. It returns how far the group is from the rest.
-func (r *reader) dropCommitted(ctx context.Context) (left int64, err error) {
+// followOthers notes how far the group has read, through any of its members.
+func (r *reader) followOthers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.conn.timeout)
 	defer cancel()
 	committed, err := newAdmin(r.client).committedOffsets(ctx, r.group)
-	if err != nil {
-		return 0, err
+	if err != nil && !coordinatorIsMoving(err) {
+		return lostCluster(err)
 	}
-	for partition, end := range r.ends {
-		if offset := committed[topicPartition{r.topic.Name, partition}]; offset < end {
-			left += end - offset
-		} else {
-			delete(r.ends, partition)
-		}
+	for partition := range r.ends {
+		r.reach(partition, committed[topicPartition{r.topic.Name, partition}])
 	}
-	return left, nil
+	return err
 }
 
-// awaitOthers follows a poll that brought nothing, and fails once the whole group has stood still for the timeout.
-func (r *reader) awaitOthers(ctx context.Context) error {
-	left, err := r.dropCommitted(ctx)
-	switch {
-	case coordinatorIsMoving(err):
-		return err
-	case err != nil:
-		return lostCluster(err)
-	case left != r.left:
-		r.left, r.progressed = left, time.Now()
-	case time.Since(r.progressed) >= r.conn.timeout && !r.finished():
-		return fmt.Errorf("group %q read nothing of %s for %v: another member holds on to it, or it has no leader; see `kctl group describe`, or raise --timeout",
-			r.group, partitionList(selection{r.topic.Name: slices.Sorted(maps.Keys(r.ends))}), r.conn.timeout)
-	}
-	return nil
+func (r *reader) stalledGroup() error {
+	return fmt.Errorf("group %q read nothing of %s for %v: another member holds on to it, or it has no leader; see `kctl group describe`, or raise --timeout",
+		r.group, partitionList(selection{r.topic.Name: slices.Sorted(maps.Keys(r.ends))}), r.conn.timeout)
 }

@@ -24,6 +24,14 @@ func (f *controllerFlags) addFlags(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
 }
 
+// seeds gives the nodes to start from, with their role and the flag that named them.
+func (f *controllerFlags) seeds() (conn connection, role, flag string) {
+	if f.controllers != nil {
+		return connection{f.controllers, f.timeout}, "controller", "--bootstrap-controller"
+	}
+	return f.connection, "broker", "--bootstrap-server"
+}
+
 // controllers is a client of whichever controller is active. It does not depend
 // on the node that named the voters.
 type controllers struct {
@@ -34,10 +42,7 @@ type controllers struct {
 
 // connect learns the voters from the first node that answers. The caller closes the result.
 func (f *controllerFlags) connect(ctx context.Context) (*controllers, error) {
-	conn, role, flag := f.connection, "broker", "--bootstrap-server"
-	if f.controllers != nil {
-		conn.bootstrap, role, flag = f.controllers, "controller", "--bootstrap-controller"
-	}
+	conn, role, flag := f.seeds()
 	addresses, err := conn.check()
 	if err != nil {
 		return nil, err

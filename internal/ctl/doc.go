@@ -6,7 +6,8 @@
 // one line that names the cause and, where there is one, the remedy. Every wait
 // for the cluster has a deadline. Text that came from the cluster reaches a
 // terminal only through printable, quoted or writeJSON. A command that moves
-// offsets or deletes records shows its plan, and acts only with --yes.
+// offsets, deletes records or aborts a transaction shows its plan, and acts only
+// with --yes.
 //
 // A file's name starts with its noun. The methods of admin gather from the
 // cluster and return values, which are also the JSON; they never print.

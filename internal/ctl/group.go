@@ -108,7 +108,7 @@ With --topic the group stays and loses only its offsets for that topic, to which
 }
 
 func (a admin) deleteGroup(ctx context.Context, name string) error {
-	err := outwaitCoordinator(ctx, func() error {
+	err := ofGroups.outwait(ctx, func() error {
 		deleted, err := a.DeleteGroup(ctx, name)
 		if deleted.Err != nil {
 			return wire.ErrorFor(wire.Code(deleted.Err), &deleted.ErrMessage)
@@ -138,7 +138,7 @@ func (a admin) deleteOffsets(ctx context.Context, name string, chosen selection)
 	if len(doomed) == 0 {
 		return fmt.Errorf("group %q has %w for %s; see `kctl group describe`", name, errNoOffsets, partitionList(chosen))
 	}
-	err = outwaitCoordinator(ctx, func() error {
+	err = ofGroups.outwait(ctx, func() error {
 		responses, err := a.DeleteOffsets(ctx, name, doomed)
 		responses.EachError(func(_ string, _ int32, refusal error) { err = refusal })
 		return err

@@ -27,6 +27,7 @@ func groupDescribeCommand() *cobra.Command {
 
 LAG is END less COMMITTED. It is "-" where the group has committed nothing, and such a partition adds nothing to the
 total. Where a partition has no leader that answers, END, LAG and the total are "unknown". Both are null in JSON.
+Transaction markers take offsets and so count, but LAG is 0 where nothing else is left, up to 64 of them.
 
 ASSIGNMENT is the partitions that a member holds, followed by those it is moving to if they differ. It is "opaque" for
 members that are not consumers, such as Connect's workers.`,
@@ -39,18 +40,7 @@ members that are not consumers, such as Connect's workers.`,
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
 			groups, err := a.describeGroups(ctx, names, conn.patience())
-			if asJSON {
-				return errors.Join(err, writeJSON(cmd.OutOrStdout(), groups))
-			}
-			for i, g := range groups {
-				if i > 0 {
-					fmt.Fprintln(cmd.OutOrStdout())
-				}
-				if err := g.write(cmd.OutOrStdout()); err != nil {
-					return err
-				}
-			}
-			return err
+			return errors.Join(err, writeEach(cmd.OutOrStdout(), groups, asJSON))
 		})
 	}
 	return cmd

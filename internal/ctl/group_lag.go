@@ -13,8 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// groupsAtOnce bounds the groups that are being described at one time.
-const groupsAtOnce = 16
+const (
+	// groupsAtOnce bounds the groups that are being described at one time.
+	groupsAtOnce = 16
+	// A lag of up to trailingMarkers is looked into. Each takes markerBytes in a log.
+	trailingMarkers, markerBytes = 64, 78
+)
 
 // groupPartition is a partition that a group has an offset for, or has assigned.
 type groupPartition struct {
@@ -27,7 +31,7 @@ type groupPartition struct {
 
 func (a admin) committedOffsets(ctx context.Context, group string) (map[topicPartition]int64, error) {
 	var fetched kadm.OffsetResponses
-	err := outwaitCoordinator(ctx, func() (err error) {
+	err := ofGroups.outwait(ctx, func() (err error) {
 		fetched, err = a.FetchOffsets(ctx, group)
 		return err
 	})
@@ -96,31 +100,49 @@ func (a admin) describeGroups(ctx context.Context, names []string, patience time
 	// without a coordinator may have used up the time, which must not cost the others.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	ends, err := a.endOffsets(ctx, groups)
+	topics, err := a.topicsOf(ctx, groups)
+	ends := a.listOffsets(ctx, topics, latestTimestamp)
 	for _, g := range groups {
-		g.setLag(ends)
+		describing.Go(func() error {
+			g.setLag(ends, a.pastMarkers(ctx, g, topics, ends))
+			return nil
+		})
 	}
+	_ = describing.Wait()
 	return groups, errors.Join(append(failures, incomplete, err)...)
 }
 
-// endOffsets has an entry for each of the groups' partitions whose leader answers.
-func (a admin) endOffsets(ctx context.Context, groups []*groupState) (map[topicPartition]int64, error) {
+func (a admin) topicsOf(ctx context.Context, groups []*groupState) ([]*topicState, error) {
 	var names []string
 	for _, g := range groups {
 		for _, p := range g.Partitions {
 			names = append(names, p.Topic)
 		}
 	}
-	topics, err := a.existingTopics(ctx, names)
-	return a.listOffsets(ctx, topics, latestTimestamp), err
+	return a.existingTopics(ctx, names)
 }
 
-func (g *groupState) setLag(ends map[topicPartition]int64) {
+// pastMarkers gives the group's offsets that are nearly at the end, each moved past the transaction markers that follow it.
+// A consumer commits the offset after its last record, and would otherwise seem to lag for ever.
+func (a admin) pastMarkers(ctx context.Context, g *groupState, topics []*topicState, ends map[topicPartition]int64) map[topicPartition]int64 {
+	positions := make(map[topicPartition]int64)
+	for _, p := range g.Partitions {
+		if end := ends[p.topicPartition]; p.CommittedOffset != nil && *p.CommittedOffset < end && end-*p.CommittedOffset <= trailingMarkers {
+			positions[p.topicPartition] = *p.CommittedOffset
+		}
+	}
+	a.skipUnreadable(ctx, topics, positions, readUncommitted, trailingMarkers*markerBytes)
+	return positions
+}
+
+func (g *groupState) setLag(ends, pastMarkers map[topicPartition]int64) {
 	for i := range g.Partitions {
 		p := &g.Partitions[i]
 		if p.EndOffset = lookUp(ends, p.topicPartition); p.EndOffset != nil && p.CommittedOffset != nil {
 			// A commit past the end must not hide the lag of other partitions.
-			p.Lag = new(max(*p.EndOffset-*p.CommittedOffset, 0))
+			if p.Lag = new(max(*p.EndOffset-*p.CommittedOffset, 0)); pastMarkers[p.topicPartition] >= *p.EndOffset {
+				*p.Lag = 0
+			}
 		}
 	}
 	if known, silent := g.sumLag(); silent == 0 {

@@ -15,13 +15,12 @@ import (
 )
 
 type resetFlags struct {
-	conn                 connection
+	proposalFlags
 	topics               []string
 	allTopics            bool
 	toEarliest, toLatest bool
 	toOffset, shiftBy    int64
 	moment               momentFlags
-	yes, asJSON          bool
 }
 
 func groupResetCommand() *cobra.Command {
@@ -48,10 +47,8 @@ changes nothing. The group must have no members; one that does not exist is crea
 	flags.Int64Var(&f.toOffset, "to-offset", 0, "to this `OFFSET` in each partition")
 	flags.Int64Var(&f.shiftBy, "shift-by", 0, "forward by `N` offsets, or back if N is negative")
 	f.moment.addFlags(cmd)
-	flags.BoolVarP(&f.yes, "yes", "y", false, "commit the new offsets")
+	f.addFlags(cmd, "commit the new offsets")
 	flags.BoolVar(&f.yes, "execute", false, "the same as --yes")
-	jsonFlag(cmd, &f.asJSON)
-	f.conn.addFlags(cmd, defaultTimeout)
 	return cmd
 }
 
@@ -60,28 +57,8 @@ func (f *resetFlags) run(cmd *cobra.Command, group string) error {
 	if err != nil {
 		return err
 	}
-	return f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-		plan, err := a.planReset(ctx, r, f.conn.timeout)
-		if err == nil && f.yes {
-			err = a.applyReset(ctx, plan)
-		}
-		switch {
-		case err != nil:
-			return err
-		case f.asJSON:
-			err = writeJSON(cmd.OutOrStdout(), plan)
-		default:
-			err = plan.write(cmd.OutOrStdout())
-		}
-		switch {
-		case plan.Applied:
-		case plan.NewGroup:
-			cmd.PrintErrf("Nothing was changed. Group %s does not exist; pass --yes to create it with these offsets.\n", printable(group))
-		default:
-			cmd.PrintErrln("Nothing was changed; pass --yes to commit these offsets.")
-		}
-		return err
-	})
+	draft := func(ctx context.Context, a admin) (*resetPlan, error) { return a.planReset(ctx, r, f.conn.timeout) }
+	return propose(cmd, &f.proposalFlags, draft, admin.applyReset)
 }
 
 // resetRequest moves each chosen partition to its offset at a time, or else by
@@ -210,7 +187,7 @@ func (a admin) applyReset(ctx context.Context, plan *resetPlan) error {
 		offsets.AddOffset(p.Topic, p.Partition, p.NewOffset, -1)
 	}
 	var responses kadm.OffsetResponses
-	err := outwaitCoordinator(ctx, func() (err error) {
+	err := ofGroups.outwait(ctx, func() (err error) {
 		responses, err = a.CommitOffsets(ctx, plan.Group, offsets)
 		return cmp.Or(err, responses.Error())
 	})
@@ -241,4 +218,11 @@ func (plan *resetPlan) write(w io.Writer) error {
 		rows = append(rows, nil, []any{fmt.Sprintf("Reset %s of group %s.", count(len(plan.Partitions), "offset"), plan.Group)})
 	}
 	return rows.write(w)
+}
+
+func (plan *resetPlan) invitation() string {
+	if plan.NewGroup {
+		return fmt.Sprintf("Nothing was changed. Group %s does not exist; pass --yes to create it with these offsets.", plan.Group)
+	}
+	return "Nothing was changed; pass --yes to commit these offsets."
 }

@@ -70,34 +70,11 @@ func groupError(group string, err error) error {
 	return fmt.Errorf("group %q: %w", group, err)
 }
 
-// coordinatorIsMoving reports whether err is one that an election, or the load that follows it, ends.
-func coordinatorIsMoving(err error) bool {
-	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress)
-}
-
-// outwaitCoordinator repeats f while the coordinator is moving. If time runs out,
-// it returns the cluster's last reason, which says more than the deadline does.
-func outwaitCoordinator(ctx context.Context, f func() error) error {
-	var reason error
-	for {
-		err := f()
-		switch {
-		case coordinatorIsMoving(err):
-			reason = err
-		case err == nil || reason == nil || ctx.Err() == nil:
-			return err
-		}
-		if !pause(ctx) {
-			return fmt.Errorf("no coordinator answered in time (%w); see `kctl topic describe %s`", reason, offsetsTopic)
-		}
-	}
-}
-
 func (a admin) findCoordinator(ctx context.Context, group string) (c coordinator, err error) {
 	if group == "" {
 		return c, errors.New("the group's name is empty")
 	}
-	err = outwaitCoordinator(ctx, func() error {
+	err = ofGroups.outwait(ctx, func() error {
 		found := a.FindGroupCoordinators(ctx, group)[group]
 		c = coordinator{found.NodeID, hostPort(found.Host, int(found.Port))}
 		if found.ErrMessage != "" {
@@ -115,53 +92,19 @@ func (a admin) findCoordinator(ctx context.Context, group string) (c coordinator
 func (a admin) listGroups(ctx context.Context, states, types []string) (groups []groupSummary, err error) {
 	req := kmsg.NewPtrListGroupsRequest()
 	req.StatesFilter, req.TypesFilter = states, types
-	err = outwaitCoordinator(ctx, func() error {
-		groups = []groupSummary{}
-		var failures []error
-		for _, shard := range a.raw.RequestSharded(ctx, req) {
-			if shard.Err != nil {
-				failures = append(failures, fmt.Errorf("broker %d did not list its groups: %s", shard.Meta.NodeID, plainCause(shard.Err)))
-				continue
-			}
-			resp := shard.Resp.(*kmsg.ListGroupsResponse)
-			if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-				failures = append(failures, fmt.Errorf("broker %d did not list its groups: %w", shard.Meta.NodeID, err))
-			}
-			for _, g := range resp.Groups {
-				groups = append(groups, groupSummary{g.Group, strings.ToLower(g.GroupType), g.ProtocolType, g.GroupState})
-			}
+	groups, err = list(ctx, a, ofGroups, req, func(resp *kmsg.ListGroupsResponse) (groups []groupSummary, code int16) {
+		for _, g := range resp.Groups {
+			groups = append(groups, groupSummary{g.Group, strings.ToLower(g.GroupType), g.ProtocolType, g.GroupState})
 		}
-		return errors.Join(failures...)
+		return groups, resp.ErrorCode
 	})
 	slices.SortFunc(groups, func(a, b groupSummary) int { return cmp.Compare(a.Name, b.Name) })
 	// Two brokers may list a group that is moving from one to the other.
 	groups = slices.CompactFunc(groups, func(a, b groupSummary) bool { return a.Name == b.Name })
-	if err != nil {
-		return groups, err
+	if err == nil {
+		_, err = a.coordinatorEpochs(ctx, ofGroups)
 	}
-	return groups, a.checkCoordinators(ctx)
-}
-
-// checkCoordinators fails if there are groups that no broker would list.
-func (a admin) checkCoordinators(ctx context.Context) error {
-	topic, err := a.describeTopic(ctx, offsetsTopic)
-	switch {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return nil
-	case err != nil:
-		return err
-	}
-	missing := 0
-	for _, p := range topic.Partitions {
-		if p.Leader == nil {
-			missing++
-		}
-	}
-	if missing == 0 {
-		return nil
-	}
-	return fmt.Errorf("groups may be missing, since there is no leader for %s of %s; see `kctl topic describe %[2]s`",
-		count(missing, "partition"), offsetsTopic)
+	return groups, err
 }
 
 // describeGroup returns a group with its members and committed offsets, but without its lag.
@@ -171,7 +114,7 @@ func (a admin) describeGroup(ctx context.Context, name string) (*groupState, err
 		return nil, err
 	}
 	var g *groupState
-	err = outwaitCoordinator(ctx, func() (err error) {
+	err = ofGroups.outwait(ctx, func() (err error) {
 		// Only DescribeGroups answers for both types, but it does not tell them apart.
 		g, err = a.describeConsumerGroup(ctx, name)
 		if errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnsupportedVersion) {

@@ -29,8 +29,9 @@ func logCommand() *cobra.Command {
 }
 
 type dumpFlags struct {
-	noRecords, offsetsDecoder, asJSON bool
-	limit                             int
+	noRecords, asJSON                   bool
+	offsetsDecoder, transactionsDecoder bool
+	limit                               int
 }
 
 func logDumpCommand() *cobra.Command {
@@ -41,14 +42,17 @@ func logDumpCommand() *cobra.Command {
 		Long: `Print and check the batches and records of segments (.log files). It needs no broker and changes nothing.
 
 Each segment, batch, record and fault is a line; with --json, an object whose "type" says which. Keys and values are quoted
-with escapes, or in JSON given as kctl consume gives them. Transaction markers are decoded, and so are offset commits and
-classic groups if the segment's directory is one of __consumer_offsets.
+with escapes, or in JSON given as kctl consume gives them. Transaction markers are decoded. So are offset commits and classic
+groups if the segment's directory is one of __consumer_offsets, and transactions' states if it is one of __transaction_state.
+
+A .txnindex file gives a line for each aborted transaction, and a .snapshot file one for each batch that it remembers of a producer.
 
 A fault is reported with its position in the file, and kctl fails once it has printed all that is readable. It reads on
 after a batch with a wrong CRC, and stops where it cannot find the next batch. The last batch of a segment that a broker is
 writing may seem torn.`,
 		Example: `  kctl log dump /var/lib/kontiki/orders-0/00000000000000000000.log
   kctl log dump --no-records /var/lib/kontiki/orders-0/*.log
+  kctl log dump /var/lib/kontiki/orders-0/*.txnindex /var/lib/kontiki/orders-0/*.snapshot
   kctl log dump --json 00000000000000000000.log | jq 'select(.type == "record") | .value'`,
 		Args: operands(1, math.MaxInt),
 		RunE: f.run,
@@ -56,6 +60,8 @@ writing may seem torn.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&f.noRecords, "no-records", false, "check the records, but print only the batches")
 	flags.BoolVar(&f.offsetsDecoder, "offsets-decoder", false, "decode the records as those of __consumer_offsets, wherever the file is")
+	flags.BoolVar(&f.transactionsDecoder, "transaction-log-decoder", false, "decode the records as those of __transaction_state, wherever the file is")
+	cmd.MarkFlagsMutuallyExclusive("offsets-decoder", "transaction-log-decoder")
 	flags.IntVar(&f.limit, "max-batch-bytes", defaultBatchLimit, "the most that a batch may take, on disk or expanded")
 	jsonFlag(cmd, &f.asJSON)
 	return cmd
@@ -94,7 +100,12 @@ func (f *dumpFlags) dumpFile(ctx context.Context, format dumpFormat, path string
 		return err
 	}
 	d := segmentDump{dumpFlags: *f, format: format, path: path}
-	d.offsetsDecoder = f.offsetsDecoder || strings.HasPrefix(filepath.Base(filepath.Dir(absolute)), offsetsTopic+"-")
+	if dump, ok := sidecars[filepath.Ext(path)]; ok {
+		return d.conclude(cmp.Or(format.file(filepath.Ext(path)[1:], path), dump(format, bufio.NewReader(file))))
+	}
+	if folder := filepath.Base(filepath.Dir(absolute)); !f.offsetsDecoder && !f.transactionsDecoder {
+		d.offsetsDecoder, d.transactionsDecoder = strings.HasPrefix(folder, offsetsTopic+"-"), strings.HasPrefix(folder, transactionsTopic+"-")
+	}
 	return d.run(ctx, file)
 }
 
@@ -116,7 +127,7 @@ func (d *segmentDump) run(ctx context.Context, file io.Reader) error {
 			return fmt.Errorf("%s is not a log segment: it does not start with a record batch; segments have names such as %020d.log", d.path, 0)
 		}
 	}
-	err := d.format.segment(d.path)
+	err := d.format.file("segment", d.path)
 	for err == nil {
 		position := segment.position
 		var b batch.Batch
@@ -124,6 +135,11 @@ func (d *segmentDump) run(ctx context.Context, file io.Reader) error {
 			err = cmp.Or(ctx.Err(), d.batch(b, position))
 		}
 	}
+	return d.conclude(err)
+}
+
+// conclude takes what ended the reading, and sums up the faults.
+func (d *segmentDump) conclude(err error) error {
 	if fault, ok := errors.AsType[*damage](err); ok {
 		err = d.report(fault)
 	}
@@ -173,6 +189,8 @@ func (d *segmentDump) decode(b batch.Batch, r batch.Record) any {
 		return decodeMarker(r)
 	case d.offsetsDecoder:
 		return decodeGroupRecord(r)
+	case d.transactionsDecoder:
+		return decodeTransaction(r)
 	}
 	return nil
 }

@@ -105,3 +105,42 @@ func decodeGroup(r batch.Record) any {
 	}
 	return decoded
 }
+
+type decodedTransaction struct {
+	Kind    string `json:"kind"`
+	ID      string `json:"transactionalId"`
+	Deleted bool   `json:"deleted,omitempty"`
+	*transactionValue
+}
+
+type transactionValue struct {
+	State              string    `json:"state"`
+	ProducerID         int64     `json:"producerId"`
+	ProducerEpoch      int16     `json:"producerEpoch"`
+	TimeoutMillis      int32     `json:"timeoutMs"`
+	Partitions         selection `json:"partitions"`
+	StartTimestamp     int64     `json:"startTimestamp"`
+	UpdateTimestamp    int64     `json:"updateTimestamp"`
+	TransactionVersion int16     `json:"transactionVersion"`
+	PreviousProducerID int64     `json:"previousProducerId"`
+	NextProducerID     int64     `json:"nextProducerId"`
+}
+
+// decodeTransaction reads a record of __transaction_state.
+func decodeTransaction(r batch.Record) any {
+	var key kmsg.TxnMetadataKey
+	var v kmsg.TxnMetadataValue
+	if key.ReadFrom(r.Key) != nil || key.Version != 0 || r.Value != nil && (v.ReadFrom(r.Value) != nil || v.Version < 0 || v.Version > 1) {
+		return nil
+	}
+	decoded := decodedTransaction{Kind: "transaction", ID: key.TransactionalID, Deleted: r.Value == nil}
+	if decoded.Deleted {
+		return decoded
+	}
+	decoded.transactionValue = &transactionValue{v.State.String(), v.ProducerID, v.ProducerEpoch, v.TimeoutMillis, selection{},
+		v.StartTimestamp, v.LastUpdateTimestamp, v.ClientTransactionVersion, v.PreviousProducerID, v.NextProducerID}
+	for _, t := range v.Topics {
+		decoded.Partitions[t.Topic] = t.Partitions
+	}
+	return decoded
+}

@@ -49,14 +49,14 @@ type dumpFormat struct {
 	asJSON bool
 }
 
-func (f dumpFormat) segment(path string) error {
+func (f dumpFormat) file(kind, path string) error {
 	if f.asJSON {
 		return writeJSON(f.w, struct {
 			Type string `json:"type"`
 			Path string `json:"path"`
-		}{"segment", path})
+		}{kind, path})
 	}
-	_, err := fmt.Fprintln(f.w, "segment", printable(path))
+	_, err := fmt.Fprintln(f.w, kind, printable(path))
 	return err
 }
 

@@ -78,7 +78,5 @@ func parseAge(text string) (time.Duration, error) {
 // record at or after t, or noOffset if every record is earlier.
 func (a admin) offsetsAt(ctx context.Context, topics []*topicState, t time.Time, timeout time.Duration) (map[topicPartition]int64, error) {
 	offsets := a.listOffsets(ctx, topics, max(t.UnixMilli(), 0)) // Negative timestamps ask for other things.
-	return offsets, checkAnswered(topics, timeout, func(topic string, p partitionState) bool {
-		return lookUp(offsets, topicPartition{topic, p.Partition}) != nil
-	})
+	return offsets, checkAnswered(topics, timeout, hasOffsetIn(offsets))
 }

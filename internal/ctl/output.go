@@ -62,6 +62,22 @@ func writeJSON(w io.Writer, v any) error {
 	return err
 }
 
+// writeEach writes one JSON list, or else the descriptions with an empty line between them.
+func writeEach[T interface{ write(io.Writer) error }](w io.Writer, described []T, asJSON bool) error {
+	if asJSON {
+		return writeJSON(w, described)
+	}
+	for i, d := range described {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		if err := d.write(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // table is rows of cells, the first being the heading if there is one.
 type table [][]any
 

@@ -31,7 +31,7 @@ func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
 		doctorCommand(), completionCommand(),
 		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
+		groupCommand(), txnCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
 		metadataCommand(), featureCommand(), diskCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.

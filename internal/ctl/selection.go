@@ -123,6 +123,12 @@ func checkAnswered(topics []*topicState, timeout time.Duration, answered func(to
 	return nil
 }
 
+func hasOffsetIn(offsets map[topicPartition]int64) func(string, partitionState) bool {
+	return func(topic string, p partitionState) bool {
+		return lookUp(offsets, topicPartition{topic, p.Partition}) != nil
+	}
+}
+
 func leaderless(topic string, partitions []int32, timeout time.Duration) error {
 	return fmt.Errorf("topic %q: no leader of partition %s answered within %v; see `kctl topic describe %s`",
 		topic, idList(partitions), timeout, topic)

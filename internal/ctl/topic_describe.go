@@ -3,7 +3,6 @@ package ctl
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -44,18 +43,7 @@ JSON) when the partition has no leader that answers.`,
 			ctx, cancel := context.WithTimeout(ctx, conn.patience())
 			defer cancel()
 			a.loadOffsets(ctx, topics...)
-			if asJSON {
-				return writeJSON(cmd.OutOrStdout(), topics)
-			}
-			for i, t := range topics {
-				if i > 0 {
-					fmt.Fprintln(cmd.OutOrStdout())
-				}
-				if err := t.write(cmd.OutOrStdout()); err != nil {
-					return err
-				}
-			}
-			return nil
+			return writeEach(cmd.OutOrStdout(), topics, asJSON)
 		})
 	}
 	return cmd

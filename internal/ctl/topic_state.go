@@ -188,7 +188,12 @@ func lookUp(offsets map[topicPartition]int64, p topicPartition) *int64 {
 
 // listOffsets has an entry for each partition whose leader answers.
 func (a admin) listOffsets(ctx context.Context, topics []*topicState, timestamp int64) map[topicPartition]int64 {
+	return a.listOffsetsAs(ctx, topics, timestamp, readUncommitted)
+}
+
+func (a admin) listOffsetsAs(ctx context.Context, topics []*topicState, timestamp int64, level isolation) map[topicPartition]int64 {
 	req := kmsg.NewPtrListOffsetsRequest()
+	req.IsolationLevel = int8(level)
 	for _, t := range topics {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: t.Name}
 		for _, p := range t.Partitions {

@@ -14,11 +14,11 @@ import (
 )
 
 type trimFlags struct {
-	conn               connection
-	partitions         []int32
-	toOffset           int64
-	moment             momentFlags
-	toEnd, yes, asJSON bool
+	proposalFlags
+	partitions []int32
+	toOffset   int64
+	moment     momentFlags
+	toEnd      bool
 }
 
 func topicTrimCommand() *cobra.Command {
@@ -42,9 +42,7 @@ deletes nothing. DELETE counts offsets, so compaction may have left fewer record
 	flags.Int64Var(&f.toOffset, "to-offset", 0, "to this `OFFSET`, whose record is kept")
 	f.moment.addFlags(cmd)
 	flags.BoolVar(&f.toEnd, "to-end", false, "to the end: every record")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "delete the records")
-	jsonFlag(cmd, &f.asJSON)
-	f.conn.addFlags(cmd, defaultTimeout)
+	f.addFlags(cmd, "delete the records")
 	return cmd
 }
 
@@ -61,24 +59,8 @@ func (f *trimFlags) run(cmd *cobra.Command, topic string) (err error) {
 	if r.at, err = f.moment.parse(cmd); err != nil {
 		return err
 	}
-	return f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-		plan, err := a.planTrim(ctx, r, f.conn.timeout)
-		if err == nil && f.yes {
-			err = a.applyTrim(ctx, plan)
-		}
-		switch {
-		case err != nil:
-			return err
-		case f.asJSON:
-			err = writeJSON(cmd.OutOrStdout(), plan)
-		default:
-			err = plan.write(cmd.OutOrStdout())
-		}
-		if !plan.Applied {
-			cmd.PrintErrf("Nothing was deleted; pass --yes to delete %s for good.\n", count(plan.records(), "record"))
-		}
-		return err
-	})
+	draft := func(ctx context.Context, a admin) (*trimPlan, error) { return a.planTrim(ctx, r, f.conn.timeout) }
+	return propose(cmd, &f.proposalFlags, draft, admin.applyTrim)
 }
 
 // trimRequest deletes up to a time, or else an offset, or else the end.
@@ -196,4 +178,8 @@ func (plan *trimPlan) write(w io.Writer) error {
 		rows = append(rows, nil, []any{fmt.Sprintf("Deleted %s from topic %s.", count(plan.records(), "record"), plan.Topic)})
 	}
 	return rows.write(w)
+}
+
+func (plan *trimPlan) invitation() string {
+	return fmt.Sprintf("Nothing was deleted; pass --yes to delete %s for good.", count(plan.records(), "record"))
 }

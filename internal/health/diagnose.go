@@ -19,6 +19,8 @@ type Facts struct {
 	Voters, Brokers []Contact
 	// Census is the active controller's, or else the newest that a node holds.
 	Census *Census
+	// Holdups are the transactions that Brokers have open, oldest first.
+	Holdups []Holdup
 }
 
 // Contact is what came of asking one node.
@@ -60,7 +62,8 @@ func Diagnose(f Facts) []Finding {
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
-	return slices.Concat(problems, f.Census.ofRestore(), f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofMoves(), f.Census.ofSettings(), f.ofFiles())
+	return slices.Concat(problems, f.ofHangingTransactions(), f.Census.ofRestore(), f.ofLongTransactions(),
+		f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofMoves(), f.Census.ofSettings(), f.ofFiles())
 }
 
 func (f Facts) ofQuorum() (findings []Finding) {

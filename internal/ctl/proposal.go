@@ -1,0 +1,51 @@
+package ctl
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// proposalFlags are those of a command that shows what it would do, and does it only with --yes.
+type proposalFlags struct {
+	conn        connection
+	yes, asJSON bool
+}
+
+// A proposal is what such a command would do or has done, and its JSON.
+type proposal interface {
+	write(io.Writer) error
+	// invitation says that nothing was done, and what --yes would do.
+	invitation() string
+}
+
+func (f *proposalFlags) addFlags(cmd *cobra.Command, yes string) {
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, yes)
+	jsonFlag(cmd, &f.asJSON)
+	f.conn.addFlags(cmd, defaultTimeout)
+}
+
+// propose drafts a proposal, applies it if --yes was given, and prints it.
+func propose[P proposal](cmd *cobra.Command, f *proposalFlags,
+	draft func(context.Context, admin) (P, error), apply func(admin, context.Context, P) error,
+) error {
+	return f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
+		p, err := draft(ctx, a)
+		if err == nil && f.yes {
+			err = apply(a, ctx, p)
+		}
+		switch {
+		case err != nil:
+			return err
+		case f.asJSON:
+			err = writeJSON(cmd.OutOrStdout(), p)
+		default:
+			err = p.write(cmd.OutOrStdout())
+		}
+		if !f.yes {
+			cmd.PrintErrln(printable(p.invitation()))
+		}
+		return err
+	})
+}
