@@ -48,7 +48,6 @@ func (b *Broker) routes() []api.Route {
 		api.Parked(0, 5, b.addPartitionsToTxn).MaxFrame(groupListBytes),
 		api.Parked(0, 4, b.addOffsetsToTxn),
 		api.Parked(0, 5, b.endTxn),
-		api.Parked(1, 2, b.writeTxnMarkers),
 		api.Blocking(0, 0, b.describeTransactions).MaxFrame(groupListBytes),
 		api.Blocking(0, 2, b.listTransactions),
 

@@ -33,6 +33,10 @@ func unreachable(cause error) error {
 // partitions to the producer's transaction or, unless add, whether they are in it (KIP-890).
 // It calls done once, under no lock and maybe before it returns, with a result for each partition.
 func (s *Service) Enlist(name string, producerID int64, epoch int16, ids []metadata.PartitionID, add bool, done func([]error)) {
+	if !add && !s.verifying.Load() {
+		done(make([]error, len(ids)))
+		return
+	}
 	img := s.courier.image.Load()
 	asked := make([]partition, len(ids))
 	for i, id := range ids {

@@ -66,9 +66,10 @@ type Service struct {
 	courier *courier
 	askers  *lanes[*enlistment]
 
-	outcomes [len(outcomeNames)]atomic.Int64
-	refusals rate.Sometimes
-	timeouts rate.Sometimes
+	verifying atomic.Bool
+	outcomes  [len(outcomeNames)]atomic.Int64
+	refusals  rate.Sometimes
+	timeouts  rate.Sometimes
 }
 
 // New returns a Service that coordinates nothing until it is given an image.
@@ -78,6 +79,7 @@ func New(o Options) *Service {
 		refusals: rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		timeouts: rate.Sometimes{First: 100, Interval: time.Second},
 	}
+	s.verifying.Store(true)
 	s.courier = newCourier(o, s.crew, s.complete)
 	s.askers = newLanes(o, s.crew, ask)
 	s.around = surroundings{newProducerID: o.NewProducerID, deliver: s.courier.deliver, ended: s.ended}
@@ -90,6 +92,10 @@ func New(o Options) *Service {
 
 // Publish must come after that of the replicas and the groups.
 func (s *Service) Publish(img *metadata.Image, d metadata.Delta) {
+	if d.Reset || d.NodeConfigs {
+		settings := s.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(metadata.BrokerID(s.config.NodeID)))
+		s.verifying.Store(config.TransactionVerification.Get(settings))
+	}
 	// The courier takes a topic that its image lacks for deleted, so it is never behind a machine.
 	s.courier.publish(img)
 	s.askers.publish(img)
