@@ -87,12 +87,12 @@ func (m *machine) expire(room *budget, g *group) bool {
 }
 
 // expireOffsets deletes those of a topic that match, and reports false if it ran out of room.
-// It spares partitions with pending offsets, which a tombstone would take from their transactions.
+// It spares a partition with an offset pending for the present topic, which a tombstone would take too.
 func (m *machine) expireOffsets(room *budget, g *group, topic string, match func(committed) bool) bool {
 	var doomed []topicPartition
 	for partition, c := range g.offsets[topic] {
-		if key := (topicPartition{topic, partition}); match(c) && g.pending[key] == nil {
-			doomed = append(doomed, key)
+		if match(c) && !g.pending.has(room.step.Image.Topic(topic), partition) {
+			doomed = append(doomed, topicPartition{topic, partition})
 		}
 	}
 	return m.deleteOffsets(room, g, doomed)
