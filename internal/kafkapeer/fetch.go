@@ -14,6 +14,10 @@ import (
 // Version is the release of Apache Kafka that pom.xml names.
 const Version = "4.4.0"
 
+// connectVersion is the one that connect.pom.xml names: the newest whose file connectors and
+// MirrorMaker are on Maven Central. They do not load beside the jars of Version.
+const connectVersion = "4.3.1"
+
 const (
 	jarsDir     = "libs"
 	loggingFile = "log4j2.properties"
@@ -22,6 +26,8 @@ const (
 var (
 	//go:embed pom.xml
 	pom []byte
+	//go:embed connect.pom.xml
+	connectPom []byte
 	//go:embed log4j2.properties
 	logging []byte
 )
@@ -38,7 +44,12 @@ type Kafka struct {
 
 // Fetch returns Kafka from the cache, first downloading its jars with Maven if they are not there.
 // It uses the Java in JAVA_HOME, or else the one on PATH.
-func Fetch(ctx context.Context) (*Kafka, error) {
+func Fetch(ctx context.Context) (*Kafka, error) { return fetch(ctx, Version, pom) }
+
+// FetchConnect is like Fetch for an installation that runs only connect-distributed and connect-mirror-maker.
+func FetchConnect(ctx context.Context) (*Kafka, error) { return fetch(ctx, connectVersion, connectPom) }
+
+func fetch(ctx context.Context, release string, pom []byte) (*Kafka, error) {
 	java, version, err := findJava(ctx)
 	if err != nil {
 		return nil, err
@@ -48,16 +59,16 @@ func Fetch(ctx context.Context) (*Kafka, error) {
 		return nil, fmt.Errorf("finding a place for Kafka's jars: %w", err)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, pom, logging))
-	dir := filepath.Join(cache, "kontiki", fmt.Sprintf("kafka-%s-%x", Version, digest[:4]))
+	dir := filepath.Join(cache, "kontiki", fmt.Sprintf("kafka-%s-%x", release, digest[:4]))
 	if !exists(dir) {
-		if err := download(ctx, dir); err != nil {
-			return nil, fmt.Errorf("fetching Apache Kafka %s: %w", Version, err)
+		if err := download(ctx, dir, pom); err != nil {
+			return nil, fmt.Errorf("fetching Apache Kafka %s: %w", release, err)
 		}
 	}
 	return &Kafka{JavaVersion: version, java: java, dir: dir, classPath: []string{filepath.Join(dir, jarsDir, "*")}}, nil
 }
 
-func download(ctx context.Context, dir string) error {
+func download(ctx context.Context, dir string, pom []byte) error {
 	mvn, err := exec.LookPath("mvn")
 	if err != nil {
 		return errors.New("mvn is not on PATH: install Maven (on Debian: apt-get install maven)")

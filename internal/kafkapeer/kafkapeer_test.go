@@ -1,10 +1,8 @@
 package kafkapeer
 
 import (
-	"encoding/xml"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -86,25 +84,11 @@ func TestToolsGoByScriptName(t *testing.T) {
 	}
 }
 
-func TestPomNamesVersion(t *testing.T) {
-	var project struct {
-		Dependencies []struct {
-			Group    string `xml:"groupId"`
-			Artifact string `xml:"artifactId"`
-			Version  string `xml:"version"`
-		} `xml:"dependencies>dependency"`
-	}
-	if err := xml.Unmarshal(pom, &project); err != nil {
-		t.Fatal(err)
-	}
-	var behind []string
-	for _, d := range project.Dependencies {
-		if d.Group == "org.apache.kafka" && d.Version != Version {
-			behind = append(behind, d.Artifact)
+func TestPomsNameTheirVersions(t *testing.T) {
+	for version, pom := range map[string][]byte{Version: pom, connectVersion: connectPom} {
+		if got, want := strings.Count(string(pom), "<version>"+version+"<"), strings.Count(string(pom), "<groupId>org.apache.kafka<"); got != want {
+			t.Errorf("%d of Kafka's %d artifacts are at %s", got, want, version)
 		}
-	}
-	if want := []string{"connect-file", "connect-mirror"}; !slices.Equal(behind, want) {
-		t.Errorf("%q are not at %s, want only %q", behind, Version, want)
 	}
 }
 
