@@ -16,6 +16,10 @@ func (b *Broker) lead(id metadata.PartitionID, committed func()) (coordinator.Lo
 	return b.replicas.Tenure(id, committed)
 }
 
+func (b *Broker) enlistOffsets(t group.Transaction, partition metadata.PartitionID, add bool, done func(error)) {
+	b.enlist(t.ID, t.ProducerID, t.ProducerEpoch, []metadata.PartitionID{partition}, add, func(errs []error) { done(errs[0]) })
+}
+
 // coordinated lets a connection's next request start while this one waits for its
 // group or for the replicas.
 func coordinated[R kmsg.Request](serve func(group.Caller, R)) func(*api.Call, R) {
@@ -44,7 +48,8 @@ func (b *Broker) deleteGroups(call *api.Call, req *kmsg.DeleteGroupsRequest) {
 	b.groups.Delete(call, req)
 }
 
-// inTurn keeps a connection's next request waiting, so that large replies do not pile up.
+// inTurn keeps a connection's next request waiting, so that large replies do not pile up,
+// and none overtakes a commit that waits for its transaction's coordinator.
 func inTurn[R kmsg.Request](serve func(group.Caller, R)) func(*api.Call, R) {
 	return func(call *api.Call, req R) { serve(call, req) }
 }

@@ -37,6 +37,7 @@ func (b *Broker) routes() []api.Route {
 		api.Parked(0, 4, coordinated(b.groups.Heartbeat)),
 		api.Parked(0, 5, coordinated(b.groups.Leave)).MaxFrame(groupListBytes),
 		api.Parked(2, 10, coordinated(b.groups.Commit)),
+		api.Parked(0, 6, inTurn(b.groups.CommitInTransaction)),
 		api.Parked(1, 10, inTurn(b.groups.Fetch)).MaxFrame(groupListBytes),
 		api.Parked(0, 0, inTurn(b.groups.DeleteOffsets)).MaxFrame(groupListBytes),
 		api.Parked(0, 5, inTurn(b.groups.List)),

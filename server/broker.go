@@ -108,7 +108,7 @@ func Start(o Options) (*Broker, error) {
 	b.replicas = replica.NewManager(replica.Options{
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
 	})
-	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Logger: b.log.Named("groups")})
+	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Enlist: b.enlistOffsets, Logger: b.log.Named("groups")})
 	b.transactions = b.newTransactions()
 	b.member = newMembership(b)
 	b.serveMetrics()

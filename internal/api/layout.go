@@ -101,6 +101,10 @@ var layouts = map[kmsg.Key]layout{
 	kmsg.DescribeGroups:  {texts, fixed(1).since(3)},
 	kmsg.DeleteGroups:    {texts},
 	kmsg.OffsetDelete:    {text, structs(text, structs(fixed(4)))},
+	kmsg.TxnOffsetCommit: {
+		text, text, fixed(10), fixed(4).since(3), text.since(3), text.since(3),
+		structs(text.until(5), fixed(16).since(6), structs(fixed(12), fixed(4).since(2), text)),
+	},
 	kmsg.OffsetCommit: {
 		text, fixed(4).since(1), text.since(1), text.since(7), fixed(8).since(2).until(4),
 		structs(text.until(9), fixed(16).since(10), structs(fixed(12), fixed(8).since(1).until(1), fixed(4).since(6), text)),
