@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/coordinator/coordinatortest"
@@ -228,4 +230,43 @@ func TestPartitionForIsKafkas(t *testing.T) {
 			t.Errorf("coordinator.PartitionFor(%q) = %d, want %d", key, got, want)
 		}
 	}
+}
+
+func TestAFailedFlushDropsTheMachineAndWritesNoMore(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.log.CatchUp()
+		var answer error
+		var machine *table
+		err := r.Do("", func(m *table, s *coordinator.Step) {
+			machine = m
+			for _, key := range []string{"stored", "failed", "later"} {
+				s.Write([]byte(key), []byte("x"))
+				s.Flush()
+				if r.log.FailAppends(nil); key == "stored" {
+					r.log.FailAppends(kerr.KafkaStorageError)
+				}
+			}
+			s.Reply(func(err error) { answer = err })
+		})
+		if err != nil || !errors.Is(answer, kerr.NotCoordinator) || machine.abandoned == nil {
+			t.Errorf("Do returned %v, the reply got %v, and the machine %v", err, answer, machine.abandoned)
+		}
+		if records := r.log.Records(); len(records) != 1 || string(records[0].Key) != "stored" {
+			t.Errorf("the log has %v", records)
+		}
+	})
+}
+
+func TestOnlyAParticipantLoadsATransaction(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.log.CatchUp()
+		if _, err := r.log.AppendMarker(batch.Marker{ProducerID: 1}, 1, time.Now()); err != nil {
+			t.Fatal(err)
+		}
+		r.elect(1)
+		err := r.Do("", func(*table, *coordinator.Step) {})
+		if !errors.Is(err, kerr.CoordinatorNotAvailable) || !strings.Contains(err.Error(), "at offset 0: the batch belongs to a transaction") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
 	"github.com/kontiki-log/kontiki/internal/transcript"
@@ -19,7 +20,12 @@ import (
 func drawEvent(t *rapid.T, r *rig) string {
 	one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "") }
 	who := one("a", "b", "s1 instance=s", "s2 instance=s") + one("", "", "", "", " group=h")
-	switch verb := one("join", "join", "join", "sync", "sync", "commit", "commit", "leave", "wait", "other"); verb {
+	producer := func() string { return one(" producer=1", " producer=2", " producer=3 producer-epoch="+one("0", "1")) }
+	switch verb := one("join", "join", "join", "sync", "sync", "commit", "commit", "txn-commit", "txn-commit", "mark", "leave", "wait", "other"); verb {
+	case "txn-commit":
+		return "txn-commit " + one(who, "tool", "tool group=h") + producer() + " offsets=" + one("t/0:6", "t/0:7,u/1:8", "t/1:9,t/1:10")
+	case "mark":
+		return "mark " + one("commit", "commit", "abort") + producer()
 	case "join":
 		return "join " + who + one(" v=3", " v=9", " v=9 id=") + one("", "", " protocols=rr,range", " protocols=rr", " topics=u", " rebalance=0s")
 	case "sync":
@@ -38,22 +44,6 @@ func drawEvent(t *rapid.T, r *rig) string {
 	return one("delete", "delete group=h", "delete-offset", "delete-offset topic=u partition=1", "delete-topic u", "elect", "heartbeat "+who)
 }
 
-// compact drops any of the superseded records, and any tombstone with nothing left before it.
-func compact(t *rapid.T, log []coordinator.Record) (kept []coordinator.Record) {
-	latest, seen := map[string]int64{}, map[string]bool{}
-	for _, record := range log {
-		latest[string(record.Key)] = record.Offset
-	}
-	drop := rapid.SliceOfN(rapid.Bool(), len(log), len(log)).Draw(t, "dropped")
-	for i, record := range log {
-		key := string(record.Key)
-		if needless := record.Offset < latest[key] || record.Value == nil && !seen[key]; !needless || !drop[i] {
-			kept, seen[key] = append(kept, record), true
-		}
-	}
-	return kept
-}
-
 // durable describes what the log must hold of m. It leaves out the members of those
 // groups that are rebalancing in live.
 func durable(m, live *machine) map[string]string {
@@ -61,6 +51,9 @@ func durable(m, live *machine) map[string]string {
 	for id, g := range m.groups {
 		if len(g.offsets) > 0 {
 			state[id+" offsets"] = fmt.Sprint(g.offsets)
+		}
+		if len(g.pending) > 0 {
+			state[id+" pending"] = fmt.Sprint(g.pending)
 		}
 		settled := live.open(id).members.IsEmpty() || live.open(id).members.State() == "Stable"
 		if members := g.members.(*classic.Group); settled && members.IsStored() {
@@ -70,12 +63,24 @@ func durable(m, live *machine) map[string]string {
 	return state
 }
 
-func checkReplay(r *rig, log []coordinator.Record) {
+func checkReplay(r *rig, log []entry) {
 	loaded := newMachine()
-	for _, record := range log {
-		if err := loaded.Replay(record); err != nil {
+	for _, e := range log {
+		var err error
+		switch {
+		case e.marker != nil:
+			loaded.ReplayMarker(*e.marker)
+		case e.producerID >= 0:
+			err = loaded.ReplayPending(e.producerID, e.Record)
+		default:
+			err = loaded.Replay(e.Record)
+		}
+		if err != nil {
 			r.t.Fatalf("%v", err)
 		}
+	}
+	if diff := cmp.Diff(winners(log), committedIn(loaded)); diff != "" {
+		r.t.Fatalf("the latest records (-) and the replayed offsets (+) differ:\n%s", diff)
 	}
 	for _, g := range loaded.groups {
 		g.offsets.adoptTopicIDs(r.img)
@@ -86,7 +91,7 @@ func checkReplay(r *rig, log []coordinator.Record) {
 	}
 }
 
-func TestReplayEqualsMemory(t *testing.T) {
+func TestR37R39ReplayEqualsMemoryAlsoAfterCompaction(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			r := newRig(t, map[string]string{
@@ -99,16 +104,19 @@ func TestReplayEqualsMemory(t *testing.T) {
 			for range rapid.IntRange(20, 80).Draw(t, "events") {
 				event := drawEvent(t, r)
 				t.Log(event, s.run(event))
-				checkReplay(r, r.log.Records())
+				checkReplay(r, r.entries())
 			}
-			checkReplay(r, compact(t, r.log.Records()))
+			checkReplay(r, compact(t, r.entries()))
 
-			// Left alone, everything is answered and then expires.
+			// With no transaction open, everything is answered and then expires.
+			for producer := range 3 {
+				s.run(fmt.Sprint("mark commit producer-epoch=1 producer=", producer+1))
+			}
 			s.run("wait 20m")
 			if left := s.run("list"); s.unanswered != 0 || left[0] != "<- []" {
 				t.Fatalf("%d requests have no reply, and the groups are %v", s.unanswered, left)
 			}
-			checkReplay(r, compact(t, r.log.Records()))
+			checkReplay(r, compact(t, r.entries()))
 		})
 	})
 }
@@ -179,7 +187,12 @@ func FuzzReplay(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		m := newMachine()
-		if err := m.Replay(coordinator.Record{Key: key, Value: value}); err != nil && len(m.groups) > 0 {
+		record := coordinator.Record{Key: key, Value: value}
+		if err := m.ReplayPending(1, record); err != nil && len(m.groups)+len(m.transactions) > 0 {
+			t.Errorf("a pending offset is left after %v", err)
+		}
+		m.ReplayMarker(batch.Marker{ProducerID: 1})
+		if err := m.Replay(record); err != nil && len(m.groups) > 0 {
 			t.Errorf("a group is left after %v", err)
 		}
 		for _, g := range m.groups {

@@ -29,6 +29,9 @@ type rig struct {
 	img    *metadata.Image
 	epoch  metadata.LeaderEpoch
 	topics byte
+
+	holdsEnlistments bool
+	enlistments      []enlistment
 }
 
 func withRig(t *testing.T, settings map[string]string, f func(*testing.T, *rig)) {
@@ -53,7 +56,7 @@ func newRig(t tester, settings map[string]string) *rig {
 		t.Fatalf("%v", err)
 	}
 	r := &rig{t: t, log: &coordinatortest.Log{}, img: metadata.Empty()}
-	r.Service = New(Options{Config: cfg, Logger: hclog.NewNullLogger(), Lead: r.log.Lead})
+	r.Service = New(Options{Config: cfg, Logger: hclog.NewNullLogger(), Lead: r.log.Lead, Enlist: r.enlist})
 	r.createTopic(Topic, 1)
 	r.createTopic("t", 3)
 	r.createTopic("u", 3)

@@ -124,7 +124,7 @@ func (s *script) client(name string) *scriptedClient {
 	return s.clients[name]
 }
 
-func (s *script) run(line string) []string {
+func (s *script) run(line string) (lines []string) {
 	words := strings.Fields(line)
 	e := event{t: s.t, verb: words[0], args: map[string]string{}}
 	for _, word := range words[1:] {
@@ -135,6 +135,10 @@ func (s *script) run(line string) []string {
 		}
 	}
 	switch e.verb {
+	case "hold-enlistments":
+		s.holdsEnlistments = true
+	case "enlist":
+		lines = append(lines, s.answerEnlistment(e.name))
 	case "wait":
 		time.Sleep(e.duration(e.name))
 	case "lag", "stall":
@@ -153,7 +157,7 @@ func (s *script) run(line string) []string {
 		s.send(e, s.client(e.name))
 	}
 	synctest.Wait()
-	return s.results()
+	return append(lines, s.results()...)
 }
 
 func (s *script) caller(c *scriptedClient) Caller {
@@ -198,8 +202,13 @@ func (s *script) send(e event, c *scriptedClient) {
 		})
 	case "commit":
 		s.Commit(caller, s.commitRequest(e, &kmsg.OffsetCommitRequest{Version: version(9), Group: id, Generation: generation, MemberID: member, InstanceID: c.instance}))
-	case "fetch":
-		s.Fetch(caller, &kmsg.OffsetFetchRequest{Version: 9, Groups: []kmsg.OffsetFetchRequestGroup{{Group: id, MemberEpoch: -1}}})
+	case "txn-commit":
+		plain := &kmsg.OffsetCommitRequest{Version: version(6), Group: id, Generation: generation, MemberID: member, InstanceID: c.instance}
+		s.CommitInTransaction(caller, txnCommitRequest(e, s.commitRequest(e, plain)))
+	case "mark":
+		s.mark(e, caller)
+	case "fetch", "fetch-stable":
+		s.Fetch(caller, fetchRequest(e, id))
 	case "delete-offset":
 		s.DeleteOffsets(caller, &kmsg.OffsetDeleteRequest{Group: id, Topics: []kmsg.OffsetDeleteRequestTopic{
 			{Topic: e.text("topic", "t"), Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{Partition: e.number("partition", 0)}}},

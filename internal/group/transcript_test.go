@@ -2,7 +2,6 @@ package group
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,8 +11,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
 )
 
-// results puts what has happened since the last call into words: the records, sorted
-// since maps decide their order, and then the replies.
+// results puts what has happened since the last call into words: the records, and then the replies.
 func (s *script) results() (lines []string) {
 	s.mu.Lock()
 	replies := s.replies
@@ -27,12 +25,11 @@ func (s *script) results() (lines []string) {
 			}
 		}
 	}
-	records := s.log.Records()
+	records := s.entries()
 	for _, record := range records[s.shown:] {
-		lines = append(lines, s.showRecord(record))
+		lines = append(lines, s.showEntry(record))
 	}
 	s.shown = len(records)
-	slices.Sort(lines)
 	for _, reply := range replies {
 		lines = append(lines, strings.TrimSpace(reply.to.name+" <- "+s.showReply(reply.resp)))
 	}
@@ -87,6 +84,10 @@ func (s *script) showReply(resp kmsg.Response) string {
 		return outcome(resp.ErrorCode, func() string { return codeName(resp.Members[0].ErrorCode) })
 	case *kmsg.OffsetCommitResponse:
 		return strings.Join(each(resp.Topics, func(t kmsg.OffsetCommitResponseTopic) string { return codeName(t.Partitions[0].ErrorCode) }), " ")
+	case *kmsg.TxnOffsetCommitResponse:
+		return strings.Join(each(resp.Topics, func(t kmsg.TxnOffsetCommitResponseTopic) string { return codeName(t.Partitions[0].ErrorCode) }), " ")
+	case *kmsg.EndTxnResponse:
+		return codeName(resp.ErrorCode)
 	case *kmsg.OffsetFetchResponse:
 		return outcome(resp.Groups[0].ErrorCode, func() string { return showOffsets(resp.Groups[0].Topics) })
 	case *kmsg.OffsetDeleteResponse:
@@ -126,6 +127,9 @@ func showOffsets(topics []fetchedTopic) string {
 			item := fmt.Sprintf("%s/%d:%d", topic.Topic, p.Partition, p.Offset)
 			if p.LeaderEpoch != -1 || *p.Metadata != "" {
 				item += fmt.Sprintf("(epoch %d, %q)", p.LeaderEpoch, *p.Metadata)
+			}
+			if p.ErrorCode != 0 {
+				item += " " + codeName(p.ErrorCode)
 			}
 			items = append(items, item)
 		}

@@ -3,6 +3,7 @@ package consumer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,5 +76,25 @@ func TestAJoinKeepsTheRegexOfTheMemberThatItRemoves(t *testing.T) {
 	}
 	if !g.Subscribes("t") {
 		t.Error("the regex matches nothing")
+	}
+}
+
+func TestMatchesFromAnOlderImageAreTrustedAndCompleted(t *testing.T) {
+	step, g := newStep(t, map[string]int32{"t-kept": 1, "t-deleted": 1, "t-untried": 1, "other": 1}), New("g")
+	req := joinRequest("a")
+	req.SubscribedTopicRegex = new("t-.*")
+	if !g.NeedsMatches(req) {
+		t.Error("a new expression needs no matching")
+	}
+	matches := Match("t-.*", step.Image)
+	// If the step tried this topic again, it would come back.
+	matches.topics = slices.DeleteFunc(matches.topics, func(name string) bool { return name == "t-untried" })
+	step.Image, _ = apply(t, step.Image, append(newTopic("t-created", 1), metadata.DeleteTopic{ID: step.Image.Topic("t-deleted").ID})...)
+	g.UseMatches(matches)
+	if _, err := g.ConsumerHeartbeat(step, member.Client{}, req); err != nil {
+		t.Fatal(err)
+	}
+	if got := g.patterns["t-.*"].topics; !slices.Equal(got, []string{"t-created", "t-kept"}) || g.NeedsMatches(req) {
+		t.Errorf("the topics are %v, and needing matches is %v", got, g.NeedsMatches(req))
 	}
 }
