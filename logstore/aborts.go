@@ -166,7 +166,7 @@ func (l *Log) rebuildAborts(s *logSegment, below int64) error {
 	}
 	l.mu.Unlock()
 	if err == nil {
-		err = l.dir.check(ignoreMissing(vfs.Sync(l.dir.disk, path)))
+		err = l.dir.check(errors.Join(ignoreMissing(vfs.Sync(l.dir.disk, path)), vfs.Sync(l.dir.disk, l.folder())))
 	}
 	if transient(err) { // The entries stay in memory.
 		return nil

@@ -19,7 +19,7 @@ import (
 // keyModel is every record that a compacted log was given, beside the log.
 type keyModel struct {
 	*rig
-	written           []record
+	written           history
 	committed, synced Offset
 	epoch             metadata.LeaderEpoch
 	now               time.Time
@@ -41,6 +41,7 @@ func TestEachKeysLatestValueSurvivesAnyMixOfWritesCleaningsAndCrashes(t *testing
 			"clean":     m.compact,
 			"clean too": m.compact,
 			"wait":      func(*rapid.T) { m.now = m.now.Add(c.DeleteRetention) },
+			"expire":    func(*rapid.T) { m.forgetProducers() },
 			"truncate":  m.truncate,
 			"trim":      m.trim,
 			"power cut": func(t *rapid.T) { m.resume(m.crashCopy(drawRand(t))) },
@@ -65,17 +66,36 @@ func (m *keyModel) write(t *rapid.T) {
 			words = append(words, word)
 		}
 		codec := []batch.Codec{batch.None, batch.None, batch.Snappy}[rng.IntN(3)]
-		b := keyed(batch.BuildOptions{Codec: codec}, int64(1000+m.values-rng.IntN(20)), strings.Join(words, " "))
+		var o batch.BuildOptions
+		if producer := rng.Int64N(4); producer > 1 {
+			o = m.written.next(producer)
+		}
+		o.Codec = codec
+		b := keyed(o, int64(1000+m.values-rng.IntN(20)), strings.Join(words, " "))
 		m.epoch += metadata.LeaderEpoch(rng.IntN(8) / 7)
 		// As a follower may be sent it, with a gap of any length before it.
 		b.Assign(int64(m.log.End())+[]int64{3, 1 << 30, 1 << 33, 0}[min(rng.IntN(40), 3)], int32(m.epoch))
-		ok(t, m.log.AppendReplicated(b, m.epoch, m.now))
-		m.written = append(m.written, recordsIn(t, 0, b)...)
+		m.replicate(b)
+		if rng.IntN(3) > 0 {
+			m.conclude(2+rng.Int64N(2), rng.IntN(2) == 0)
+		}
 		if rng.IntN(3) == 0 {
 			m.committed = m.log.End()
 		}
 	}
 	m.log.SetHighWatermark(m.committed)
+}
+
+func (m *keyModel) replicate(b batch.Batch) {
+	ok(m.t, m.log.AppendReplicated(b, m.epoch, m.now))
+	m.written = append(m.written, b)
+}
+
+func (m *keyModel) conclude(producer int64, outcome bool) {
+	marker, _ := m.written.marker(producer, outcome)
+	b := marker.Build(time.UnixMilli(1))
+	b.Assign(int64(m.log.End()), int32(m.epoch))
+	m.replicate(b)
 }
 
 func (m *keyModel) compact(t *rapid.T) {
@@ -132,7 +152,7 @@ func (m *keyModel) resume(disk *faultfs.FS) {
 }
 
 func (m *keyModel) forgetFrom(end Offset) {
-	m.written = slices.DeleteFunc(m.written, func(r record) bool { return r.Offset >= end })
+	m.written = slices.DeleteFunc(m.written, func(b batch.Batch) bool { return Offset(b.BaseOffset()) >= end })
 	m.committed = min(m.committed, end)
 }
 
@@ -148,27 +168,41 @@ func (m *keyModel) latest(records []record, below Offset) map[string]record {
 }
 
 func (m *keyModel) check(t *rapid.T) {
-	got := consume(t, m.log)
+	batches := readAll(t, m.log)
+	equal(t, "last stable offset", lastStable(m.log), m.written.lastStable(m.log, m.log.HighWatermark()))
+	m.written.checkCommitted(t, m.log, batches, rapid.SampledFrom([]int{1 << 20, 200}).Draw(t, "fetch bytes"))
+	got, written := recordsIn(t, m.log.Start(), batches...), recordsIn(t, 0, m.written...)
 	for _, r := range got {
-		if !slices.Contains(m.written, r) {
+		if !slices.Contains(written, r) {
 			t.Fatalf("%+v was never written", r)
 		}
 	}
-	for _, below := range []Offset{m.committed, m.log.End()} {
-		held := m.latest(got, below)
-		for key, want := range m.latest(m.written, below) {
+	kept, wanted := recordsIn(t, 0, m.written.unaborted(batches)...), recordsIn(t, 0, m.written.unaborted(m.written)...)
+	for _, below := range []Offset{lastStable(m.log), m.committed, m.log.End()} {
+		held := m.latest(kept, below)
+		for key, want := range m.latest(wanted, below) {
 			if r, found := held[key]; r != want && (found || !want.tombstone) {
 				t.Fatalf("below %d, key %s has %+v, want %+v", below, key, r, want)
 			}
 		}
 	}
+	m.checkTimes(t, batches)
+}
+
+func (m *keyModel) checkTimes(t *rapid.T, batches []batch.Batch) {
 	var newest Found
-	for _, r := range got {
-		if r.Timestamp > newest.Timestamp {
-			newest = r.Found
-			found, _, err := m.log.OffsetForTime(r.Timestamp, m.log.End())
-			ok(t, err)
-			equal(t, "record found by time", found, r.Found)
+	for _, b := range batches {
+		got := recordsIn(t, m.log.Start(), b)
+		if b.IsControl() && Offset(b.BaseOffset()) >= m.log.Start() {
+			got = []record{{Found: Found{Offset(b.BaseOffset()), b.MaxTimestamp(), metadata.LeaderEpoch(b.LeaderEpoch())}}}
+		}
+		for _, r := range got {
+			if r.Timestamp > newest.Timestamp {
+				newest = r.Found
+				found, _, err := m.log.OffsetForTime(r.Timestamp, m.log.End())
+				ok(t, err)
+				equal(t, "record found by time", found, r.Found)
+			}
 		}
 	}
 	found, _, err := m.log.MaxTimestamp(m.log.End())
@@ -178,8 +212,9 @@ func (m *keyModel) check(t *rapid.T) {
 
 // checkFullyCompacted expects that in the end only values are left, one for each key, here and in a copy.
 func (m *keyModel) checkFullyCompacted(t *rapid.T) {
-	m.segmentOf("last=1")
-	m.written = append(m.written, m.latest(consume(t, m.log), m.log.End())["last"])
+	m.conclude(2, commit)
+	m.conclude(3, abort)
+	closeSegment(t, m.log)
 	m.committed = m.log.End()
 	m.clean(m.now)
 	m.clean(m.now.Add(m.config.DeleteRetention))
@@ -189,8 +224,11 @@ func (m *keyModel) checkFullyCompacted(t *rapid.T) {
 		t.Fatalf("compaction left %s", show(t, m.log))
 	}
 	follower := m.copyOf(m.log)
-	equal(t, "the copy has the records", slices.Equal(recordsIn(t, m.log.Start(), readAll(t, follower)...), got), true)
-	for _, r := range m.written {
+	follower.SetHighWatermark(follower.End())
+	equal(t, "the copy's last stable offset", lastStable(follower), m.log.End())
+	copied := slices.DeleteFunc(consumeCommitted(t, follower, 1<<20), func(r record) bool { return r.Offset < m.log.Start() })
+	equal(t, "the copy has the records", slices.Equal(copied, got), true)
+	for _, r := range recordsIn(t, 0, m.written...) {
 		if r.Offset >= m.log.Start() && r.Epoch > follower.Epochs()[0].Epoch {
 			equal(t, "epoch in the copy", follower.EpochAt(r.Offset), r.Epoch)
 		}

@@ -89,6 +89,9 @@ type record struct {
 func recordsIn(t tester, start Offset, batches ...batch.Batch) (records []record) {
 	t.Helper()
 	for _, b := range batches {
+		if b.IsControl() {
+			continue
+		}
 		for r, err := range b.Records(1 << 30) {
 			ok(t, err)
 			if Offset(r.Offset) >= start {
@@ -105,8 +108,12 @@ func consume(t tester, l *Log) []record { return recordsIn(t, l.Start(), readAll
 // show gives a log's records as text such as "0:a=1 3:b".
 func show(t tester, l *Log) string {
 	t.Helper()
+	return showRecords(consume(t, l))
+}
+
+func showRecords(records []record) string {
 	var words []string
-	for _, r := range consume(t, l) {
+	for _, r := range records {
 		word := fmt.Sprintf("%d:%s", r.Offset, r.key)
 		if !r.tombstone {
 			word += "=" + r.value

@@ -1,26 +1,29 @@
 // Package logstore keeps partitions on disk, in Kafka's formats: segments,
-// indexes, leader epochs, producer state, checkpoints, recovery, retention and
-// compaction. It knows nothing of the network. docs/formats/ describes every file.
+// indexes, leader epochs, producer state, transactions, checkpoints, recovery,
+// retention and compaction. It knows nothing of the network. docs/formats/
+// describes every file.
 //
 // # Invariants
 //
-// Start <= HighWatermark <= End. Offsets and leader epochs never fall along a
-// log; offsets may have gaps. Everything below a log's recovery point is synced,
+// Start <= LastStable <= HighWatermark <= End. Offsets and leader epochs never fall
+// along a log; offsets may have gaps. Everything below a log's recovery point is synced,
 // with its indexes and directory entries. What a truncation removes is durably
 // gone before anything takes its place. After a failed write or sync, a
 // directory is offline until the next Open; running out of descriptors only
 // fails the call that met it. So does a write that finds no room, which is undone
 // and makes the directory full; a sync that finds none has failed like any other.
 //
-// Compaction touches only closed segments that are committed and synced. It keeps
-// a batch, emptied if need be, at the end of each segment, at the start of each
-// leader epoch and for each live producer. So every segment still begins where
-// the one before it ends, and a replica that copies the log learns the same
-// epochs and sequences. A cleaning that fails while it copies changes no record and
-// fails no directory.
+// Compaction touches only closed segments that are synced and below the last stable
+// offset. It keeps a batch, emptied if need be, at the end of each segment, at the
+// start of each leader epoch and for each live producer. So every segment still
+// begins where the one before it ends, and a replica that copies the log learns the
+// same epochs and sequences. A marker stays while any batch or snapshot would open
+// its transaction, and an abort is indexed while its marker stays. A cleaning that
+// fails while it copies changes no record and fails no directory.
 //
 // Only record batches and checksummed files are believed. Anything else is
-// checked against them, and rebuilt if it disagrees.
+// checked against them, and rebuilt if it disagrees. The checkpoint holds the
+// checksum of each abort index; a read that cannot have one fails.
 //
 // A log that moves to another directory stays the same Log. Its folder is copied
 // beside its users, with compaction held off; it waits only for the last of the copy
@@ -35,8 +38,9 @@
 // Log.mu is never held while a segment is read. It is held across a sync only to
 // make room for a descriptor, at a roll before the log's first flush, to leap a
 // billion offsets, and to undo a write that found no room.
-// The cleaner copies with no lock, and holds Log.upkeepMu to swap. The end of a move
-// is the exception: it reads and syncs under Store.mu, the old directory's flushMu
+// The cleaner copies with no lock, and holds Log.upkeepMu to swap. A reader holds it
+// to load or rebuild an abort index. The end of a move is the exception:
+// it reads and syncs under Store.mu, the old directory's flushMu
 // and all of the log's locks. No lock is taken under mover.mu.
 //
 // # Goroutines

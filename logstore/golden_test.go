@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -26,6 +27,12 @@ func TestFormatsAreGolden(t *testing.T) {
 		b := batch.Build(batch.BuildOptions{ProducerID: 9, BaseSequence: i}, batch.Record{Timestamp: 1000 + int64(i), Value: []byte("v")})
 		appendBatch(t, r.log, b, metadata.LeaderEpoch(i/2))
 	}
+	for i := range int32(2) {
+		o := batch.BuildOptions{Transactional: true, ProducerID: 10 + int64(i)}
+		appendBatch(t, r.log, batch.Build(o, batch.Record{Timestamp: 1004 + int64(i), Value: []byte("t")}), 1)
+	}
+	_, err := r.log.AppendMarker(batch.Marker{ProducerID: 10, ProducerEpoch: 1, CoordinatorEpoch: 5}, 2, 1, time.UnixMilli(1006))
+	ok(t, err)
 	r.log.SetHighWatermark(3)
 	ok(t, r.log.AdvanceStart(1))
 	ok(t, r.store.Close(cleanEpoch))

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -20,12 +21,15 @@ import (
 // model is a log as a plain list, beside the real one.
 type model struct {
 	*rig
-	batches []batch.Batch // Since the last Reset, whatever retention has done.
-	synced  int           // So many of them must survive a crash.
+	batches history // Since the last Reset, whatever retention has done.
+	synced  int     // So many of them must survive a crash.
 	epoch   metadata.LeaderEpoch
 	clock   int64
 
 	furthestStart Offset
+	// retreatedFrom is where the high watermark was before it was set back. The
+	// markers below it have been committed, and need not hold readers back again.
+	retreatedFrom Offset
 }
 
 func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
@@ -43,7 +47,7 @@ func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
 			"append":     m.append,
 			"append too": m.append,
 			"replicate":  m.replicate,
-			"commit":     func(t *rapid.T) { m.log.SetHighWatermark(m.offset(t)) },
+			"commit":     m.commit,
 			"advance":    func(t *rapid.T) { ok(t, m.log.AdvanceStart(m.offset(t))) },
 			"sync":       m.sync,
 			"upkeep":     m.upkeep,
@@ -62,6 +66,14 @@ func (m *model) offset(t *rapid.T) Offset {
 	return min(max(offset, m.log.Start()), m.log.End())
 }
 
+func (m *model) commit(t *rapid.T) {
+	to, was := m.offset(t), m.log.HighWatermark()
+	if to < was {
+		m.retreatedFrom = max(m.retreatedFrom, was)
+	}
+	m.log.SetHighWatermark(to)
+}
+
 func (m *model) live() []batch.Batch { return m.liveFrom(m.log.Start()) }
 
 func (m *model) lastOf(producer int64) []batch.Batch {
@@ -70,9 +82,13 @@ func (m *model) lastOf(producer int64) []batch.Batch {
 }
 
 func (m *model) draw(t *rapid.T, stride int64) batch.Batch {
-	o := batch.BuildOptions{KeepOffsets: true, ProducerID: rapid.Int64Range(0, 2).Draw(t, "producer")}
-	if sent := m.lastOf(o.ProducerID); len(sent) > 0 {
-		o.BaseSequence = sent[len(sent)-1].LastSequence() + 1
+	producer := 5 - rapid.Int64Range(0, 5).Draw(t, "producer")
+	o := m.batches.next(producer)
+	o.KeepOffsets, o.Transactional = true, producer > 2
+	if o.Transactional && rapid.IntRange(0, 2).Draw(t, "marker") == 1 {
+		marker, _ := m.batches.marker(producer, rapid.Bool().Draw(t, "commit"))
+		m.clock++
+		return marker.Build(time.UnixMilli(m.clock))
 	}
 	records := make([]batch.Record, rapid.IntRange(1, 3).Draw(t, "records"))
 	for i := range records {
@@ -86,10 +102,23 @@ func (m *model) draw(t *rapid.T, stride int64) batch.Batch {
 func (m *model) append(t *rapid.T) {
 	for range rapid.IntRange(1, 10).Draw(t, "batches") {
 		b, end := m.draw(t, 1), m.log.End()
-		appended := appendBatch(t, m.log, b, m.epoch)
+		appended := m.lead(t, b)
 		equal(t, "result", appended, Appended{end, end + Offset(b.RecordCount()), b.MaxTimestamp(), false})
 		m.batches = append(m.batches, b)
 	}
+}
+
+// lead appends a batch as a leader does.
+func (m *model) lead(t *rapid.T, b batch.Batch) Appended {
+	marker, isMarker := b.Marker()
+	if !isMarker {
+		return appendBatch(t, m.log, b, m.epoch)
+	}
+	_, version := m.batches.marker(marker.ProducerID, marker.Commit)
+	appended, err := m.log.AppendMarker(marker, version, m.epoch, time.UnixMilli(b.MaxTimestamp()))
+	ok(t, err)
+	b.Assign(int64(appended.First), int32(m.epoch))
+	return appended
 }
 
 func (m *model) replicate(t *rapid.T) {
@@ -185,7 +214,7 @@ func (m *model) stop(t *rapid.T) {
 	before := [3]Offset{m.log.Start(), m.log.HighWatermark(), m.log.End()}
 	switch rapid.SampledFrom([]string{"clean", "kill", "power", "power"}).Draw(t, "how") {
 	case "clean":
-		m.restart()
+		m.restart(func() { m.spoilAborts(t) })
 		m.synced = len(m.batches)
 		equal(t, "clean epoch", m.store.CleanShutdownEpoch(), cleanEpoch)
 		equal(t, "offsets", [3]Offset{m.log.Start(), m.log.HighWatermark(), m.log.End()}, before)
@@ -197,6 +226,18 @@ func (m *model) stop(t *rapid.T) {
 		m.open(m.crashCopy(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))))
 		equal(t, "clean epoch", m.store.CleanShutdownEpoch(), metadata.NoBrokerEpoch)
 		m.checkSurvivors(t)
+	}
+}
+
+// spoilAborts may remove or garble abort indexes.
+func (r *rig) spoilAborts(t *rapid.T) {
+	for _, path := range r.files("*/*.txnindex") {
+		switch rapid.IntRange(0, 2).Draw(t, "fate of an abort index") {
+		case 1:
+			ok(t, os.Remove(path))
+		case 2:
+			r.edit(path, flipByte(9))
+		}
 	}
 }
 
@@ -234,9 +275,20 @@ func (m *model) check(t *rapid.T) {
 	}
 	m.checkRead(t)
 	m.checkTimes(t)
+	m.checkTransactions(t)
 	for _, b := range slices.Concat(m.lastOf(1), m.lastOf(2)) {
 		equal(t, "a retry's result", appendBatch(t, l, slices.Clone(b), m.epoch), Appended{Offset(b.BaseOffset()), Offset(b.NextOffset()), b.MaxTimestamp(), true})
 	}
+}
+
+func (m *model) checkTransactions(t *rapid.T) {
+	l := m.log
+	m.retreatedFrom = min(m.retreatedFrom, l.End())
+	least, most := m.batches.lastStable(l, l.HighWatermark()), m.batches.lastStable(l, max(l.HighWatermark(), m.retreatedFrom))
+	if got := lastStable(l); got < least || got > most {
+		t.Fatalf("the last stable offset is %d, want %d to %d, of %+v", got, least, most, m.batches.transactions())
+	}
+	m.batches.checkCommitted(t, l, m.live(), rapid.SampledFrom([]int{1 << 20, 700}).Draw(t, "fetch bytes"))
 }
 
 func (m *model) checkRead(t *rapid.T) {

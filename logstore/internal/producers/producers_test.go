@@ -27,3 +27,15 @@ func TestAFullTableForgetsTheLongestIdle(t *testing.T) {
 		t.Errorf("the wrong %d producers are left", table.Len())
 	}
 }
+
+func TestR24AFullTableKeepsAProducerInATransaction(t *testing.T) {
+	var table Table
+	for id := range int64(maxProducers + 2) {
+		b := batch.Build(batch.BuildOptions{ProducerID: id, Idempotent: true, Transactional: id == 0}, batch.Record{})
+		b.Assign(id, 0)
+		table.Record(b, 0)
+	}
+	if !table.Knows(0) || table.Knows(1) || table.FirstUnstable(maxProducers) != 0 {
+		t.Errorf("the wrong %d producers are left", table.Len())
+	}
+}

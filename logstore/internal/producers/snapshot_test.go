@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -20,16 +22,23 @@ func TestASnapshotLosesNothingAndNoticesAnyFlippedByte(t *testing.T) {
 		var last batch.Batch
 		batches := rapid.Int64Range(1, 30).Draw(t, "batches")
 		for offset := range batches {
+			if offset < batches-1 && rapid.IntRange(0, 3).Draw(t, "marker") == 0 {
+				m := batch.Marker{ProducerID: rapid.Int64Range(2, 4).Draw(t, "producer"), ProducerEpoch: int16(offset / 20), CoordinatorEpoch: int32(offset)}
+				marker := m.Build(time.UnixMilli(offset))
+				marker.Assign(offset, 0)
+				table.Record(marker, offset)
+				continue
+			}
 			last = batch.Build(batch.BuildOptions{
 				Idempotent: true, ProducerID: rapid.Int64Range(0, 3).Draw(t, "producer"),
-				ProducerEpoch: int16(offset / 20), BaseSequence: int32(offset),
+				ProducerEpoch: int16(offset / 20), BaseSequence: int32(offset), Transactional: rapid.Bool().Draw(t, "transactional"),
 			}, batch.Record{Timestamp: offset})
 			last.Assign(offset, 0)
 			table.Record(last, offset)
 		}
 		data := table.Snapshot()
 		restored, err := Restore(data, batches, asWritten)
-		if err != nil || !bytes.Equal(restored.Snapshot(), data) {
+		if err != nil || !bytes.Equal(restored.Snapshot(), data) || !slices.Equal(restored.Open(), table.Open()) {
 			t.Fatalf("the restored table differs: %v", err)
 		}
 		if original, duplicate, _ := restored.Check(last, 0); !duplicate || original.LastOffset != batches-1 {
