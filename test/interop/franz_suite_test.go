@@ -4,7 +4,6 @@ package interop
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/kontiki-log/kontiki/test/internal/consumers"
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
@@ -48,48 +48,60 @@ var franzSkips = map[string]string{
 	"TestIssueProduceBrokerTooOldFailsRecords": "Produce is advertised from version 0, as Kafka does",
 }
 
+var (
+	franzPipelines = []string{"TestGroupETL", "TestTxnEtl"}
+	franzCases     = []string{"range", "range/848", "cooperative-sticky", "cooperative-sticky/static", "sticky/848", "sticky/848/static"}
+)
+
 func TestLongFranzGoPassesItsOwnTests(t *testing.T) {
-	want := map[string]string{}
-	for _, name := range franzTests {
-		want[name] = "PASS"
-	}
+	want := franzPasses(franzTests...)
 	for name := range franzSkips {
 		want[name] = "SKIP"
 	}
-	pattern := "^(" + strings.Join(slices.Sorted(maps.Keys(want)), "|") + ")$"
+	pattern := "^(" + strings.Join(slices.AppendSeq(slices.Clone(franzTests), maps.Keys(franzSkips)), "|") + ")$"
 	startFranzTests(t, buildFranzTests(t), rig.Start(t, rig.Options{}), pattern).want(want)
 }
 
 // The tests that move records through chains of groups are the ones written to outlast a broker.
-// Even they need all brokers while they create their topics, so they run two cases at a time.
-func TestLongFranzGoPassesItsPipelinesWhileABrokerIsKilled(t *testing.T) {
+func TestLongFranzGoPassesItsPipelinesWhileBrokersAreKilled(t *testing.T) {
 	program := buildFranzTests(t)
-	for _, test := range []string{"TestGroupETL", "TestTxnEtl"} {
-		for i, cases := range [][]string{{"range", "range/848"}, {"cooperative-sticky", "cooperative-sticky/static"}, {"sticky/848", "sticky/848/static"}} {
-			balancer, _, _ := strings.Cut(cases[0], "/")
-			t.Run(test+"/"+balancer, func(t *testing.T) {
-				cluster := rig.Start(t, rig.Options{})
-				run := startFranzTests(t, program, cluster, "^"+test+"$/^"+balancer+"$")
-				admin := kadm.NewClient(cluster.Client())
-				awaitFirstCommit(t, admin, 3*len(cases))
-				broker := cluster.BrokerIDs()[i]
+	for _, test := range franzPipelines {
+		t.Run(test, func(t *testing.T) {
+			cluster := rig.Start(t, rig.Options{})
+			run := startFranzTests(t, program, cluster, "^"+test+"$")
+			awaitFirstCommit(t, kadm.NewClient(cluster.Client()))
+			for i, broker := range cluster.BrokerIDs() {
 				cluster.Kill(broker)
 				cluster.AwaitBrokers(slices.Delete(cluster.BrokerIDs(), i, i+1)...)
 				cluster.Start(broker)
-				run.want(map[string]string{test: "PASS", test + "/" + cases[0]: "PASS", test + "/" + cases[1]: "PASS"})
-				cluster.AwaitBrokers(cluster.BrokerIDs()...)
-			})
-		}
+				cluster.AwaitFullISRs(consumers.OffsetsTopic)
+			}
+			run.want(franzPasses(test))
+		})
 	}
 }
 
-// awaitFirstCommit returns once there are that many groups, and records have begun to move.
-func awaitFirstCommit(t *testing.T, admin *kadm.Client, groups int) {
+// franzPasses returns the verdicts of tests that pass, with every case of a pipeline.
+func franzPasses(tests ...string) map[string]string {
+	verdicts := map[string]string{}
+	for _, test := range tests {
+		verdicts[test] = "PASS"
+		if slices.Contains(franzPipelines, test) {
+			for _, name := range franzCases {
+				verdicts[test+"/"+name] = "PASS"
+			}
+		}
+	}
+	return verdicts
+}
+
+// awaitFirstCommit returns once records have begun to move.
+func awaitFirstCommit(t *testing.T, admin *kadm.Client) {
 	t.Helper()
 	rig.Eventually(t, "a group to commit", func() error {
 		listed, err := admin.ListGroups(t.Context())
-		if len(listed) < groups {
-			return errors.Join(err, fmt.Errorf("there are %d groups of %d", len(listed), groups))
+		if err != nil {
+			return err
 		}
 		for _, fetched := range admin.FetchManyOffsets(t.Context(), listed.Groups()...) {
 			if len(fetched.Fetched) > 0 {

@@ -39,14 +39,13 @@ type Bank struct {
 func Properties() map[string]string {
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	return map[string]string{
-		"group.initial.rebalance.delay.ms":                            "0",
-		"group.min.session.timeout.ms":                                millis(Session),
-		"group.consumer.session.timeout.ms":                           millis(Session),
-		"group.consumer.min.session.timeout.ms":                       millis(Session),
-		"group.consumer.heartbeat.interval.ms":                        millis(Heartbeat),
-		"group.consumer.min.heartbeat.interval.ms":                    millis(Heartbeat),
-		"group.consumer.assignment.interval.ms":                       millis(Heartbeat),
-		"transaction.abort.timed.out.transaction.cleanup.interval.ms": millis(Heartbeat),
+		"group.initial.rebalance.delay.ms":         "0",
+		"group.min.session.timeout.ms":             millis(Session),
+		"group.consumer.session.timeout.ms":        millis(Session),
+		"group.consumer.min.session.timeout.ms":    millis(Session),
+		"group.consumer.heartbeat.interval.ms":     millis(Heartbeat),
+		"group.consumer.min.heartbeat.interval.ms": millis(Heartbeat),
+		"group.consumer.assignment.interval.ms":    millis(Heartbeat),
 	}
 }
 

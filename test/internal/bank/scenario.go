@@ -22,6 +22,7 @@ func Run(t testing.TB, client Client, transactionVersion int16) {
 	t.Helper()
 	properties := Properties()
 	properties["kontiki.feature.max.levels"] = fmt.Sprint("transaction.version=", transactionVersion)
+	properties["transaction.state.log.num.partitions"], properties["offsets.topic.num.partitions"] = "3", "3"
 	cluster := rig.Start(t, rig.Options{Properties: properties})
 	b := Open(t, cluster, client)
 	b.wantTransactionVersion(transactionVersion)

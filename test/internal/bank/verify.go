@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kontiki-log/kontiki/test/internal/rig"
 	"github.com/kontiki-log/kontiki/test/internal/workload"
 )
 
@@ -133,7 +134,7 @@ func ends(entries []Entry) (next [accounts]int64) {
 func (b *Bank) compareReplicas() {
 	b.t.Helper()
 	ctx := b.patience()
-	b.await("the replicas to be equal", func() error {
+	rig.Eventually(b.t, "the replicas to be equal", func() error {
 		view, err := b.admin.Metadata(ctx, LedgerTopic)
 		err = errors.Join(err, view.Topics.Error())
 		view.Topics.EachPartition(func(p kadm.PartitionDetail) {
