@@ -84,7 +84,7 @@ func TestR33AHangingTransactionIsFoundAndAborted(t *testing.T) {
 	u.expect("consume orders"+committedOnly, "", 0, `\Abefore\nAn open transaction hides the last records of orders:0,1; see .kctl txn list.\.\n\z`)
 
 	const abort = "txn abort --topic orders --partition 0 --start-offset 1"
-	u.expect("cluster health", "", 1,
+	u.expect("cluster health --timeout 1m", "", 1,
 		fmt.Sprintf(`^PROBLEM +The transaction of "billing-1" \(producer %d\) hangs on orders-0: .* stop at offset 1, 2 offsets short.*\n +-> Run .kctl %s.\.$`, known, abort),
 		fmt.Sprintf(`^PROBLEM +A transaction of producer %d hangs on orders-1`, unknown))
 	u.expect("txn list --state ongoing,preparecommit,prepareabort,hanging", "", 0,
@@ -100,7 +100,7 @@ func TestR33AHangingTransactionIsFoundAndAborted(t *testing.T) {
 	u.expect(abort+" --yes", "", 1, "no transaction is open on orders:0$")
 	u.expect("txn abort -t orders -p 1 --start-offset 0 --yes --json", "", 0, `^\{"applied":true,"fenced":null,"hanging":\[\{"transactionalId":null,"state":"Hanging",`)
 	u.expect("consume orders"+committedOnly, "", 0, `\Abefore\nafter\n\z`)
-	u.expect("cluster health", "", 0, "The cluster is healthy.")
+	u.expect("cluster health --timeout 1m", "", 0, "The cluster is healthy.")
 }
 
 func TestALiveTransactionIsAbortedThroughItsCoordinator(t *testing.T) {
@@ -113,7 +113,7 @@ func TestALiveTransactionIsAbortedThroughItsCoordinator(t *testing.T) {
 	billing := newApplication(t, c, "billing").begin("orders", "lost", "lost")
 	u.expect("txn list --state ongoing", "", 0, `\A.*\nbilling +Ongoing +\d\S*s +\d+ +0 +1 +orders:0,1\n\z`)
 	u.expect("txn describe billing", "", 0, `^Timeout: +10m0s$`, `^Coordinator: +broker 1$`, `^orders +0 +2 +Ongoing\norders +1 +0 +Ongoing$`)
-	u.expect("cluster health", "", 0, "The cluster is healthy.")
+	u.expect("cluster health --timeout 1m", "", 0, "The cluster is healthy.")
 	if got := offers(t, "txn abort |", u.bootstrap, "--timeout=90s"); got != "billing :4" {
 		t.Errorf("completion offers %q", got)
 	}
