@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -109,14 +110,27 @@ func (n *Node) Upkeep() error {
 	if !needed {
 		return nil
 	}
-	if _, known := transport.Find(n.recorded(), m.Name); !known {
-		if err := n.dropPredecessors(m); err != nil {
-			return err
-		}
-		n.options.Logger.Info("a controller joins as an observer", "node", m.ID(), "directory", m.Directory, "address", m.Address)
+	if _, known := transport.Find(n.recorded(), m.Name); known {
+		return n.readdress(m)
 	}
-	// Of a voter, this changes the address and nothing else.
+	if err := n.dropPredecessors(m); err != nil {
+		return err
+	}
+	n.options.Logger.Info("a controller joins as an observer", "node", m.ID(), "directory", m.Directory, "address", m.Address)
 	return n.changed(n.Raft.AddNonvoter(m.Name, m.Server().Address, 0, 0))
+}
+
+// readdress pauses replication to the member, with which raft's change of address has a data race.
+func (n *Node) readdress(m Member) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*n.options.Silence)
+	defer cancel()
+	resume := n.transport.Pause(ctx, m.Name, func() { n.Raft.Barrier(n.options.Silence) })
+	// Of a voter, this changes the address and nothing else.
+	change := n.Raft.AddNonvoter(m.Name, m.Server().Address, 0, 0)
+	// Any answer shows that raft's main loop has moved on. The commit may need this very member.
+	_ = n.Raft.VerifyLeader().Error()
+	resume()
+	return n.changed(change)
 }
 
 func (n *Node) unrecorded() (Member, bool) {

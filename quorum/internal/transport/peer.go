@@ -16,6 +16,7 @@ type peerState struct {
 	// cluster is the ID that last answered at the voter's address.
 	cluster  atomic.Value
 	refusals rate.Sometimes
+	gate     gate
 }
 
 func newPeerState() *peerState {

@@ -121,6 +121,10 @@ func (t *Transport) Close() error {
 
 // AppendEntries implements raft.Transport.
 func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	gate := &t.streams.peer(id).gate
+	if !isHeartbeat(req) {
+		gate.set(&gate.reading, false)
+	}
 	var asked time.Time
 	err := t.persist(id, req.Term, t.streams.Owner.Leads, func() error {
 		asked = time.Now()
@@ -132,6 +136,9 @@ func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 			matched = req.PrevLogEntry + uint64(len(req.Entries))
 		}
 		t.streams.Owner.Replied(id, req.Term, matched, asked)
+	}
+	if err == nil && resp.Success && len(req.Entries) > 0 {
+		gate.changed.Await(t.streams.ctx, gate.pass)
 	}
 	return err
 }
