@@ -195,11 +195,10 @@ func TestDamagedLogIsNotServed(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.ask(map[string]string{"a": "1"})
 		r.log.Commit()
-		stored := r.log.Batches()[0]
-		stored[len(stored)-2] ^= 1
+		r.log.FlipBit()
 		r.elect(1)
 		r.expect("with a flipped bit", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
-		stored[len(stored)-2] ^= 1
+		r.log.FlipBit()
 		time.Sleep(coordinator.FailedLoadPause)
 		synctest.Wait()
 		r.expect("once it is repaired", r.ask(nil), "map[a:1]")

@@ -73,7 +73,14 @@ func (l *Log) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error) {
 	return dst, nil
 }
 
-// Batches returns what is stored. Changing their bytes damages the log.
+// FlipBit damages the first batch, or repairs it again.
+func (l *Log) FlipBit() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.batches[0][len(l.batches[0])-2] ^= 1
+}
+
+// Batches returns what is stored.
 func (l *Log) Batches() []batch.Batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
