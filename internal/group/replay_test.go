@@ -21,9 +21,11 @@ func drawEvent(t *rapid.T, r *rig) string {
 	one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "") }
 	who := one("a", "b", "s1 instance=s", "s2 instance=s") + one("", "", "", "", " group=h")
 	producer := func() string { return one(" producer=1", " producer=2", " producer=3 producer-epoch="+one("0", "1")) }
-	switch verb := one("join", "join", "join", "sync", "sync", "commit", "commit", "txn-commit", "txn-commit", "mark", "leave", "wait", "other"); verb {
+	switch verb := one("join", "join", "join", "sync", "sync", "commit", "commit", "txn-commit", "txn-commit", "txn-commit", "mark", "mark", "leave", "wait", "other"); verb {
 	case "txn-commit":
-		return "txn-commit " + one(who, "tool", "tool group=h") + producer() + " offsets=" + one("t/0:6", "t/0:7,u/1:8", "t/1:9,t/1:10")
+		// No two commit the same offset, so that the wrong winner shows.
+		offsets := strings.ReplaceAll(one("t/0:N", "t/0:N,u/1:N", "t/0:N,t/1:N,t/1:1N"), "N", fmt.Sprint(100+len(r.log.Batches())))
+		return "txn-commit " + one("tool", "tool", "tool group=h", who) + producer() + " offsets=" + offsets
 	case "mark":
 		return "mark " + one("commit", "commit", "abort") + producer()
 	case "join":
@@ -101,7 +103,7 @@ func TestR37R39ReplayEqualsMemoryAlsoAfterCompaction(t *testing.T) {
 			})
 			defer r.Close()
 			s := newScript(r)
-			for range rapid.IntRange(20, 80).Draw(t, "events") {
+			for range rapid.IntRange(30, 100).Draw(t, "events") {
 				event := drawEvent(t, r)
 				t.Log(event, s.run(event))
 				checkReplay(r, r.entries())
