@@ -65,9 +65,13 @@ func newCourier(o Options, crew *crew, complete func(*ending)) *courier {
 
 func (c *courier) publish(img *metadata.Image) {
 	c.lanes.publish(img)
+	c.image.Store(img)
+}
+
+// wake ends every pause. One that begins later sees the new image by itself.
+func (c *courier) wake() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.image.Store(img)
 	for _, timer := range c.paused {
 		timer.Reset(0)
 	}

@@ -14,12 +14,13 @@
 //     is written only when every partition that still exists has confirmed its marker.
 //   - Between those two records nothing else changes the entry. Requests that belong
 //     after the transaction are parked, and run in order in the step that completes it.
-//     One that may be a late copy from the transaction that is ending is never parked.
+//     A repeated EndTxn or a late write is never parked, as it could reach the next one.
 //   - A partitionSet never changes, so replies and markers may share it with a machine.
 //   - What a step writes is bounded. Only ListTransactions walks all entries.
 //
 // Goroutines: one for each request in flight to a broker, and short-lived ones that
-// carry results out from under the runtime's locks. Close waits for them all.
+// carry results out from under the runtime's locks. Close waits for them all. A timer
+// that fires after that finds nothing to do.
 //
 // Lock order: the runtime's locks, then one of courier.mu, lanes.mu or ending.mu, then
 // crew.mu. None of ours is held while the runtime is called.

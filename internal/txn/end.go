@@ -86,8 +86,9 @@ func (m *machine) endBumping(step *coordinator.Step, e *entry, p producer, commi
 }
 
 // wasEndedBy reports whether the transaction that is ending, or ended last, was p's.
+// If that end raised no epoch, the one before is a fenced producer's.
 func (e *entry) wasEndedBy(p producer) bool {
-	if e.state == empty || e.state == ongoing {
+	if e.state == empty || e.state == ongoing || e.version < bumping {
 		return false
 	}
 	overflowed := e.epoch == 0 && p.id != e.id && p == producer{e.previousID, lastUsableEpoch}

@@ -100,6 +100,7 @@ func (s *Service) Publish(img *metadata.Image, d metadata.Delta) {
 	s.courier.publish(img)
 	s.askers.publish(img)
 	s.runtime.Publish(img, d)
+	s.courier.wake()
 }
 
 // Close fails the requests that wait. No Publish may follow.
