@@ -7,6 +7,10 @@
 // them under that lock. What a follower's fetch says of its log, the end and the
 // start alike, is its acknowledgement.
 //
+// A transaction's first batch on a partition is appended only if its coordinator
+// has agreed, and neither a marker of that transaction nor another leader has come
+// since the question was put. The coordinator is asked with no lock held.
+//
 // The leader's decisions are in internal/isr, without I/O; a partition is the
 // shell that carries them out. An idle partition has no goroutine or timer.
 //

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -200,12 +201,14 @@ func TestMetricsFollowWhatHappens(t *testing.T) {
 // wantNamesServed checks the catalog, the alerts and the dashboard against a scrape of a whole cluster.
 func wantNamesServed(t *testing.T, got samples) {
 	t.Helper()
+	// These have no series while all is well.
+	occasional := []string{metrics.OmittedSeries.Name, metrics.LastStableLag.Name, metrics.OpenTransactionAge.Name}
 	for _, m := range metrics.All() {
 		name := m.Name
 		if m.Kind == metrics.Histogram {
 			name += "_bucket"
 		}
-		if _, served := got[name]; served == (m == metrics.OmittedSeries) {
+		if _, served := got[name]; served == slices.Contains(occasional, name) {
 			t.Errorf("%s is served: %t", name, served)
 		}
 	}
@@ -217,7 +220,7 @@ func wantNamesServed(t *testing.T, got samples) {
 		}
 		for _, name := range names {
 			_, served := got[name]
-			if _, histogram := got[name+"_bucket"]; !served && !histogram {
+			if _, histogram := got[name+"_bucket"]; !served && !histogram && !slices.Contains(occasional, name) {
 				t.Errorf("%s names %s, which no node serves", file, name)
 			}
 		}
