@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -19,7 +20,8 @@ func TestR33MetricsNameAHangingTransaction(t *testing.T) {
 	})})}
 	s.startWatched(s.everyNode()...)
 	s.AwaitBrokers(1)
-	s.createTopic("orders", 1)
+	_, err := kadm.NewClient(s.Client()).CreateTopic(s.patience(), 1, 1, nil, "orders")
+	s.must(err)
 	records := batch.Build(batch.BuildOptions{Transactional: true, ProducerID: 77},
 		batch.Record{Timestamp: time.Now().Add(-time.Hour).UnixMilli(), Value: []byte("stray")})
 	conn, err := wiretest.Dial(s.Node(1).Address)
