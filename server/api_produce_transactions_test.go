@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,6 +62,11 @@ func (w *txnWriter) end(commit bool) {
 	if w.version >= 12 {
 		w.epoch = resp.ProducerEpoch
 	}
+	// Until then a write may be told to try again.
+	eventually(w.t, "the coordinator has finished", func() bool {
+		described := w.do(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{w.name}}).(*kmsg.DescribeTransactionsResponse)
+		return strings.HasPrefix(described.TransactionStates[0].State, "Complete")
+	})
 }
 
 func (w txnWriter) awaitStable(from, offset int64) (found kmsg.FetchResponseTopicPartition) {
@@ -97,8 +103,7 @@ func verifyOlderWrites(t *testing.T, c client) {
 	want(t, "once added", w.write(0), outcome{0, 0})
 	w.end(false)
 	w.awaitStable(0, 2)
-	// The coordinator may still be finishing, which the producer is told to wait for.
-	eventually(t, "a late write is refused for good", func() bool { return w.write(1).code == kerr.TransactionAbortable.Code })
+	want(t, "a late write", w.write(1), outcome{kerr.TransactionAbortable.Code, -1})
 	want(t, "the log's end", c.listOffset(7, w.name, -1).Offset, 2)
 }
 

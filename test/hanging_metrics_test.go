@@ -38,8 +38,8 @@ func TestR33MetricsNameAHangingTransaction(t *testing.T) {
 	const lag, late = `kontiki_last_stable_offset_lag{partition="0",topic="orders"}`, "kontiki_partitions_with_late_transactions"
 	s.awaitSamples(samples{lag: 1, late: 0}, 1)
 
-	// Recovery dates the transaction by its records.
-	s.Kill(1)
+	// A broker that starts dates the transaction by its records.
+	s.Stop(1)
 	s.startWatched(1)
 	s.AwaitBrokers(1)
 	got := s.awaitSamples(samples{lag: 1, late: 1}, 1)
