@@ -21,7 +21,7 @@ const committedRecords = "1:b=kept 4:d=kept 6:a=kept"
 
 // abortingRig has a transaction that the third segment aborts, and an abort in the active one.
 func abortingRig(t tester, adjust ...func(*Options)) *rig {
-	r := newRig(t, smallSegments(), adjust...)
+	r := newChurningRig(t, smallSegments(), adjust...)
 	transact(t, r.log, 1, "a=aborted")
 	r.segmentOf("b=kept")
 	transact(t, r.log, 2, "c=aborted")
@@ -128,7 +128,7 @@ func TestR18AbortIndexesAreSyncedBeforeTheRecoveryPointPassesThem(t *testing.T) 
 	r := abortingRig(t, logTo(&complaints))
 	_, err := r.log.Sync()
 	ok(t, err)
-	for _, disk := range r.crashesDuring(rand.New(rand.NewPCG(36, 0)), r.flush)[10:] {
+	for _, disk := range r.crashesDuring(rand.New(rand.NewPCG(36, 0)), r.flush) {
 		r.abandon()
 		r.open(disk)
 		r.log.SetHighWatermark(r.log.End())
@@ -187,7 +187,7 @@ func TestLookingUpAbortsIsCheap(t *testing.T) {
 	equal(t, "index reads for one that catches up", opened, 1)
 }
 
-func TestR36ReadersRaceWithCompactionAndRetention(t *testing.T) {
+func TestR36ReadersRaceWithCompaction(t *testing.T) {
 	c := compacted()
 	c.DeleteRetention = 0
 	r := newRig(t, c)

@@ -22,7 +22,7 @@ const (
 
 // dirtyRig has two closed segments that one swap will replace.
 func dirtyRig(t tester, adjust ...func(*Options)) *rig {
-	r := newRig(t, compacted(), adjust...)
+	r := newChurningRig(t, compacted(), adjust...)
 	r.segmentOf("a=1 b=1", "c=1")
 	r.segmentOf("a d=1", "b=2")
 	put(t, r.log, "e=1")

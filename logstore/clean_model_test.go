@@ -33,7 +33,7 @@ func TestEachKeysLatestValueSurvivesAnyMixOfWritesCleaningsAndCrashes(t *testing
 		c.SegmentBytes = rapid.SampledFrom([]int64{300, 700}).Draw(t, "segment.bytes")
 		c.IndexIntervalBytes = rapid.SampledFrom([]int{0, 4096}).Draw(t, "index.interval.bytes")
 		files := rapid.SampledFrom([]int{1, 100}).Draw(t, "open files")
-		m := &keyModel{rig: newRig(t, c, func(o *Options) { o.maxOpenFiles = files }), now: time.Now()}
+		m := &keyModel{rig: newChurningRig(t, c, func(o *Options) { o.maxOpenFiles = files }), now: time.Now()}
 		t.Repeat(map[string]func(*rapid.T){
 			"":          m.check,
 			"write":     m.write,
@@ -103,7 +103,8 @@ func (m *keyModel) compact(t *rapid.T) {
 		ok(t, m.dir().flushQueued())
 		m.synced = m.log.End()
 	}
-	thread := testThread(m.store, rapid.SampledFrom([]int64{1 << 20, 1 << 20, 250, 1}).Draw(t, "memory"))
+	// The least memory takes a pass over the log for each key, so it is the rarest.
+	thread := testThread(m.store, []int64{1, 250, 250, 1 << 20}[min(drawRand(t).IntN(8), 3)])
 	m.crashDuring(t, func() {
 		thread.cleanNext(context.Background(), m.now)
 		equal(t, "set aside", m.log.compaction.pausedUntil, 0)

@@ -38,10 +38,10 @@
 // Log.mu is never held while a segment is read. It is held across a sync only to
 // make room for a descriptor, at a roll before the log's first flush, to leap a
 // billion offsets, and to undo a write that found no room.
-// The cleaner copies with no lock, and holds Log.upkeepMu to swap. A reader holds it
-// to load or rebuild an abort index. The end of a move is the exception:
-// it reads and syncs under Store.mu, the old directory's flushMu
-// and all of the log's locks. No lock is taken under mover.mu.
+// The cleaner copies with no lock, and holds Log.upkeepMu to swap. A reader holds
+// that to load or rebuild an abort index. The end of a move is the exception: it
+// reads and syncs under Store.mu, the old directory's flushMu and all of the log's
+// locks. No lock is taken under mover.mu.
 //
 // # Goroutines
 //

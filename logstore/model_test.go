@@ -41,7 +41,7 @@ func TestLogAgreesWithAModelThroughCrashes(t *testing.T) {
 		c.SegmentIndexBytes = rapid.SampledFrom([]int{60, 1 << 20}).Draw(t, "segment.index.bytes")
 		c.RetentionBytes = rapid.SampledFrom([]int64{-1, 0, 3000}).Draw(t, "retention.bytes")
 		files := rapid.SampledFrom([]int{1, 100}).Draw(t, "open files")
-		m := &model{rig: newRig(t, c, func(o *Options) { o.maxOpenFiles = files }), clock: 1000}
+		m := &model{rig: newChurningRig(t, c, func(o *Options) { o.maxOpenFiles = files }), clock: 1000}
 		t.Repeat(map[string]func(*rapid.T){
 			"":           m.check,
 			"append":     m.append,

@@ -289,7 +289,7 @@ func TestR21GarbledFilesAreRebuiltAndHideNothing(t *testing.T) {
 	for _, pattern := range patterns {
 		for name, garble := range garblings {
 			t.Run(filepath.Base(pattern)+"/"+name, func(t *testing.T) {
-				r := newRig(t, smallSegments())
+				r := newChurningRig(t, smallSegments())
 				for i := range int32(30) {
 					appendBatch(t, r.log, sequenced(0, i, 1000+int64(i)), metadata.LeaderEpoch(i/20))
 				}

@@ -25,7 +25,17 @@ type rig struct {
 }
 
 func newRig(t tester, c config.Topic, adjust ...func(*Options)) *rig {
-	scratch, err := os.MkdirTemp("", "logstore")
+	return newRigIn(t, "", c, adjust...)
+}
+
+// newChurningRig is for a test that makes thousands of small files, which a real disk
+// makes slow and no more telling: faultfs decides what is durable.
+func newChurningRig(t tester, c config.Topic, adjust ...func(*Options)) *rig {
+	return newRigIn(t, "/dev/shm", c, adjust...)
+}
+
+func newRigIn(t tester, parent string, c config.Topic, adjust ...func(*Options)) *rig {
+	scratch, err := os.MkdirTemp(parent, "logstore")
 	ok(t, err)
 	r := &rig{t: t, scratch: scratch, config: c}
 	for _, f := range adjust {

@@ -28,7 +28,7 @@ func withBallast(o *Options) { o.Ballast = true }
 
 // smallDiskRig has a disk of smallDiskBytes to itself.
 func smallDiskRig(t tester, c config.Topic, adjust ...func(*Options)) *rig {
-	r := newRig(t, c)
+	r := newChurningRig(t, c)
 	for _, f := range adjust {
 		f(&r.options)
 	}

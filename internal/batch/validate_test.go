@@ -58,6 +58,7 @@ func faults(codec Codec) []fault {
 		{"fewer than counted", wrap(codec, math.MaxInt32, good[HeaderBytes:]), InvalidRecord, "record 2 of the batch is missing"},
 		{"more than counted", wrap(codec, 1, good[HeaderBytes:]), InvalidRecord, "more bytes follow"},
 		{"control", edit(good, func(h *kmsg.RecordBatch) { h.Attributes |= controlFlag }), InvalidRecord, "control"},
+		{"transaction without a producer", edit(good, func(h *kmsg.RecordBatch) { h.Attributes |= transactionalFlag }), InvalidRecord, "needs a producer ID"},
 		{"producer without a sequence", edit(good, func(h *kmsg.RecordBatch) { h.ProducerID = 0 }), InvalidRecord, "sequence number -1"},
 		{"unknown codec", wrap(5, 2, good[HeaderBytes:]), UnsupportedCodec, "codec 5"},
 		{"claims append time", edit(timed(codec, -1), func(h *kmsg.RecordBatch) { h.Attributes |= logAppendTimeFlag }), InvalidTimestamp, "LogAppendTime"},
