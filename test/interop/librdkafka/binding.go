@@ -192,7 +192,8 @@ func (c *consumer) rewind(records []record) error {
 	slices.Reverse(backwards)
 	list := c.positions(backwards, 0)
 	defer C.rd_kafka_topic_partition_list_destroy(list)
-	err := fromError(C.rd_kafka_seek_partitions(c.handle, list, patienceMillis))
+	// No limit, since version 2.0 gives up on a seek long before the one that it is given.
+	err := fromError(C.rd_kafka_seek_partitions(c.handle, list, -1))
 	for _, p := range unsafe.Slice(list.elems, list.cnt) {
 		err = errors.Join(err, fromCode(p.err))
 	}
