@@ -1,5 +1,5 @@
 // Package coordinator runs a state machine for each partition of an internal topic
-// that this broker leads. Groups are one such machine.
+// that this broker leads. Groups and transactions are such machines.
 //
 // A machine's memory is always the result of its partition's whole log, committed
 // or not. It changes only in a Step, which writes the records of that change as

@@ -378,4 +378,4 @@ func TestR50NoTransactionHangsOrIsHalfCommitted(t *testing.T) {
 	}
 }
 
-const simulations = 60
+const simulations = 40

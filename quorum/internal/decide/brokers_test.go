@@ -13,7 +13,8 @@ import (
 
 func TestBootstrapTurnsOnOnlyWhatWorks(t *testing.T) {
 	img := newCluster(t, nil).img
-	want := map[string]int16{"metadata.version": 33, "eligible.leader.replicas.version": 1, "group.version": 1, "kontiki.metadata.version": 1, "kraft.version": 1}
+	want := map[string]int16{"metadata.version": 33, "eligible.leader.replicas.version": 1, "group.version": 1, "kontiki.metadata.version": 1, "kraft.version": 1,
+		"transaction.version": 2}
 	if !maps.Equal(img.Features(), want) || img.ClusterID() != testClusterID || img.ClusterConfig()["min.insync.replicas"] != "1" {
 		t.Errorf("cluster %q has features %v and defaults %v", img.ClusterID(), img.Features(), img.ClusterConfig())
 	}

@@ -27,6 +27,7 @@ func inventoryOf(id metadata.BrokerID, logs ...restore.Log) restore.Inventory {
 	inventory := restore.Inventory{
 		Broker: metadata.Broker{ID: id, Directories: []metadata.UUID{{0xd1, byte(id)}}}, Logs: logs,
 		OffsetsPartitions: 3, OffsetsConfig: map[string]string{"cleanup.policy": "compact"},
+		TransactionPartitions: 2, TransactionConfig: map[string]string{"min.insync.replicas": "1"},
 	}
 	for _, log := range logs {
 		inventory.LastEpoch = max(inventory.LastEpoch, metadata.LeaderEpoch(holder{Log: &log}.epochBefore(math.MaxInt64)))
@@ -92,10 +93,10 @@ func TestRecoverTakesAssignmentsFromLogsAndSettingsFromTheBackup(t *testing.T) {
 	plan := c.recoverFrom(old.img,
 		inventoryOf(1, kept(0), reportedLog(old.img, "reborn", 0), reportedLog(nil, offsetsTopic, 0)),
 		inventoryOf(2, kept(1), kept(2), buried, reportedLog(nil, "new", 0), reportedLog(nil, "new", 1)),
-		inventoryOf(3, kept(0), reportedLog(nil, "reborn", 0)),
+		inventoryOf(3, kept(0), reportedLog(nil, "reborn", 0), reportedLog(nil, transactionTopic, 0)),
 		inventoryOf(4, kept(1), reportedLog(nil, "new", 0), reportedLog(nil, "new", 1)))
-	c.wantAssignments("__consumer_offsets-0[1] kept-0[3 1] kept-1[2 4] kept-2[2] new-0[2 4] new-1[4 2] reborn-0[3]")
-	const changes = "[{__consumer_offsets adopted 1} {deleted dropped 1} {kept grown 1} {kept moved 1} {new adopted 2} {reborn adopted 1} {reborn superseded 1}]"
+	c.wantAssignments("__consumer_offsets-0[1] __transaction_state-0[3] kept-0[3 1] kept-1[2 4] kept-2[2] new-0[2 4] new-1[4 2] reborn-0[3]")
+	const changes = "[{__consumer_offsets adopted 1} {__transaction_state adopted 1} {deleted dropped 1} {kept grown 1} {kept moved 1} {new adopted 2} {reborn adopted 1} {reborn superseded 1}]"
 	if got := fmt.Sprint(plan.Changes); got != changes {
 		t.Errorf("changes: %s, want %s", got, changes)
 	}
@@ -106,6 +107,7 @@ func TestRecoverTakesAssignmentsFromLogsAndSettingsFromTheBackup(t *testing.T) {
 		"settings are back":                       img.ClusterConfig()["min.insync.replicas"] == "2" && img.Topic("kept").Config["retention.ms"] == "5" && img.GroupConfig("g") != nil,
 		"topics are held":                         img.Topic("kept").Unconfirmed && img.Topic("new").Unconfirmed,
 		"offsets are compacted":                   !img.Topic(offsetsTopic).Unconfirmed && img.Topic(offsetsTopic).Config["cleanup.policy"] == "compact",
+		"transactions have their own settings":    !img.Topic(transactionTopic).Unconfirmed && img.Topic(transactionTopic).Config["min.insync.replicas"] == "1",
 		"counters have jumped":                    img.NextProducerID() > 1<<50 && img.Broker(4).Epoch > 1<<50 && img.FeaturesEpoch() > 1<<50,
 	} {
 		if !holds {

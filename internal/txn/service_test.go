@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -184,5 +185,27 @@ func TestWhatOneIDStoresIsLimited(t *testing.T) {
 		r.must("commit", name, p)
 		r.elect(1)
 		r.wantState(name, "CompleteCommit")
+	})
+}
+
+func TestOutcomesAndStatesAreCounted(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		s := newScript(r)
+		for _, event := range []string{
+			"a init", "a enlist t-0", "a commit", "a commit epoch=0", "a abort", "a enlist t-0", "b init", "b enlist t-0", "wait 1m",
+			"c init id=y", "wait 167h", "c bump id=y", "d init id=z", "d enlist t-0 id=z", "elect 1", "d commit id=z", "wait 1h",
+		} {
+			s.run(event)
+		}
+		for how, want := range [...]int64{committed: 2, aborted: 1, timedOut: 1, fenced: 1} {
+			if got := r.outcomes[how].Load(); got != want {
+				t.Errorf("%d transactions count as %s, want %d", got, outcomeNames[how], want)
+			}
+		}
+		var got [completeAbort + 1]int
+		err := r.runtime.DoAll(func(m *machine, _ *coordinator.Step) { got = m.inState })
+		if want := [...]int{empty: 1, completeCommit: 1, completeAbort: 0}; err != nil || got != want {
+			t.Errorf("the IDs in each state number %v (%v), want %v", got, err, want)
+		}
 	})
 }
