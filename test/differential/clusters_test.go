@@ -42,6 +42,9 @@ var properties = map[string]string{
 
 	"offsets.topic.num.partitions":     "2",
 	"group.initial.rebalance.delay.ms": "0",
+
+	"transaction.state.log.num.partitions":                        "2",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 }
 
 // racks are those of brokers 1 and 2.

@@ -39,6 +39,8 @@ func (s session) compare(req kmsg.Request, kafka, kontiki kmsg.Response) {
 	case kontiki == nil:
 		c.differ(api, "replies", "closes")
 	default:
+		dropIdleAborts(kafka)
+		dropIdleAborts(kontiki)
 		c.values(api, reflect.ValueOf(kafka), reflect.ValueOf(kontiki))
 	}
 }
@@ -64,7 +66,7 @@ func (c comparison) values(path string, kafka, kontiki reflect.Value) {
 	plain := subscripts.ReplaceAllString(path, "")
 	field := plain[strings.LastIndexByte(plain, '.')+1:]
 	switch kind := kafka.Kind(); {
-	case slices.Contains(c.ignored, field), nullIsEmpty[field] && kafka.Len()+kontiki.Len() == 0:
+	case slices.Contains(c.ignored, field), nullIsEmpty[field] && kind == reflect.Slice && kafka.Len()+kontiki.Len() == 0:
 	case prose[field]:
 		if says(kafka) && !says(kontiki) {
 			c.differ(path, show(kafka), show(kontiki))
@@ -106,12 +108,19 @@ func (c comparison) isRecent(value any) bool {
 
 func (c comparison) structs(path string, kafka, kontiki reflect.Value) {
 	// With another outcome, the other fields are bound to differ.
-	if theirs, ours := kafka.FieldByName("ErrorCode"), kontiki.FieldByName("ErrorCode"); theirs.IsValid() && !theirs.Equal(ours) {
-		c.differ(path+".ErrorCode", codeName(theirs), codeName(ours))
+	code := kafka.FieldByName("ErrorCode")
+	if ours := kontiki.FieldByName("ErrorCode"); code.IsValid() && !code.Equal(ours) {
+		c.differ(path+".ErrorCode", codeName(code), codeName(ours))
 		return
 	}
 	for f := range kafka.Type().Fields() {
-		c.values(path+"."+f.Name, kafka.FieldByIndex(f.Index), kontiki.FieldByIndex(f.Index))
+		theirs, ours := kafka.FieldByIndex(f.Index), kontiki.FieldByIndex(f.Index)
+		switch {
+		case f.Name != "ProducerID" || !code.IsValid() || code.IsZero():
+			c.values(path+"."+f.Name, theirs, ours)
+		case !theirs.Equal(ours): // Beside an error it is a filler, which may be 0, and must not be paired.
+			c.differ(path+"."+f.Name, theirs, ours)
+		}
 	}
 }
 
@@ -145,6 +154,9 @@ func identities(list reflect.Value, byPosition bool, translate func(field string
 		}
 		if f := item.FieldByName("TopicID"); len(parts) == 0 && f.IsValid() {
 			parts = append(parts, fmt.Sprintf("%x", translate("TopicID", f.Interface())))
+		}
+		if f := item.FieldByName("ProducerID"); len(parts) == 0 && f.IsValid() {
+			parts = append(parts, fmt.Sprint(translate("ProducerID", f.Interface())))
 		}
 		if f := item.FieldByName("MemberID"); f.IsValid() {
 			parts = append(parts, fmt.Sprint(translate("MemberID", f.Interface())))

@@ -14,13 +14,16 @@ func featureRequest(version int16, name string, level int16, upgradeType int8) *
 	}}
 }
 
-func awaitGroupVersion(s session, on bool) {
+func awaitFeatureLevel(s session, name string, level int16) {
 	req := &kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "test", ClientSoftwareVersion: "1", NodeID: -1}
 	ready := func(r *kmsg.ApiVersionsResponse) bool {
-		return on == slices.ContainsFunc(r.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return f.Name == "group.version" })
+		i := slices.IndexFunc(r.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return f.Name == name })
+		return i < 0 && level == 0 || i >= 0 && r.FinalizedFeatures[i].MaxVersionLevel == level
 	}
-	poll(s, s.kafka, req, ready)
-	poll(s, s.kontiki, req, ready)
+	for node := int32(1); node <= brokerCount; node++ {
+		poll(s.on(node), s.kafka, req, ready)
+		poll(s.on(node), s.kontiki, req, ready)
+	}
 }
 
 func init() {
@@ -41,11 +44,11 @@ func init() {
 		ask(s.on(101), trial)
 
 		ask(s, featureRequest(2, group, 0, safe))
-		awaitGroupVersion(s, false)
+		awaitFeatureLevel(s, group, 0)
 		ask(s, featureRequest(2, group, 1, safe))
 		ask(s, &kmsg.ConsumerGroupHeartbeatRequest{Version: 1, Group: s.name("g"), MemberID: "m", MemberEpoch: 1})
 		ask(s, &kmsg.ConsumerGroupDescribeRequest{Version: 1, Groups: []string{s.name("g")}})
 		ask(s, featureRequest(1, group, 1, upgrade))
-		awaitGroupVersion(s, true)
+		awaitFeatureLevel(s, group, 1)
 	})
 }

@@ -84,7 +84,7 @@ func (r *run) prepare(t *testing.T) {
 		}
 	}
 	s.deleteTopics()
-	s.createOffsetsTopic()
+	s.createInternalTopics()
 }
 
 func (r *run) newSession(t *testing.T, name string) session {

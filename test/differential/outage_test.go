@@ -19,6 +19,8 @@ func init() {
 			Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: t.name}, {Topic: alone.name}}, ResponsePartitionLimit: 10,
 		}
 
+		stalled := s.openForOutage()
+
 		thaw := s.freeze(2)
 		await(s, metadataRequest(12, t.name, alone.name), func(r *kmsg.MetadataResponse) bool { return len(r.Brokers) == 1 })
 		for _, version := range s.versions(kmsg.Metadata) {
@@ -30,6 +32,7 @@ func init() {
 		write.Acks = 1
 		ask(s, write)
 		s.awaitHighWatermark(t, 0, 1)
+		stalled.decide(s.about("transactions"))
 
 		thaw()
 		s.awaitHighWatermark(t, 0, 2)
@@ -37,5 +40,6 @@ func init() {
 			return len(r.Topics[0].Partitions[0].ISR)+len(r.Topics[0].Partitions[1].ISR) == 4
 		})
 		ask(s, describe)
+		stalled.complete(s.about("transactions"))
 	})
 }

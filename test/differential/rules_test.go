@@ -2,6 +2,15 @@
 
 package differential
 
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+)
+
 // What may differ between two correct servers. Besides these tables: each cluster's host
 // and directory stand for the other's, as do two times read from the clock during the run.
 
@@ -17,6 +26,10 @@ var chosenByServer = map[string]struct {
 	"MemberID":   {"member", ""},
 	"LeaderID":   {"member", ""}, // Where it is a string.
 	"SessionID":  {"fetch session", int32(0)},
+
+	"ProducerIDFilters":  {"producer", int64(-1)},
+	"PreviousProducerID": {"producer", int64(-1)},
+	"NextProducerID":     {"producer", int64(-1)},
 }
 
 // prose has the fields whose wording is free. Where Kafka says something, so must Kontiki.
@@ -27,12 +40,13 @@ var nullIsEmpty = map[string]bool{"AbortedTransactions": true}
 
 // identifying has the fields by which the items of two lists are matched, in any order.
 // Items with none of them are matched by position, and so are those of ordered lists.
-var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName", "Group", "Key"}
+var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName", "Group", "Key", "TransactionalID"}
 
 // ordered has the lists whose order is part of the protocol.
 var ordered = map[string]bool{
 	"DescribeTopicPartitions.Topics":                   true,
 	"DescribeTopicPartitions.Topics.Partitions":        true,
+	"Fetch.Topics.Partitions.RecordBatches":            true,
 	"DescribeConfigs.Resources.Configs.ConfigSynonyms": true,
 }
 
@@ -40,6 +54,11 @@ var ordered = map[string]bool{
 var equivalent = map[string]func(kafka, kontiki any) bool{
 	"Metadata.ControllerID":        sameRole,
 	"DescribeCluster.ControllerID": sameRole,
+
+	"DescribeTransactions.TransactionStates.Topics.Partitions": sameSet[int32],
+	"ListTransactions.UnknownStateFilters":                     sameSet[string],
+	transactionsTopic + ".Value.Topics.Partitions":             sameSet[int32],
+
 	// An offset in the metadata log.
 	"ApiVersions.FinalizedFeaturesEpoch": func(kafka, kontiki any) bool { return (kafka.(int64) < 0) == (kontiki.(int64) < 0) },
 }
@@ -48,4 +67,28 @@ var equivalent = map[string]func(kafka, kontiki any) bool{
 func sameRole(kafka, kontiki any) bool {
 	isBroker := func(id any) bool { return id.(int32) >= 1 && id.(int32) <= brokerCount }
 	return kafka == kontiki || isBroker(kafka) && isBroker(kontiki)
+}
+
+func sameSet[T cmp.Ordered](kafka, kontiki any) bool {
+	return slices.Equal(slices.Sorted(slices.Values(kafka.([]T))), slices.Sorted(slices.Values(kontiki.([]T))))
+}
+
+// dropIdleAborts leaves out of a Fetch reply the aborted transactions that begin after its
+// records. How many of those are listed depends on where an index happens to have entries.
+func dropIdleAborts(resp kmsg.Response) {
+	fetched, ok := resp.(*kmsg.FetchResponse)
+	if !ok {
+		return
+	}
+	for _, t := range fetched.Topics {
+		for i := range t.Partitions {
+			p, end := &t.Partitions[i], int64(0)
+			for b, rest, err := batch.Next(p.RecordBatches); err == nil; b, rest, err = batch.Next(rest) {
+				end = b.NextOffset()
+			}
+			p.AbortedTransactions = slices.DeleteFunc(p.AbortedTransactions, func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+				return a.FirstOffset >= end
+			})
+		}
+	}
 }
