@@ -39,7 +39,7 @@ func (b *Broker) describeProducers(_ *api.Call, req *kmsg.DescribeProducersReque
 
 func (b *Broker) producersOf(name replica.TopicPartition) kmsg.DescribeProducersResponseTopicPartition {
 	producers, err := b.replicas.Producers(name)
-	answer := kmsg.DescribeProducersResponseTopicPartition{Partition: name.Index, ErrorCode: wire.Code(err)}
+	answer := kmsg.DescribeProducersResponseTopicPartition{Partition: name.Index, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err)}
 	for _, p := range producers {
 		active := kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: p.ProducerID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestamp,

@@ -131,14 +131,15 @@ func (m *machine) planSuccessor(r *record) bool {
 // producer. If mayReturn, that producer can still ask for the new epoch.
 func (m *machine) fence(step *coordinator.Step, e *entry, why outcome, mayReturn bool) {
 	r := e.next()
-	r.state, r.version, r.lastEpoch = prepareAbort, m.level, none
+	r.state, r.version, r.lastEpoch = prepareAbort, 0, none
 	if r.epoch < math.MaxInt16 {
 		r.epoch++
 	}
 	if mayReturn {
 		r.lastEpoch = e.epoch
 	}
-	if r.version >= bumping {
+	if m.level >= bumping {
+		r.version = bumping
 		// Readers must not wait for the controller. Without an ID now, InitProducerId takes one.
 		m.planSuccessor(&r)
 	}

@@ -97,10 +97,10 @@ func playReadCommitted(s session) {
 		readEverywhere(s, at.topic, 0)
 	}
 
-	// The log's start passes the start of an open transaction, and lands within it.
+	// The log's start passes the start of an open transaction, and lands between its batches.
 	p := producers[0]
 	s.expect(p.write(s, 0), p.write(s, 0))
-	start := readEverywhere(s, at.topic, 0) - 1
+	start := readEverywhere(s, at.topic, 0) - 2
 	ask(s, deletionRequest(2, deletionTopic(at.topic, 0, start)))
 	readEverywhere(s.about("cut"), at.topic, start)
 	for _, p := range producers {
@@ -121,8 +121,12 @@ func readEverywhere(s session, t topic, start int64) int64 {
 		req.IsolationLevel, req.MinBytes, req.MaxWaitMillis = pick[int8](s, 1, 1, 1, 0), pick[int32](s, 0, 1), 2
 		ask(s, req)
 	}
+	least := int64(90)
+	if start > 0 {
+		least = 100 // Later than all deleted data, at which Kafka's search would end.
+	}
 	for _, version := range s.versions(kmsg.ListOffsets) {
-		for _, timestamp := range []int64{-1, -2, 90 + s.rand.Int64N(12)} {
+		for _, timestamp := range []int64{-1, -2, least + s.rand.Int64N(12)} {
 			req := offsetRequest(t, 0, timestamp)
 			req.Version, req.IsolationLevel, req.TimeoutMillis = version, pick[int8](s, 1, 1, 0), timeoutMillis
 			ask(s, req)

@@ -52,17 +52,19 @@ func (s session) eachStored(c client, name string, visit func(batch.Batch, batch
 // A storedTransaction is a record of __transaction_state. Those of one ID are compared in order.
 type storedTransaction struct {
 	kmsg.TxnMetadataKey
-	Value      kmsg.TxnMetadataValue
-	ValueBytes int
+	Value kmsg.TxnMetadataValue
+	// Canonical says that the value's bytes are just those that its fields encode to.
+	Canonical bool
 }
 
 func (s session) storedTransactions(c client) []storedTransaction {
 	all := []storedTransaction{}
 	s.eachStored(c, transactionsTopic, func(_ batch.Batch, record batch.Record) {
-		stored := storedTransaction{ValueBytes: len(record.Value)}
+		var stored storedTransaction
 		must(s.t, stored.ReadFrom(record.Key))
 		if strings.HasSuffix(stored.TransactionalID, s.suffix) {
 			must(s.t, stored.Value.ReadFrom(record.Value))
+			stored.Canonical = slices.Equal(stored.Value.AppendTo(nil), record.Value)
 			all = append(all, stored)
 		}
 	})

@@ -124,9 +124,12 @@ func playOddTxnWrites(s session) {
 				p := s.newTxnProducer(at, protocol)
 				s.expect(p.start(s))
 				reach(s, p)
-				s.expect(protocol == bumping || p.add(s, 0))
 				req, o := p.produceRequest(s, 0), p.batchOptions(0)
 				change(req, &o)
+				// Kafka adds a partition even for a malformed batch, and Kontiki does not.
+				if protocol == verifying || o.Control {
+					s.expect(p.add(s, 0))
+				}
 				req.Topics[0].Partitions[0].Records = records(o, 10, 20)
 				ask(s, req)
 				p.observe(s.about("after"))

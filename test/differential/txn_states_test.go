@@ -12,6 +12,7 @@ func init() {
 	txnScenario("TxnVersions", playEveryTxnVersion)
 	txnScenario("TxnStates", playTxnStates)
 	txnScenario("TxnRandom", playRandomTxns)
+	scenario("TxnStaleBump", playStaleBump)
 	txnScenario("TxnTimeouts", playTxnTimeouts)
 	txnScenario("TxnFeatureLevels", playTxnFeatureLevels)
 }
@@ -110,6 +111,9 @@ func playTxnStates(s session) {
 					}
 					sender, before := *p, p.settle(s)
 					disguise(&sender)
+					if before.State == "Ongoing" && step.key == kmsg.InitProducerID && sender.epoch != p.epoch {
+						return // The outcomes differ: see playStaleBump.
+					}
 					if sender.try(s, step) || p.settle(s).ProducerEpoch != before.ProducerEpoch {
 						p.observe(s.about("after"))
 						p.retire(s)
@@ -136,11 +140,12 @@ func playRandomTxns(s session) {
 		var selves []txnProducer
 		for range 50 {
 			selves = append(selves, *p)
-			actor := p
+			actor, state := p, p.settle(s)
 			if s.rand.IntN(4) == 0 {
 				actor = new(pick(s, selves[max(0, len(selves)-6):]...))
 			}
-			if !actor.wander(s) && actor == p && s.rand.IntN(2) == 0 {
+			mayBump := state.State != "Ongoing" || actor.epoch == state.ProducerEpoch // See playStaleBump.
+			if !actor.wander(s, mayBump) && actor == p && s.rand.IntN(2) == 0 {
 				p.protocol = pick(s, p.protocol, p.protocol, verifying, bumping)
 				s.expect(p.start(s))
 			}
@@ -150,7 +155,7 @@ func playRandomTxns(s session) {
 	}
 }
 
-func (p *txnProducer) wander(s session) bool {
+func (p *txnProducer) wander(s session, mayBump bool) bool {
 	switch action := s.rand.IntN(20); {
 	case action < 7:
 		return p.write(s, s.rand.Int32N(brokerCount))
@@ -160,10 +165,24 @@ func (p *txnProducer) wander(s session) bool {
 		return p.sendOffset(s)
 	case action < 13:
 		return p.commitOffset(s)
-	case action < 19:
+	case action < 19 || !mayBump:
 		return p.end(s, pick(s, true, false))
 	default:
 		return p.bump(s)
+	}
+}
+
+// playStaleBump has a fenced instance ask for a new epoch while its successor has a transaction open.
+func playStaleBump(s session) {
+	at := s.newStage("a")
+	for _, protocol := range txnProtocols {
+		p := s.newTxnProducer(at, protocol)
+		s.expect(p.start(s))
+		zombie := *p
+		s.expect(p.start(s), p.write(s, 0))
+		s.expect(!zombie.bump(s))
+		p.settle(s.about("successor"))
+		s.expect(p.start(s.ignoring("ProducerEpoch")))
 	}
 }
 
