@@ -17,6 +17,9 @@
 // first appear in replies, and translated in the requests for Kontiki; rules_test.go
 // names those fields, and whatever else may differ between two correct servers.
 //
+// Transactions end some time after EndTxn is answered. txn_producer_test.go has a producer
+// that waits for that, and txnScenario also compares the records that coordinators stored.
+//
 // The run fails on a difference that declared_test.go does not declare, on a declared one
 // that no longer occurs, and on an advertised version that no scenario sent.
 //
@@ -24,4 +27,6 @@
 //
 //	go test -tags interop ./test/differential -v -timeout 0 -hold /tmp/kafka.json
 //	go test -tags interop ./test/differential -reuse /tmp/kafka.json -run /Produce -seed 7
+//
+// WithABrokerDown raises the epochs of coordinators, so start a new Kafka after it.
 package differential

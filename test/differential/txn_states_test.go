@@ -141,8 +141,9 @@ func playRandomTxns(s session) {
 		for range 50 {
 			selves = append(selves, *p)
 			actor, state := p, p.settle(s)
-			if s.rand.IntN(4) == 0 {
-				actor = new(pick(s, selves[max(0, len(selves)-6):]...))
+			// Not from the same epoch: after an old sequence number, Kafka can refuse the right one.
+			if self := pick(s, selves[max(0, len(selves)-8):]...); self.epoch != p.epoch && s.rand.IntN(2) == 0 {
+				actor = &self
 			}
 			mayBump := state.State != "Ongoing" || actor.epoch == state.ProducerEpoch // See playStaleBump.
 			if !actor.wander(s, mayBump) && actor == p && s.rand.IntN(2) == 0 {
