@@ -59,20 +59,32 @@ func TestLongFranzGoPassesItsOwnTests(t *testing.T) {
 		want[name] = "SKIP"
 	}
 	pattern := "^(" + strings.Join(slices.AppendSeq(slices.Clone(franzTests), maps.Keys(franzSkips)), "|") + ")$"
-	startFranzTests(t, buildFranzTests(t), rig.Start(t, rig.Options{}), pattern).want(want)
+	startFranzTests(t, buildFranzTests(t), pattern, rig.Start(t, rig.Options{}).Bootstrap()...).want(want)
 }
 
-// The tests that move records through chains of groups are the ones written to outlast a broker.
+// The tests that move records through chains of groups are the ones written to outlast a broker, but
+// any error ends them. The client reports one when it is refused twice running, as by one dead broker
+// under its ID and as a seed, and when it fetches offsets from a dead coordinator. So one broker is
+// the only seed and the groups' coordinator, and those that die lead partitions and transactions.
 func TestLongFranzGoPassesItsPipelinesWhileBrokersAreKilled(t *testing.T) {
 	program := buildFranzTests(t)
 	for _, test := range franzPipelines {
 		t.Run(test, func(t *testing.T) {
-			cluster := rig.Start(t, rig.Options{})
-			run := startFranzTests(t, program, cluster, "^"+test+"$")
-			awaitFirstCommit(t, kadm.NewClient(cluster.Client()))
-			for i, broker := range cluster.BrokerIDs() {
+			cluster := rig.Start(t, rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1", "broker.session.timeout.ms": "60000"}})
+			admin := kadm.NewClient(cluster.Client())
+			var spared kadm.FindCoordinatorResponse
+			rig.Eventually(t, "a coordinator", func() error {
+				spared = admin.FindGroupCoordinators(t.Context(), "any")["any"]
+				return spared.Err
+			})
+			run := startFranzTests(t, program, "^"+test+"$", cluster.Node(spared.NodeID).Address)
+			awaitFirstCommit(t, admin)
+			for _, broker := range slices.Repeat(cluster.BrokerIDs(), 2) {
+				if broker == spared.NodeID {
+					continue
+				}
 				cluster.Kill(broker)
-				cluster.AwaitBrokers(slices.Delete(cluster.BrokerIDs(), i, i+1)...)
+				cluster.AwaitBrokers(slices.DeleteFunc(cluster.BrokerIDs(), func(id int32) bool { return id == broker })...)
 				cluster.Start(broker)
 				cluster.AwaitFullISRs(consumers.OffsetsTopic)
 			}
@@ -132,11 +144,11 @@ type franzRun struct {
 	output, log strings.Builder
 }
 
-func startFranzTests(t *testing.T, program string, cluster *rig.Cluster, pattern string) *franzRun {
+func startFranzTests(t *testing.T, program, pattern string, seeds ...string) *franzRun {
 	t.Helper()
 	r := &franzRun{t: t, cmd: exec.CommandContext(t.Context(), program, "-test.v", "-test.timeout=10m", "-test.run", pattern)}
 	// Nothing is inherited, since other variables would aim some tests at other clusters.
-	r.cmd.Env = []string{"KGO_SEEDS=" + strings.Join(cluster.Bootstrap(), ","), "KGO_TEST_RECORDS=20000"}
+	r.cmd.Env = []string{"KGO_SEEDS=" + strings.Join(seeds, ","), "KGO_TEST_RECORDS=20000"}
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = t.TempDir(), &r.output, &r.log
 	if err := r.cmd.Start(); err != nil {
