@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	longTimeout  = time.Minute
+	longTimeout  = 10 * time.Minute // It outlasts every wait, so only a successor ends such a transaction.
 	shortTimeout = 2 * time.Second
 )
 
@@ -24,8 +24,8 @@ func Run(t testing.TB, client Client, transactionVersion int16) {
 	properties["kontiki.feature.max.levels"] = fmt.Sprint("transaction.version=", transactionVersion)
 	properties["transaction.state.log.num.partitions"], properties["offsets.topic.num.partitions"] = "3", "3"
 	cluster := rig.Start(t, rig.Options{Properties: properties})
+	awaitTransactionVersion(t, cluster, transactionVersion)
 	b := Open(t, cluster, client)
-	b.wantTransactionVersion(transactionVersion)
 	ann, bob := b.Hire("ann", longTimeout), b.Hire("bob", shortTimeout)
 	b.AwaitProgress()
 
@@ -70,14 +70,20 @@ func Run(t testing.TB, client Client, transactionVersion int16) {
 	b.Verify()
 }
 
-// wantTransactionVersion makes sure of the protocol, which clients choose by the level that brokers announce.
-func (b *Bank) wantTransactionVersion(level int16) {
-	b.t.Helper()
-	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(b.patience(), b.cluster.Client())
-	b.must(err)
-	if !slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
-		return f.Name == "transaction.version" && f.MaxVersionLevel == level
-	}) {
-		b.t.Fatalf("want transaction.version %d, got %+v", level, resp.FinalizedFeatures)
+// awaitTransactionVersion makes sure of the protocol, which clients choose by the level that brokers announce.
+func awaitTransactionVersion(t testing.TB, cluster *rig.Cluster, level int16) {
+	t.Helper()
+	client := cluster.Client(franzOptions(cluster.Bootstrap())...)
+	defer client.Close()
+	for _, id := range cluster.BrokerIDs() {
+		rig.Eventually(t, fmt.Sprint("transaction.version ", level), func() error {
+			resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), client.Broker(int(id)))
+			if err == nil && !slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+				return f.Name == "transaction.version" && f.MaxVersionLevel == level
+			}) {
+				err = fmt.Errorf("broker %d announces %+v", id, resp.FinalizedFeatures)
+			}
+			return err
+		})
 	}
 }

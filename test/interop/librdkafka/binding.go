@@ -79,8 +79,7 @@ func (p *producer) begin() error { return fromError(C.rd_kafka_begin_transaction
 
 func (p *producer) produce(partition int, value []byte) error {
 	if C.rd_kafka_produce(p.topic, C.int32_t(partition), C.RD_KAFKA_MSG_F_COPY, unsafe.Pointer(&value[0]), C.size_t(len(value)), nil, 0, nil) != 0 {
-		// The reason is kept by thread, which a goroutine may have left. The abort gives it if it is fatal.
-		return fmt.Errorf("%w: a record was refused", errMustAbort)
+		return fmt.Errorf("%w: %w", errMustAbort, fromCode(C.rd_kafka_last_error()))
 	}
 	return nil
 }
@@ -100,11 +99,6 @@ func (p *producer) commit() error {
 
 func (p *producer) abort() error {
 	return fromError(C.rd_kafka_abort_transaction(p.handle, patienceMillis))
-}
-
-func (p *producer) close() {
-	C.rd_kafka_topic_destroy(p.topic)
-	C.rd_kafka_destroy(p.handle)
 }
 
 type record struct {
@@ -198,12 +192,4 @@ func (c *consumer) rewind(records []record) error {
 		err = errors.Join(err, fromCode(p.err))
 	}
 	return err
-}
-
-// close does not leave the group, which a static member would not do anyway.
-func (c *consumer) close() {
-	C.rd_kafka_consumer_group_metadata_destroy(c.generation)
-	C.rd_kafka_queue_destroy(c.queue)
-	C.rd_kafka_destroy_flags(c.handle, C.RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE)
-	C.free(unsafe.Pointer(c.topic))
 }

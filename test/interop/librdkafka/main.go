@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
+	"syscall"
 )
 
 // batchLimit bounds the orders of one transaction.
@@ -24,13 +26,14 @@ func say(step string) (answer string) {
 	return answers.Text()
 }
 
+// The library keeps its last error by thread, and the signal at the parent's death outlasts only the first thread's exec.
+func init() { runtime.LockOSThread() }
+
 func main() {
-	for {
-		p, c := newProducer(os.Args[1:], "ledger"), newConsumer(os.Args[1:])
-		say(fmt.Sprintf("failed %q", work(p, c)))
-		c.close()
-		p.close()
-	}
+	err := work(newProducer(os.Args[1:], "ledger"), newConsumer(os.Args[1:]))
+	say(fmt.Sprintf("failed %q", err))
+	// Unlike closing the clients, this does not wait for a broker that may be gone.
+	log.Fatal(syscall.Exec("/proc/self/exe", os.Args, os.Environ()))
 }
 
 // work returns when the clients are of no more use.
