@@ -155,7 +155,7 @@ func identities(list reflect.Value, byPosition bool, translate func(field string
 		if f := item.FieldByName("TopicID"); len(parts) == 0 && f.IsValid() {
 			parts = append(parts, fmt.Sprintf("%x", translate("TopicID", f.Interface())))
 		}
-		if f := item.FieldByName("ProducerID"); len(parts) == 0 && f.IsValid() {
+		if f := item.FieldByName("ProducerID"); f.IsValid() && !item.FieldByName("TransactionalID").IsValid() {
 			parts = append(parts, fmt.Sprint(translate("ProducerID", f.Interface())))
 		}
 		if f := item.FieldByName("MemberID"); f.IsValid() {

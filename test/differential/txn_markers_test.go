@@ -113,7 +113,9 @@ func playReadCommitted(s session) {
 
 // readEverywhere reads partition 0 from start on, and returns its high watermark.
 func readEverywhere(s session, t topic, start int64) int64 {
-	end := ask(s, offsetRequest(t, 0, -1)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset
+	all := committedFetch(12, t, fetchPartition(0, start))
+	leader := ask(s, all).(*kmsg.FetchResponse).Topics[0].Partitions[0]
+	end := leader.HighWatermark
 	for _, version := range s.versions(kmsg.Fetch) {
 		p := fetchPartition(0, start+s.rand.Int64N(end-start+1))
 		p.PartitionMaxBytes = pick[int32](s, 1<<20, 1<<20, 1, 200, 500)
@@ -132,9 +134,9 @@ func readEverywhere(s session, t topic, start int64) int64 {
 			ask(s, req)
 		}
 	}
-	await(s.on(2).about("follower"), committedFetch(12, t, fetchPartition(0, start)), func(r *kmsg.FetchResponse) bool {
+	await(s.on(2).about("follower"), all, func(r *kmsg.FetchResponse) bool {
 		p := r.Topics[0].Partitions[0]
-		return p.HighWatermark == end && p.LogStartOffset == start
+		return p.HighWatermark == end && p.LastStableOffset == leader.LastStableOffset && p.LogStartOffset == start
 	})
 	return end
 }
