@@ -77,11 +77,13 @@ func awaitTransactionVersion(t testing.TB, cluster *rig.Cluster, level int16) {
 	defer client.Close()
 	for _, id := range cluster.BrokerIDs() {
 		rig.Eventually(t, fmt.Sprint("transaction.version ", level), func() error {
-			resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), client.Broker(int(id)))
+			req := kmsg.NewPtrApiVersionsRequest()
+			req.ClientSoftwareName, req.ClientSoftwareVersion = "bank", "1"
+			resp, err := req.RequestWith(t.Context(), client.Broker(int(id)))
 			if err == nil && !slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
 				return f.Name == "transaction.version" && f.MaxVersionLevel == level
 			}) {
-				err = fmt.Errorf("broker %d announces %+v", id, resp.FinalizedFeatures)
+				err = fmt.Errorf("broker %d answers with code %d and %+v", id, resp.ErrorCode, resp.FinalizedFeatures)
 			}
 			return err
 		})
