@@ -138,12 +138,20 @@ func (r *Runtime[M]) Publish(img *metadata.Image, d metadata.Delta) {
 			s.resign()
 		}
 	}
+	var elected []*shard[M]
 	for index, s := range next.shards {
 		if state := topic.Partition(int32(index)); s == nil && state.Leader == metadata.BrokerID(r.Config.NodeID) {
 			next.shards[index] = r.lead(metadata.PartitionID{Topic: topic.ID, Index: int32(index)}, state.LeaderEpoch, next)
+			if next.shards[index] != nil {
+				elected = append(elected, next.shards[index])
+			}
 		}
 	}
 	r.view.Store(next)
+	// Only now, since work that a machine starts comes back to it through the view.
+	for _, s := range elected {
+		s.begin()
+	}
 }
 
 // Close ends every machine. No Publish may follow.

@@ -27,6 +27,7 @@ type table struct {
 	due       time.Time
 	ticked    []time.Time
 	abandoned error
+	started   func()
 }
 
 func (m *table) Replay(r coordinator.Record) error {
@@ -34,7 +35,12 @@ func (m *table) Replay(r coordinator.Record) error {
 	return nil
 }
 
-func (m *table) Start(*coordinator.Step)                   {}
+func (m *table) Start(*coordinator.Step) {
+	if m.started != nil {
+		m.started()
+	}
+}
+
 func (m *table) Publish(*coordinator.Step, metadata.Delta) {}
 func (m *table) Deadline() time.Time                       { return m.due }
 func (m *table) Abandon(err error)                         { m.abandoned = err }
@@ -160,6 +166,27 @@ func TestR39LoadReachesTheEndAndResignationFailsWaiters(t *testing.T) {
 		r.expect("once it has caught up", r.ask(nil), "map[a:2]")
 		if !errors.Is(first.abandoned, kerr.NotCoordinator) || len(first.ticked) > 0 {
 			t.Errorf("the old machine was abandoned with %v, and ticked at %v", first.abandoned, first.ticked)
+		}
+	})
+}
+
+// A new coordinator that has resent a transaction's markers comes back to complete it, and does so only once.
+func TestR35WorkThatAMachineStartsFindsItAgain(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		results := make(chan error, 2)
+		comeBack := func() { results <- r.DoAt(0, func(*table, *coordinator.Step) {}) }
+		r.New = func() *table { return &table{started: func() { go comeBack() }} }
+		r.Lead = func(id metadata.PartitionID, committed func()) (coordinator.Log, bool) {
+			if id.Index == 0 {
+				return r.log.Lead(id, committed)
+			}
+			synctest.Wait() // The image's publisher is slow.
+			return nil, false
+		}
+		self := []metadata.BrokerID{1}
+		r.elect(1, metadata.SetPartition{Topic: r.topic, Index: 1, State: metadata.Partition{Replicas: self, ISR: self, Leader: 1}})
+		if err := <-results; err != nil {
+			t.Errorf("the step after Start was refused: %v", err)
 		}
 	})
 }

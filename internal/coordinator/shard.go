@@ -37,17 +37,20 @@ func isResigned(err error) bool { return errors.Is(err, kerr.NotCoordinator) }
 // lead returns nil if the replicas have no such leadership, as when its log could not be made.
 func (r *Runtime[M]) lead(id metadata.PartitionID, epoch metadata.LeaderEpoch, v *view[M]) *shard[M] {
 	s := &shard[M]{runtime: r, id: id, epoch: epoch, resigned: make(chan struct{}), image: v.image, settings: v.settings}
-	s.outbox.timeout = r.CommitTimeout
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.refusal, s.outbox.timeout = kerr.CoordinatorLoadInProgress, r.CommitTimeout
 	log, ok := r.Lead(id, s.outbox.flush)
 	if !ok {
 		return nil
 	}
 	s.log = log
 	s.outbox.open(log)
-	s.startLoading(0)
 	return s
+}
+
+func (s *shard[M]) begin() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.startLoading(0)
 }
 
 func (s *shard[M]) do(f func(M, *Step)) error {
