@@ -102,7 +102,8 @@ func (h *heldWrite) store(w *wakeups, now time.Time) error {
 		return wire.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d must start at sequence %d on %v, not at %d", b.ProducerID(), first, p, b.BaseSequence())
 	}
 	err := p.store(w, h.write, b, now)
-	if err == nil {
+	// A copy of an earlier transaction's batch begins nothing, and the real first one may be waiting.
+	if p.isOpen(b.ProducerID(), b.ProducerEpoch()) {
 		p.leader.closeOpenings(b.ProducerID(), int(b.ProducerEpoch()))
 	}
 	return err

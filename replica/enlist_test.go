@@ -60,6 +60,17 @@ func TestR33R50ADelayedCopyDoesNotReopenItsTransaction(t *testing.T) {
 	})
 }
 
+func TestR46R50ACopyOfAnOldBatchDoesNotTurnBackTheNextTransaction(t *testing.T) {
+	inSoloWorld(t, func(t *testing.T, _ *world, b *testBroker) {
+		x := transactor{id: 7, version: 1}
+		x.write(b, 0, "a")
+		x.commit(b)
+		next := x.start(b, 1, "b")
+		expect(t, "the copy", x.write(b, 0, "a"), "offset 0")
+		expect(t, "the next transaction", next.answer(nil), "offset 2")
+	})
+}
+
 func TestR33AVerdictDoesNotOutliveTheLeadership(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		x := transactor{id: 7, version: 1}
