@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
@@ -46,16 +47,20 @@ func (b *Broker) writeMarkers(req *kmsg.WriteTxnMarkersRequest, done func(*kmsg.
 			for k, index := range topic.Partitions {
 				results[k].Partition = index
 				name := replica.TopicPartition{Topic: topic.Topic, Index: index}
-				if topic.Topic != group.Topic || !b.replicas.Hosts(name) {
+				switch {
+				case topic.Topic != group.Topic:
 					writes = append(writes, replica.MarkerWrite{TopicPartition: name, Marker: marker, Version: version})
 					codes = append(codes, &results[k].ErrorCode)
-					continue
+				case !b.replicas.Hosts(name):
+					// Not left to the replicas: had they gained it meanwhile, they would confirm the marker unwritten.
+					results[k].ErrorCode = kerr.UnknownTopicOrPartition.Code
+				default:
+					pending.Add(1)
+					b.groups.EndTransaction(index, marker, version, func(err error) {
+						results[k].ErrorCode = wire.Code(err)
+						settle()
+					})
 				}
-				pending.Add(1)
-				b.groups.EndTransaction(index, marker, version, func(err error) {
-					results[k].ErrorCode = wire.Code(err)
-					settle()
-				})
 			}
 		}
 	}
