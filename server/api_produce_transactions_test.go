@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
 // A txnWriter is a transactional producer that speaks one version of Produce, to partition 0 of a topic named as it is.
@@ -153,7 +154,7 @@ func abortByHand(t *testing.T, c client) {
 		{ActiveProducers: []kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			{ProducerID: w.id, ProducerEpoch: int32(w.epoch), LastSequence: 1, LastTimestamp: 1000, CoordinatorEpoch: -1},
 		}},
-		{Partition: 1, ErrorCode: kerr.UnknownTopicOrPartition.Code},
+		{Partition: 1, ErrorCode: kerr.UnknownTopicOrPartition.Code, ErrorMessage: wire.Message(kerr.UnknownTopicOrPartition)},
 	})
 	want(t, "a bad name", describe("a b", 0)[0].ErrorCode, kerr.InvalidTopicException.Code)
 
