@@ -84,6 +84,8 @@ func (o *segmentCopy) siftMarker(scan *segment.Scanner) (b batch.Batch, changed 
 	case horizon > o.now.UnixMilli():
 		o.horizon = earlierHorizon(o.horizon, horizon)
 		return b, false, nil
+	case o.config.KeepMarkers:
+		return b, false, nil
 	// Without its marker, even an emptied batch would open a transaction in a copy of the log.
 	case left == headers, o.keeps(b), o.endsLiveProducer(b):
 		return b, false, nil

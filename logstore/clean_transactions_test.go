@@ -96,6 +96,35 @@ func TestR26AMarkersTimeStartsOnceItsRecordsHaveGone(t *testing.T) {
 	r.everywhere(func(l *Log) { equal(t, "last stable offset", lastStable(l), 6) })
 }
 
+func TestR26AMarkerWaitsForAReplicaThatIsAway(t *testing.T) {
+	c := compacted()
+	r := newRig(t, c)
+	put(t, r.log, "first=1")
+	transact(t, r.log, 1, "a=aborted")
+	away := r.copyOf(r.log)
+	c.KeepMarkers = true
+	r.log.SetConfig(c)
+	conclude(t, r.log, 1, abort)
+	transact(t, r.log, 1, "b=kept")
+	conclude(t, r.log, 1, commit)
+	r.segmentOf("c=1")
+	r.clean(time.Now())
+	r.clean(hoursOn(2))
+	for _, b := range readAll(t, r.log) {
+		if Offset(b.BaseOffset()) >= away.End() {
+			ok(t, away.AppendReplicated(b, 0, time.Now()))
+		}
+	}
+	away.SetHighWatermark(away.End())
+	equal(t, "records in the replica", showCommitted(t, away), "0:first=1 3:b=kept 5:c=1")
+
+	c.KeepMarkers = false
+	r.log.SetConfig(c)
+	r.segmentOf("c=2")
+	r.clean(hoursOn(2))
+	equal(t, "markers once it is back", showMarkers(t, r.log), "4:commit")
+}
+
 func TestR27ALiveProducersLastBatchAndMarkerStay(t *testing.T) {
 	r := newRig(t, compacted())
 	put(t, r.log, "first=1")

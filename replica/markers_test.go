@@ -149,3 +149,15 @@ func TestFullDisksTakeMarkers(t *testing.T) {
 		expect(t, "reader", w.readCommitted(1, 0), `"a" lso=2 hw=2`)
 	})
 }
+
+func TestR26CompactionKeepsMarkersWhileAReplicaIsOutOfSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, map[string]string{"cleanup.policy": "compact"})
+		for _, members := range [][]metadata.BrokerID{{1, 2, 3}, {1, 2}, {1, 2, 3}} {
+			w.assign(1, members...)
+			for _, b := range w.brokers {
+				expect(t, "markers are kept", b.partition().settings.Load().KeepMarkers, len(members) < 3)
+			}
+		}
+	})
+}

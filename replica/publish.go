@@ -142,7 +142,7 @@ func (s *pass) partition(id metadata.PartitionID) {
 		return
 	}
 	topic := s.img.TopicByID(id.Topic)
-	settings := s.settingsOf(topic)
+	settings := keepingMarkers(s.settingsOf(topic), state)
 	isNew := p == nil
 	if isNew {
 		if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, state, settings); p == nil {
@@ -175,6 +175,17 @@ func (s *pass) settingsOf(topic *metadata.Topic) *config.Topic {
 		s.settings[topic.ID] = settings
 	}
 	return settings
+}
+
+// keepingMarkers has compaction keep markers while a replica is out of sync. That one may hold a transaction's
+// records, and without their marker would leave it open for ever, or end it as the producer's next one ended.
+func keepingMarkers(settings *config.Topic, state *metadata.Partition) *config.Topic {
+	if !settings.Compact || len(state.ISR) == len(state.Replicas) {
+		return settings
+	}
+	own := *settings
+	own.KeepMarkers = true
+	return &own
 }
 
 // isListed reports whether a topic's list of throttled replicas names this broker's.

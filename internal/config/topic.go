@@ -32,6 +32,8 @@ type Topic struct {
 	Compact, Delete bool // With neither, records are kept for ever.
 	// Held suspends both without changing what producers may write. No setting gives it.
 	Held bool
+	// KeepMarkers stops compaction from removing transactions' markers. No setting gives it.
+	KeepMarkers bool
 
 	DeleteRetention, MinCompactionLag, MaxCompactionLag time.Duration
 	MinCleanableDirtyRatio                              float64

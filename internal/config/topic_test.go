@@ -45,7 +45,7 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 	const ms = time.Millisecond
 	want := Topic{
 		1, 13, "zstd", 2, 14, -15, 2000000, 3 * ms, 4 * ms, 5, 6, true, 16 * ms, 7, 8 * ms,
-		true, false, false, 17 * ms, 18 * ms, 19 * ms, 0.25, 9, 10 * ms, true, 11 * ms, 12 * ms, true,
+		true, false, false, false, 17 * ms, 18 * ms, 19 * ms, 0.25, 9, 10 * ms, true, 11 * ms, 12 * ms, true,
 	}
 	if diff := cmp.Diff(want, mustParse(t, "", RoleBroker).Topic(overrides)); diff != "" {
 		t.Error(diff)
