@@ -98,6 +98,19 @@ func TestR36AnIndexThatIsLostWhileRunningIsRebuilt(t *testing.T) {
 	r.everywhere(func(l *Log) { equal(t, "records", showCommitted(t, l), committedRecords) })
 }
 
+// The race detector is what sees a rebuild look at the active segment without the lock.
+func TestAnAbortIndexIsRebuiltBesideAppends(t *testing.T) {
+	r := abortingRig(t)
+	r.flush()
+	r.retain(time.Now())
+	ok(t, r.disk.Remove(r.files("*/*8.txnindex")[0]))
+	var appending sync.WaitGroup
+	appending.Go(func() { put(t, r.log, "f=1") })
+	_, aborted, _ := fetchCommitted(t, r.log, 8, 1<<20)
+	appending.Wait()
+	equal(t, "aborts", fmt.Sprint(aborted), "[{2 8}]")
+}
+
 func TestR36AnIndexThatCannotBeHadFailsTheRead(t *testing.T) {
 	r := abortingRig(t)
 	r.restart()

@@ -102,7 +102,7 @@ type replay struct {
 func (r *replay) run() error {
 	r.mu.Lock()
 	snapshots := slices.Clone(r.snapshots)
-	segments := slices.Clone(r.segments[:r.segmentAt(r.upTo)+1])
+	segments := slices.DeleteFunc(slices.Clone(r.segments[:r.segmentAt(r.upTo)+1]), func(s *logSegment) bool { return s.size == 0 })
 	r.mu.Unlock()
 
 	lifetime := time.Duration(r.dir.store.producerLifetime.Load())
@@ -113,7 +113,7 @@ func (r *replay) run() error {
 		if err != nil || from >= r.upTo || s.base >= r.upTo {
 			break
 		}
-		if s.size > 0 && (i+1 == len(segments) || segments[i+1].base > from) {
+		if i+1 == len(segments) || segments[i+1].base > from {
 			err = r.inspect(s, func(v *segment.View) error { return r.scan(v, from) })
 		}
 	}
