@@ -32,7 +32,7 @@ func txnAbortCommand() *cobra.Command {
 Name the transaction by its transactional ID, or by --topic, --partition and --start-offset, as kctl cluster health does.
 
 One that its coordinator knows is aborted there, on all its partitions, by fencing its producer. The application gets
-PRODUCER_FENCED and needs a new producer. If it commits just before it is fenced, that commit stands.
+PRODUCER_FENCED and needs a new producer. If it commits just before it is fenced, that commit stands, and kctl fails and says so.
 
 One that hangs is aborted by a marker on its partition (KIP-664), or on each if you give the ID. Its producer is fenced first
 if it could still add to it. kctl refuses while the coordinator is ending the transaction, or cannot be asked: a marker
@@ -139,6 +139,7 @@ func newAbortPlan(owner *transaction, live bool, hanging []*transaction, patienc
 }
 
 func (a admin) applyAbort(ctx context.Context, plan *abortPlan) error {
+	markers := a.awaitedMarkers(ctx, plan.doomed(), plan.patience)
 	if plan.Fenced != nil {
 		if err := a.fence(ctx, plan.Fenced); err != nil {
 			return err
@@ -147,6 +148,13 @@ func (a admin) applyAbort(ctx context.Context, plan *abortPlan) error {
 	for _, t := range plan.Hanging {
 		if err := a.abortHanging(ctx, t, plan.patience); err != nil {
 			return fmt.Errorf("the transaction of %s may still hang on %s: %w", t.name(), t.partitionList(), err)
+		}
+	}
+	for _, m := range markers {
+		if err := a.confirmAbort(ctx, m); err != nil && plan.Fenced != nil {
+			return fmt.Errorf("%w; the producer is fenced", err)
+		} else if err != nil {
+			return err
 		}
 	}
 	plan.Applied = true
@@ -179,9 +187,8 @@ func (a admin) fence(ctx context.Context, t *transaction) error {
 
 // abortHanging gives the marker the epochs that the partition had, so that it is refused if the producer or a coordinator has moved on.
 func (a admin) abortHanging(ctx context.Context, t *transaction, patience time.Duration) error {
-	p := t.Partitions[0]
-	open, err := a.findOpenWrites(ctx, selection{p.Topic: {p.Partition}}, patience)
-	if _, still := open[openWrite{p.topicPartition, t.ProducerID, *p.FirstOffset}]; err != nil || !still {
+	p, _ := t.firstWrite()
+	if still, err := a.isStillOpen(ctx, p, patience); err != nil || !still {
 		return err
 	}
 	marker := kmsg.NewWriteTxnMarkersRequestMarker()
@@ -210,6 +217,9 @@ func (plan *abortPlan) write(w io.Writer) error {
 	rows := partitionRows(doomed)
 	if plan.Applied {
 		outcome := fmt.Sprintf("Aborted the transaction of %s on %s.", doomed[0].name(), count(len(rows)-1, "partition"))
+		if _, seen := doomed[0].firstWrite(); !seen && len(doomed) == 1 {
+			outcome = fmt.Sprintf("Ended the transaction of %s. None of its records was seen, so it may have committed first.", doomed[0].name())
+		}
 		if plan.Fenced != nil {
 			outcome += " The producer is fenced."
 		}

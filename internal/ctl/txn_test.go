@@ -151,6 +151,31 @@ func TestALiveTransactionIsAbortedThroughItsCoordinator(t *testing.T) {
 	dump(transactionsTopic+"-*/*.log", `"transactionalId":"billing","state":"PrepareAbort",.*"timeoutMs":600000,"partitions":\{"orders":\[0,1\]\}`)
 }
 
+func TestAnAbortThatACommitOvertakesSaysSo(t *testing.T) {
+	t.Parallel()
+	c := startForTransactions(t, 1, "1")
+	u := newUser(t, c)
+	u.expect("topic create orders -p 2", "", 0)
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.BootstrapServers()...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	a := newAdmin(client)
+	billing := newApplication(t, c, "billing").begin("orders", "whole", "whole")
+	plan, err := a.planAbortOf(t.Context(), "billing", time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	billing.end(kgo.TryCommit)
+	billing.begin("orders", "next", "next")
+	const want = "committed before it could be aborted, at offset 1 of orders:0, and its records stand; the producer is fenced"
+	if err := a.applyAbort(t.Context(), plan); err == nil || !strings.HasSuffix(err.Error(), want) {
+		t.Errorf("the abort gave %v", err)
+	}
+	u.expect("consume orders"+committedOnly, "", 0, `\Awhole\nwhole\n\z`)
+}
+
 func TestAbortNeverTearsACommit(t *testing.T) {
 	t.Parallel()
 	c := startForTransactions(t, 2, "1")
