@@ -43,6 +43,10 @@ consumer.session.timeout.ms=6000
 consumer.heartbeat.interval.ms=1000
 `
 
+// sourceInterval keeps a commit from following straight on the last. Java's producer looks for unsent batches and for
+// a waiting EndTxn in two steps, so its thread, if it is held up between them, can end a transaction before its first write.
+const sourceInterval = 500 * time.Millisecond
+
 // fileSource wraps each line in an object, and commits a transaction at every interval, which a header names.
 func fileSource(path string, interval time.Duration) map[string]string {
 	return map[string]string{
@@ -172,7 +176,7 @@ func TestConnectCopiesAFileExactlyOnce(t *testing.T) {
 	t.Cleanup(func() { file.Close() })
 
 	r.startWorker("the first worker")
-	r.configure("in", fileSource(file.Name(), time.Millisecond))
+	r.configure("in", fileSource(file.Name(), sourceInterval))
 	r.configure("out", fileSink(r.output))
 	input := startTrickle(t, func(_ context.Context, from, to int) error {
 		_, err := fmt.Fprintln(file, strings.Join(numberedLines(from, to), "\n"))
@@ -190,7 +194,7 @@ func TestConnectCopiesAFileExactlyOnce(t *testing.T) {
 	written := len(r.outputLines())
 	r.withoutBroker(r.nodes.BrokerIDs()[0], func() {
 		r.startWorker("the second worker")
-		r.configure("in", fileSource(file.Name(), time.Millisecond))
+		r.configure("in", fileSource(file.Name(), sourceInterval))
 		r.awaitOutput(input.later())
 	})
 	if resumed := r.outputLines()[written]; slices.Contains(numberedLines(0, settled), resumed) {

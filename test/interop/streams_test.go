@@ -19,7 +19,8 @@ import (
 )
 
 // streamsProperties turn the cache off, so that every count is sent and each can be checked.
-// The settings for internal topics have the changelogs compacted within the test.
+// The settings for internal topics have the changelogs compacted within the test. The transaction timeout
+// is twice the default, since a commit that a slow machine makes late is fatal to Streams.
 const streamsProperties = `
 application.id=shop
 bootstrap.servers=%s
@@ -27,6 +28,7 @@ state.dir=%s
 processing.guarantee=exactly_once_v2
 statestore.cache.max.bytes=0
 repartition.purge.interval.ms=1000
+producer.transaction.timeout.ms=20000
 consumer.session.timeout.ms=6000
 consumer.heartbeat.interval.ms=1000
 topic.segment.ms=5000
