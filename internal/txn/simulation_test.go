@@ -109,7 +109,10 @@ func (s *simulation) isPrepared(m marker) bool {
 			continue
 		}
 		var last record
-		for stored := range b.Records(maxValueBytes) {
+		for stored, err := range b.Records(maxValueBytes) {
+			if err != nil {
+				return false
+			}
 			last, _ = decodeValue(stored.Value)
 		}
 		return last.isEnding() && last.producer == producer{m.ProducerID, m.ProducerEpoch} && last.commits() == m.Committed
