@@ -3,7 +3,6 @@ package test
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -21,31 +20,6 @@ import (
 
 var oneOfEach = rig.Options{Brokers: 1, Controllers: 1}
 
-// bytesUnder maps every path under dir to its time of change and its bytes.
-func bytesUnder(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	found := map[string]string{}
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		var data []byte
-		if !entry.IsDir() {
-			data, err = os.ReadFile(path)
-		}
-		found[path] = fmt.Sprintf("%v %s", info.ModTime(), data)
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return found
-}
-
 // wantRefusedStart starts n with overrides, and expects one line that holds each of want, and no change to n's data.
 func wantRefusedStart(t *testing.T, n devcluster.Node, overrides []string, want ...string) {
 	t.Helper()
@@ -53,7 +27,7 @@ func wantRefusedStart(t *testing.T, n devcluster.Node, overrides []string, want 
 	for _, override := range overrides {
 		args = append(args, "--override", override)
 	}
-	before := bytesUnder(t, n.DataDir)
+	before := rig.Fingerprint(t, n.DataDir)
 	got := rig.Run(t, n.Program(), args...)
 	if got.ExitCode != 1 || got.Stdout != "" || strings.Count(got.Stderr, "\n") != 1 {
 		t.Errorf("%v with %q: want exit status 1 and one line, got %+v", n, overrides, got)
@@ -63,7 +37,7 @@ func wantRefusedStart(t *testing.T, n devcluster.Node, overrides []string, want 
 			t.Errorf("%v with %q: %q lacks %q", n, overrides, got.Stderr, text)
 		}
 	}
-	if diff := cmp.Diff(before, bytesUnder(t, n.DataDir)); diff != "" {
+	if diff := cmp.Diff(before, rig.Fingerprint(t, n.DataDir)); diff != "" {
 		t.Errorf("%v with %q changed its data:\n%s", n, overrides, diff)
 	}
 }

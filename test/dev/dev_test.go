@@ -4,7 +4,6 @@ package dev
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -123,31 +122,6 @@ func TestProduceRidesOutTheDeathOfItsLeader(t *testing.T) {
 	}
 }
 
-// snapshot gives each file's time and bytes.
-func snapshot(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	files := make(map[string]string)
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		var data []byte
-		if !entry.IsDir() {
-			data, err = os.ReadFile(path)
-		}
-		files[path] = info.ModTime().String() + string(data)
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return files
-}
-
 // freeze returns once every thread of a process has stopped.
 func freeze(t *testing.T, pid int) {
 	t.Helper()
@@ -172,12 +146,12 @@ func TestASecondRunChangesNoByte(t *testing.T) {
 	// Frozen, the first run's nodes write nothing themselves.
 	freeze(t, run.Pid("broker 1"))
 	freeze(t, run.Pid("controller 101"))
-	before := snapshot(t, layout.Dir)
+	before := rig.Fingerprint(t, layout.Dir)
 
 	second := layout
 	second.BrokerPort = 22092
 	wantRefusal(t, rig.Run(t, "kctl", kctldev.Args(second, "--brokers", "2")...), "is in use by another `kctl dev`")
-	if diff := cmp.Diff(before, snapshot(t, layout.Dir)); diff != "" {
+	if diff := cmp.Diff(before, rig.Fingerprint(t, layout.Dir)); diff != "" {
 		t.Errorf("the second run changed files:\n%s", diff)
 	}
 }
