@@ -51,11 +51,8 @@ func (t Transaction) checkProducers(writes []Write) error {
 
 // hold puts a transactional batch aside, unless it continues a transaction in the log.
 func (p *partition) hold(write *pendingWrite, b batch.Batch, now time.Time) (held bool, err error) {
-	switch state := p.log.Transaction(b.ProducerID()); {
-	case state.Known && b.ProducerEpoch() < state.Epoch:
-		return false, p.staleProducer(b, state.Epoch)
-	case state.Open && b.ProducerEpoch() == state.Epoch:
-		return false, nil
+	if open, err := p.continues(b); open || err != nil {
+		return false, err
 	}
 	guard := p.leader.guard(b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), now)
 	write.request.held = append(write.request.held, heldWrite{write, p, p.leader, b, guard})

@@ -80,18 +80,25 @@ func (l *leadership) expireOpenings(now time.Time) {
 
 // checkGuard refuses a transactional batch that neither continues a transaction nor may begin one.
 func (p *partition) checkGuard(b batch.Batch, g Guard) error {
-	id, epoch, o := b.ProducerID(), b.ProducerEpoch(), g.opening
-	switch state := p.log.Transaction(id); {
-	case state.Known && epoch < state.Epoch:
-		return p.staleProducer(b, state.Epoch)
-	case state.Open && epoch == state.Epoch:
-		return nil
+	if open, err := p.continues(b); open || err != nil {
+		return err
+	}
+	switch id, epoch, o := b.ProducerID(), b.ProducerEpoch(), g.opening; {
 	case o == nil || o.closed || o.producerID != id || o.epoch != epoch:
 		return wire.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended on %v before this batch could join it", id, p)
 	case o.lapsed:
 		return wire.Errorf(kerr.NotEnoughReplicas, "%v gave up waiting for the coordinator of producer %d; send the batch again", p, id)
 	}
 	return nil
+}
+
+// continues reports whether a batch belongs to a transaction that is open in the log, and refuses one of a fenced producer.
+func (p *partition) continues(b batch.Batch) (bool, error) {
+	state := p.log.Transaction(b.ProducerID())
+	if state.Known && b.ProducerEpoch() < state.Epoch {
+		return false, p.staleProducer(b, state.Epoch)
+	}
+	return state.Open && b.ProducerEpoch() == state.Epoch, nil
 }
 
 func (p *partition) staleProducer(b batch.Batch, current int16) error {
