@@ -17,7 +17,7 @@ func (b *Broker) lead(id metadata.PartitionID, committed func()) (coordinator.Lo
 }
 
 func (b *Broker) enlistOffsets(t group.Transaction, partition metadata.PartitionID, add bool, done func(error)) {
-	b.enlist(t.ID, t.ProducerID, t.ProducerEpoch, []metadata.PartitionID{partition}, add, func(errs []error) { done(errs[0]) })
+	b.transactions.Enlist(t.ID, t.ProducerID, t.ProducerEpoch, []metadata.PartitionID{partition}, add, func(errs []error) { done(errs[0]) })
 }
 
 // coordinated lets a connection's next request start while this one waits for its

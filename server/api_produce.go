@@ -72,7 +72,7 @@ func (b *Broker) transactionOf(req *kmsg.ProduceRequest) replica.Transaction {
 		protocol = 2
 	}
 	return replica.Transaction{Version: protocol, Enlist: func(producerID int64, epoch int16, partitions []metadata.PartitionID, done func([]error)) {
-		b.enlist(id, producerID, epoch, partitions, add, func(errs []error) {
+		b.transactions.Enlist(id, producerID, epoch, partitions, add, func(errs []error) {
 			refusals := make([]error, len(errs))
 			for i, err := range errs {
 				refusals[i] = enlistRefusal(err, version)

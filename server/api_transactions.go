@@ -7,7 +7,6 @@ import (
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/txn"
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 func (b *Broker) newTransactions() *txn.Service {
@@ -18,16 +17,6 @@ func (b *Broker) newTransactions() *txn.Service {
 	})
 }
 
-// enlist is txn.Service.Enlist. It must not be called from a coordinator's step or reply.
-func (b *Broker) enlist(id string, producerID int64, epoch int16, partitions []metadata.PartitionID, add bool, done func([]error)) {
-	b.transactions.Enlist(id, producerID, epoch, partitions, add, done)
-}
-
-func (b *Broker) addPartitionsToTxn(call *api.Call, req *kmsg.AddPartitionsToTxnRequest) {
-	b.transactions.AddPartitions(call, req)
-	call.Proceed()
-}
-
 // addOffsetsToTxn may come before the client has looked for its group, and so before the offsets topic exists.
 func (b *Broker) addOffsetsToTxn(call *api.Call, req *kmsg.AddOffsetsToTxnRequest) {
 	partitions := b.offsets.partitions
@@ -35,11 +24,6 @@ func (b *Broker) addOffsetsToTxn(call *api.Call, req *kmsg.AddOffsetsToTxnReques
 		partitions = topic.PartitionCount()
 	}
 	b.transactions.AddOffsets(call, req, group.Topic, coordinator.PartitionFor(req.Group, partitions))
-	call.Proceed()
-}
-
-func (b *Broker) endTxn(call *api.Call, req *kmsg.EndTxnRequest) {
-	b.transactions.End(call, req)
 	call.Proceed()
 }
 

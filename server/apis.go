@@ -46,9 +46,9 @@ func (b *Broker) routes() []api.Route {
 		api.Parked(0, 1, b.consumerGroupHeartbeat).MaxFrame(groupListBytes),
 		api.Parked(0, 1, b.consumerGroupDescribe).MaxFrame(groupListBytes),
 
-		api.Parked(0, 5, b.addPartitionsToTxn).MaxFrame(groupListBytes),
+		api.Parked(0, 5, coordinated(b.transactions.AddPartitions)).MaxFrame(groupListBytes),
 		api.Parked(0, 4, b.addOffsetsToTxn),
-		api.Parked(0, 5, b.endTxn),
+		api.Parked(0, 5, coordinated(b.transactions.End)),
 		api.Blocking(0, 0, b.describeTransactions).MaxFrame(groupListBytes),
 		api.Blocking(0, 2, b.listTransactions),
 

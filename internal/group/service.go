@@ -44,7 +44,7 @@ type Service struct {
 }
 
 // Caller takes a request's answer, on any goroutine.
-type Caller interface{ Reply(kmsg.Response) }
+type Caller = interface{ Reply(kmsg.Response) }
 
 // Client is the connection that a member speaks through.
 type Client = member.Client

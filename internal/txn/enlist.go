@@ -32,6 +32,7 @@ func unreachable(cause error) error {
 // Enlist asks the coordinator of a transactional ID, on whichever broker, to add
 // partitions to the producer's transaction or, unless add, whether they are in it (KIP-890).
 // It calls done once, under no lock and maybe before it returns, with a result for each partition.
+// It must not be called from a coordinator's step or reply.
 func (s *Service) Enlist(name string, producerID int64, epoch int16, ids []metadata.PartitionID, add bool, done func([]error)) {
 	if !add && !s.verifying.Load() {
 		done(make([]error, len(ids)))

@@ -2,7 +2,6 @@ package txn
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,24 +54,14 @@ type topicList = struct {
 	UnknownTags kmsg.Tags
 }
 
-func (s partitionSet) topics() iter.Seq[topicList] {
-	return func(yield func(topicList) bool) {
-		indexes, from := make([]int32, len(s)), 0
-		for i, p := range s {
-			indexes[i] = p.index
-			if next := i + 1; next == len(s) || s[next].topic != p.topic {
-				if !yield(topicList{Topic: p.topic, Partitions: indexes[from:next:next]}) {
-					return
-				}
-				from = next
-			}
-		}
-	}
-}
-
 func byTopic[T ~topicList](s partitionSet) (topics []T) {
-	for topic := range s.topics() {
-		topics = append(topics, T(topic))
+	indexes, from := make([]int32, len(s)), 0
+	for i, p := range s {
+		indexes[i] = p.index
+		if next := i + 1; next == len(s) || s[next].topic != p.topic {
+			topics = append(topics, T(topicList{Topic: p.topic, Partitions: indexes[from:next:next]}))
+			from = next
+		}
 	}
 	return topics
 }

@@ -53,7 +53,7 @@ type Peer interface {
 }
 
 // Caller takes a request's answer, on any goroutine.
-type Caller interface{ Reply(kmsg.Response) }
+type Caller = interface{ Reply(kmsg.Response) }
 
 // Service answers the requests of the transactional IDs that this broker coordinates.
 // The methods that take a Caller never wait, and call Reply once, then or later.
