@@ -17,7 +17,13 @@ const publicationWait = 500 * time.Millisecond
 // administer answers once the brokers have published the change too, so that a
 // client reads its own write from whichever broker it asks next.
 func administer[R any](r *reign, call *api.Call, req kmsg.Request, decision func(*metadata.Image) decide.Decision[R]) (R, error) {
-	cause := fmt.Sprintf("%s by %.100q", kmsg.NameForKey(req.Key()), call.Principal)
+	reply, _, err := administerAs(r, call, kmsg.NameForKey(req.Key()), decision)
+	return reply, err
+}
+
+// administerAs is administer for a change that the metadata log is to call what.
+func administerAs[R any](r *reign, call *api.Call, what string, decision func(*metadata.Image) decide.Decision[R]) (reply R, wrote bool, err error) {
+	cause := fmt.Sprintf("%s by %.100q", what, call.Principal)
 	if from := call.Remote.Addr(); from.IsValid() { // A broker that acts for itself names no client.
 		cause += " from " + from.String()
 	}
@@ -25,7 +31,7 @@ func administer[R any](r *reign, call *api.Call, req kmsg.Request, decision func
 	if outcome.Wrote {
 		r.awaitPublished(outcome.Offset, publicationWait)
 	}
-	return reply, err
+	return reply, outcome.Wrote, err
 }
 
 func (r *reign) createTopics(call *api.Call, req *kmsg.CreateTopicsRequest) (kmsg.Response, error) {

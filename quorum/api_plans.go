@@ -57,11 +57,8 @@ func (r *reign) throttleMoves(call *api.Call, req moveapi.Throttle) (_ struct{},
 
 // order commits a decision whose reply is a refusal or nil, and lets the brokers learn of it.
 func (r *reign) order(call *api.Call, what string, decision func(*metadata.Image) decide.Decision[error]) (wrote bool, err error) {
-	refusal, outcome, err := answer(call.Context(), r, fmt.Sprintf("%s by %.100q from %v", what, call.Principal, call.Remote.Addr()), decision)
-	if outcome.Wrote {
-		r.awaitPublished(outcome.Offset, publicationWait)
-	}
-	return outcome.Wrote, cmp.Or(err, refusal)
+	refusal, wrote, err := administerAs(r, call, what, decision)
+	return wrote, cmp.Or(err, refusal)
 }
 
 // tendMoves carries the plan. All that it knows is in the image, so the next reign takes up where this one stops.

@@ -54,20 +54,8 @@ func (s *outage) checkQuorum(f Facts) {
 		s.checkLossOfQuorum(len(voters))
 		return
 	}
-	left, reasons := 0, ""
-	for _, id := range voters {
-		switch v := f.Voters[id]; {
-		case slices.Contains(s.stopping, id):
-		case slices.Contains(s.leased, id):
-			reasons += fmt.Sprintf("; %d has a stop lease", id)
-		case v.Incarnation == metadata.UUID{} || v.Leaving:
-			reasons += fmt.Sprintf("; %d is down", id)
-		case !v.CaughtUp:
-			reasons += fmt.Sprintf("; %d lags", id)
-		default:
-			left++
-		}
-	}
+	staying := slices.DeleteFunc(slices.Clone(voters), func(id metadata.BrokerID) bool { return slices.Contains(s.stopping, id) })
+	left, reasons := countReady(staying, f.Voters, func(id metadata.BrokerID) bool { return slices.Contains(s.leased, id) })
 	if left < majority {
 		s.Risks = append(s.Risks, fmt.Sprintf("the quorum would have %d of %d controllers caught up, and needs %d%s", left, len(voters), majority, reasons))
 	}

@@ -11,6 +11,23 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+// countReady counts those of ids that are live, caught up and not leased, and says what ails each of the rest.
+func countReady(ids []metadata.BrokerID, voters map[metadata.BrokerID]Voter, leased func(metadata.BrokerID) bool) (ready int, reasons string) {
+	for _, id := range ids {
+		switch v := voters[id]; {
+		case leased(id):
+			reasons += fmt.Sprintf("; %d has a stop lease", id)
+		case v.Incarnation == metadata.UUID{} || v.Leaving:
+			reasons += fmt.Sprintf("; %d is down", id)
+		case !v.CaughtUp:
+			reasons += fmt.Sprintf("; %d lags", id)
+		default:
+			ready++
+		}
+	}
+	return ready, reasons
+}
+
 // CheckVoters refuses a set of voters that has no live, caught-up majority, since a change needs the
 // new majority to commit and cannot be taken back without it. A node with a stop lease counts as
 // down. The refusal is REPLICA_NOT_AVAILABLE, as time may cure it.
@@ -19,19 +36,7 @@ func CheckVoters(img *metadata.Image, voters map[metadata.BrokerID]Voter) (warni
 		return nil, wire.Errorf(kerr.InvalidRequest, "the only voter cannot be removed: add another first")
 	}
 	ids, majority := slices.Sorted(maps.Keys(voters)), len(voters)/2+1
-	up, reasons := 0, ""
-	for _, id := range ids {
-		switch v := voters[id]; {
-		case img.Lease(id) != nil:
-			reasons += fmt.Sprintf("; %d has a stop lease", id)
-		case v.Incarnation == metadata.UUID{} || v.Leaving:
-			reasons += fmt.Sprintf("; %d is down", id)
-		case !v.CaughtUp:
-			reasons += fmt.Sprintf("; %d lags", id)
-		default:
-			up++
-		}
-	}
+	up, reasons := countReady(ids, voters, func(id metadata.BrokerID) bool { return img.Lease(id) != nil })
 	if up < majority {
 		return nil, wire.Errorf(kerr.ReplicaNotAvailable,
 			"the voters would be %s, with %d caught up where a majority is %d%s: bring those back, or remove them first",
