@@ -2,12 +2,12 @@ package logstore
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
 // SaveTail durably copies the batches from an offset on into a folder that is set
@@ -22,7 +22,7 @@ func (l *Log) SaveTail(from Offset) (folder string, err error) {
 		l.mu.Lock()
 		next := Offset(l.endOf(l.segmentAt(int64(from))))
 		l.mu.Unlock()
-		err = l.saveRange(filepath.Join(folder, fmt.Sprintf("%020d.log", from)), from, next)
+		err = l.saveRange(filepath.Join(folder, segment.Name(int64(from))+segment.LogSuffix), from, next)
 		from = next
 	}
 	if err == nil {

@@ -71,9 +71,10 @@ func (a admin) logDirs(ctx context.Context, broker int32) ([]logDir, error) {
 
 // checkServing refuses a broker that cannot be asked.
 func checkServing(live map[int32]bool, id int32) error {
-	if isLive, registered := live[id]; !registered {
-		return fmt.Errorf("broker %d is not registered; the brokers are %s", id, idList(slices.Sorted(maps.Keys(live))))
-	} else if !isLive {
+	if err := checkRegistered(live, id); err != nil {
+		return err
+	}
+	if !live[id] {
 		return fmt.Errorf("broker %d is down, and only it knows its directories", id)
 	}
 	return nil

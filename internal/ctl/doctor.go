@@ -50,8 +50,8 @@ It writes a few kilobytes to each disk and leaves nothing behind. It is safe bes
 		switch {
 		case file.path == "":
 			return errNoNodeFile
-		case timeout < time.Second:
-			return fmt.Errorf("--timeout %v: the least is 1s", timeout)
+		case timeout < minTimeout:
+			return fmt.Errorf("--timeout %v: the least is %v", timeout, minTimeout)
 		}
 		verdict := judge(examine(cmd.Context(), file, thisMachine, timeout))
 		if cmd.Context().Err() != nil {

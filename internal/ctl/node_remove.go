@@ -3,7 +3,6 @@ package ctl
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -58,8 +57,8 @@ func (a admin) checkRemovable(ctx context.Context, id int32) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := live[id]; !ok {
-		return fmt.Errorf("broker %d is not registered; the brokers are %s", id, idList(slices.Sorted(maps.Keys(live))))
+	if err := checkRegistered(live, id); err != nil {
+		return err
 	}
 	topics, err := a.describeTopics(ctx)
 	if err != nil {

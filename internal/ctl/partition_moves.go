@@ -61,6 +61,13 @@ func sortMoves(moves []move) {
 	slices.SortFunc(moves, func(a, b move) int { return a.compare(b.topicPartition) })
 }
 
+func checkRegistered(live map[int32]bool, id int32) error {
+	if _, ok := live[id]; !ok {
+		return fmt.Errorf("broker %d is not registered; the brokers are %s", id, idList(slices.Sorted(maps.Keys(live))))
+	}
+	return nil
+}
+
 // registeredBrokers says of each broker whether it is live.
 func (a admin) registeredBrokers(ctx context.Context) (map[int32]bool, error) {
 	req := kmsg.NewPtrDescribeClusterRequest()
@@ -239,8 +246,8 @@ func (a admin) planMoves(ctx context.Context, targets []moveTarget, mayChangeFac
 
 func (t moveTarget) checkBrokers(live map[int32]bool, disks map[int32]brokerDisks) error {
 	for i, id := range t.replicas {
-		if _, ok := live[id]; !ok {
-			return fmt.Errorf("%s: broker %d is not registered; the brokers are %s", t.name(), id, idList(slices.Sorted(maps.Keys(live))))
+		if err := checkRegistered(live, id); err != nil {
+			return fmt.Errorf("%s: %w", t.name(), err)
 		}
 		// Kafka's tool names real directories in the plan that it prints for going back.
 		if len(t.logDirs) > 0 && t.logDirs[i] != "any" && !slices.Equal(disks[id].dirs, t.logDirs[i:i+1]) {

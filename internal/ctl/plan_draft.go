@@ -60,8 +60,8 @@ func draftPlan(ctx context.Context, conn *connection, status moveapi.Status, dra
 		d.Brokers = append(d.Brokers, &brokerPlan{ID: int32(b.ID), Rack: b.Rack})
 	}
 	for _, id := range drains {
-		if _, ok := live[int32(id)]; !ok {
-			return nil, fmt.Errorf("broker %d is not registered; the brokers are %s", id, idList(slices.Sorted(maps.Keys(live))))
+		if err := checkRegistered(live, int32(id)); err != nil {
+			return nil, err
 		}
 	}
 	var l layout
