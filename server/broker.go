@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +35,10 @@ import (
 type Options struct {
 	Config *config.Config
 	Logger hclog.Logger
+	// FS holds the logs. The default is the operating system's.
+	FS vfs.FS
+	// Connect opens connections to other nodes. The default is plain TCP.
+	Connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Broker is a running broker.
@@ -86,7 +92,7 @@ func Start(o Options) (*Broker, error) {
 		id:     metadata.BrokerID(o.Config.NodeID),
 		config: o.Config,
 		log:    logging.Adopt(o.Logger),
-		dialer: peer.Dialer{ClientID: fmt.Sprintf("broker-%d", o.Config.NodeID), MaxReplyBytes: math.MaxInt32},
+		dialer: peer.Dialer{ClientID: fmt.Sprintf("broker-%d", o.Config.NodeID), MaxReplyBytes: math.MaxInt32, Connect: o.Connect},
 
 		producerIDs: make(chan int64, spareProducerIDs),
 		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
@@ -98,7 +104,7 @@ func Start(o Options) (*Broker, error) {
 	b.image.Store(metadata.Empty())
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.wanted, b.dismiss = context.WithCancel(context.Background())
-	if err := b.open(); err != nil {
+	if err := b.open(cmp.Or(o.FS, vfs.OS)); err != nil {
 		b.stop(err)
 		b.http.Close()
 		return nil, err
@@ -122,7 +128,7 @@ func Start(o Options) (*Broker, error) {
 
 // open takes the locks and the ports before the logs, so that a start that is
 // going to fail changes no byte.
-func (b *Broker) open() (err error) {
+func (b *Broker) open(disk vfs.FS) (err error) {
 	if b.features, err = feature.Supported(b.config); err != nil {
 		return err
 	}
@@ -140,7 +146,7 @@ func (b *Broker) open() (err error) {
 	}
 	b.watchRecovery()
 	b.store, err = logstore.Open(logstore.Options{
-		FS:                     vfs.OS,
+		FS:                     disk,
 		Dirs:                   b.config.LogDirs,
 		Unusable:               b.dirs.Unusable,
 		Logger:                 b.log.Named("storage"),
