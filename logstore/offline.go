@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -44,7 +43,7 @@ func (d *directory) checkPresence() error {
 		return d.check(err)
 	}
 	then, err := d.handle.Stat()
-	if err == nil && !os.SameFile(now, then) {
+	if err == nil && !vfs.SameFile(now, then) {
 		err = errReplaced
 	}
 	return d.check(err)

@@ -66,3 +66,7 @@ func write(fsys FS, path string, data []byte, sync bool) error {
 	}
 	return errors.Join(err, f.Close())
 }
+
+// SameFile is os.SameFile for any FS. One that is not the operating system's
+// tells its files apart by FileInfo.Sys.
+func SameFile(a, b os.FileInfo) bool { return a.Sys() == b.Sys() || os.SameFile(a, b) }

@@ -22,12 +22,12 @@ func (f *FS) Crowd(leaveBytes int64) {
 	f.foreign = max(f.capacity-f.root.treeBytes()-leaveBytes, 0)
 }
 
-// Space implements vfs.FS. Without a capacity it describes the real disk.
+// Space implements vfs.FS. Without a capacity it describes the real disk, or a roomy one.
 func (f *FS) Space(path string) (vfs.Space, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.capacity == 0 {
-		return vfs.OS.Space(path)
+		return f.files.Space(path)
 	}
 	return vfs.Space{TotalBytes: f.capacity, UsableBytes: f.usable()}, nil
 }

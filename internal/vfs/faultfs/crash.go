@@ -1,141 +1,134 @@
 package faultfs
 
 import (
+	"hash/fnv"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // blockBytes is the unit in which unsynced bytes survive or are lost.
 const blockBytes = 512
 
-// node is the record of a file or directory.
-type node struct {
-	data, syncedData []byte
-	allocated        int64
-
-	entries, syncedEntries map[string]*node // Nil for a file.
-	unsynced               []change
-}
-
-// change is entries of a directory that change together. A nil node is a removal.
-type change map[string]*node
-
-func (c change) applyTo(entries map[string]*node) {
-	for name, n := range c {
-		if n == nil {
-			delete(entries, name)
-		} else {
-			entries[name] = n
-		}
-	}
-}
-
-func newDirectory() *node {
-	return &node{entries: map[string]*node{}, syncedEntries: map[string]*node{}}
-}
-
-func adopt(dir string) (*node, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	n := newDirectory()
-	for _, entry := range entries {
-		child, path := &node{}, filepath.Join(dir, entry.Name())
-		if entry.IsDir() {
-			child, err = adopt(path)
-		} else {
-			child.data, err = os.ReadFile(path)
-		}
-		if err != nil {
-			return nil, err
-		}
-		child.sync()
-		n.entries[entry.Name()] = child
-	}
-	n.sync()
-	return n, nil
-}
-
-func (n *node) change(c change) {
-	c.applyTo(n.entries)
-	n.unsynced = append(n.unsynced, c)
-}
-
-func (n *node) empty() {
-	for _, name := range slices.Sorted(maps.Keys(n.entries)) {
-		n.entries[name].empty()
-		n.change(change{name: nil})
-	}
-}
-
-func (n *node) truncate(size int) {
-	n.resize(size)
-	n.allocated = 0
-}
-
-func (n *node) resize(size int) {
-	n.data = append(n.data[:min(size, len(n.data))], make([]byte, max(0, size-len(n.data)))...)
-}
-
-func (n *node) write(p []byte, offset int) {
-	if len(p) > 0 {
-		n.resize(max(len(n.data), offset+len(p)))
-		copy(n.data[offset:], p)
-	}
-}
-
-func (n *node) sync() {
-	n.syncedData, n.syncedEntries, n.unsynced = slices.Clone(n.data), maps.Clone(n.entries), nil
-}
-
-func (n *node) syncTree() {
-	n.sync()
-	for _, child := range n.entries {
-		child.syncTree()
-	}
-}
-
-// CrashCopy fills an empty directory with what a power cut at this moment might
-// leave: all that is synced, and a random part of the unsynced blocks, sizes and
-// directory entries. With a nil rng, nothing unsynced survives.
-func (f *FS) CrashCopy(dir string, rng *rand.Rand) (*FS, error) {
-	survives := func() bool { return false }
+// Crash returns a disk in memory, at the same path and with the same capacity,
+// that holds what a power cut at this moment might leave: all that is synced, and
+// a random part of the unsynced blocks, sizes and directory entries. With a nil
+// rng, nothing unsynced survives. The order in which different files were made
+// or written has no say. This disk goes on working, apart from the new one.
+func (f *FS) Crash(rng *rand.Rand) *FS {
+	var cut powerCut
 	if rng != nil {
 		// Crashes that lose little find other bugs than those that lose much.
-		share := []float64{0.1, 0.5, 0.9, 1}[rng.IntN(4)]
-		survives = func() bool { return rng.Float64() < share }
+		cut = powerCut{share: []float64{0.1, 0.5, 0.9, 1}[rng.IntN(4)], seed: rng.Uint64()}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.root.copyEntries(dir, survives); err != nil {
+	return f.successor(cut.remains(f.root, ""))
+}
+
+// Clone returns a disk in memory that holds what this one does, and has synced
+// only what this one has: what the next process finds after kill -9. Faults, the
+// hook and open files stay with this disk.
+func (f *FS) Clone() *FS {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.successor(f.root.clone(map[*node]*node{}))
+}
+
+func (f *FS) successor(root *node) *FS {
+	next := inMemory(f.dir, root)
+	next.capacity, next.foreign = f.capacity, f.foreign
+	return next
+}
+
+// CrashCopy is Crash into real files, in an empty directory, with no capacity.
+func (f *FS) CrashCopy(dir string, rng *rand.Rand) (*FS, error) {
+	if err := f.Crash(rng).root.store(dir); err != nil {
 		return nil, err
 	}
 	return New(dir)
 }
 
-func (n *node) copyEntries(dir string, survives func() bool) error {
-	entries := maps.Clone(n.syncedEntries)
-	for _, c := range n.unsynced {
-		if survives() {
-			c.applyTo(entries)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		var err error
-		if child, path := entries[name], filepath.Join(dir, name); child.entries == nil {
-			err = os.WriteFile(path, child.survivingData(survives), 0o644)
+func (n *node) store(dir string) (err error) {
+	for name, child := range n.entries {
+		if path := filepath.Join(dir, name); !child.isDir() {
+			err = os.WriteFile(path, child.data, 0o644)
 		} else if err = os.Mkdir(path, 0o755); err == nil {
-			err = child.copyEntries(path, survives)
+			err = child.store(path)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (n *node) clone(copies map[*node]*node) *node {
+	if n == nil || copies[n] != nil {
+		return copies[n]
+	}
+	c := new(*n)
+	copies[n] = c
+	cloneAll := func(entries map[string]*node) map[string]*node {
+		entries = maps.Clone(entries)
+		for name, child := range entries {
+			entries[name] = child.clone(copies)
+		}
+		return entries
+	}
+	c.data, c.syncedData, c.cached = slices.Clone(n.data), slices.Clone(n.syncedData), slices.Clone(n.cached)
+	c.entries, c.syncedEntries, c.unsynced = cloneAll(n.entries), cloneAll(n.syncedEntries), nil
+	for _, unsynced := range n.unsynced {
+		c.unsynced = append(c.unsynced, cloneAll(unsynced))
+	}
+	return c
+}
+
+// powerCut decides what survives. Each thing's luck follows from the seed and its name.
+type powerCut struct {
+	seed  uint64
+	share float64
+}
+
+func (p powerCut) luck(name string) (survives func() bool) {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name))
+	rng := rand.New(rand.NewPCG(p.seed, hash.Sum64()))
+	return func() bool { return rng.Float64() < p.share }
+}
+
+// remains is what is left of a node, all of it synced.
+func (p powerCut) remains(n *node, path string) *node {
+	left := &node{}
+	if n.isDir() {
+		left = newDirectory()
+		for name, child := range p.survivingEntries(n, path) {
+			left.entries[name] = p.remains(child, path+"/"+name)
+		}
+		maps.Copy(left.syncedEntries, left.entries)
+	} else {
+		left.data = n.survivingData(p.luck(path))
+	}
+	left.modified = n.modified
+	left.sync()
+	return left
+}
+
+func (p powerCut) survivingEntries(n *node, path string) map[string]*node {
+	entries, lucks := maps.Clone(n.syncedEntries), map[string]func() bool{}
+	for _, c := range n.unsynced {
+		names := strings.Join(slices.Sorted(maps.Keys(c)), "/")
+		if lucks[names] == nil {
+			lucks[names] = p.luck(path + "//" + names)
+		}
+		if lucks[names]() {
+			c.applyTo(entries)
+		}
+	}
+	return entries
 }
 
 func (n *node) survivingData(survives func() bool) []byte {

@@ -1,8 +1,9 @@
 // Package faultfs is a disk that fails and forgets, for tests.
 //
-// Its files are real, so sendfile works on them. Beside them it keeps a record,
-// in memory, of what has been synced, from which CrashCopy makes what a power
-// cut might have left. It is safe for concurrent use, and starts no goroutine.
+// It keeps a record, in memory, of what has been written and what has been
+// synced, from which Crash and CrashCopy make what a power cut might have left.
+// After New the files are real too, so sendfile works on them; after InMemory the
+// record is all there is. It is safe for concurrent use, and starts no goroutine.
 package faultfs
 
 import (
@@ -15,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 )
@@ -40,7 +42,8 @@ const (
 
 // FS is a vfs.FS for the paths under one directory.
 type FS struct {
-	dir string
+	dir   string
+	files vfs.FS // Answers each call before the record takes it in. Needs mu.
 
 	mu     sync.Mutex
 	root   *node
@@ -59,7 +62,17 @@ type fault struct {
 // New takes over a directory. What it already holds counts as synced.
 func New(dir string) (*FS, error) {
 	root, err := adopt(dir)
-	return &FS{dir: dir, root: root}, err
+	return &FS{dir: filepath.Clean(dir), files: vfs.OS, root: root}, err
+}
+
+// InMemory makes an empty disk that makes no system call. Nothing need exist at
+// dir, which is an absolute path. Its files have no descriptors.
+func InMemory(dir string) *FS { return inMemory(filepath.Clean(dir), newDirectory()) }
+
+func inMemory(dir string, root *node) *FS {
+	f := &FS{dir: dir, root: root}
+	f.files = memory{f}
+	return f
 }
 
 // Dir is the directory that the FS covers.
@@ -116,16 +129,31 @@ func (f *FS) do(op Op, path string, call func() error) error {
 	return call()
 }
 
-// lookUp finds the record of a path that exists.
-func (f *FS) lookUp(path string) *node {
-	relative, err := filepath.Rel(f.dir, path)
+// find returns the record of a path, or the reason that there is none.
+func (f *FS) find(path string) (*node, error) {
+	relative, under := strings.CutPrefix(filepath.Clean(path), strings.TrimSuffix(f.dir, "/"))
+	if !under || relative != "" && relative[0] != '/' {
+		return nil, syscall.ENOENT
+	}
 	n := f.root
 	for name := range strings.SplitSeq(relative, "/") {
-		if name != "." && n != nil {
-			n = n.entries[name]
+		if name == "" {
+			continue
+		}
+		if !n.isDir() {
+			return nil, syscall.ENOTDIR
+		}
+		if n = n.entries[name]; n == nil {
+			return nil, syscall.ENOENT
 		}
 	}
-	if err != nil || n == nil {
+	return n, nil
+}
+
+// lookUp finds the record of a path that exists.
+func (f *FS) lookUp(path string) *node {
+	n, err := f.find(path)
+	if err != nil {
 		panic(fmt.Sprintf("faultfs: %s was not made through the FS of %s", path, f.dir))
 	}
 	return n
@@ -139,13 +167,13 @@ func (f *FS) link(path string, n *node) {
 // OpenFile implements vfs.FS.
 func (f *FS) OpenFile(path string, flag int) (opened vfs.File, err error) {
 	err = f.do(Open, path, func() error {
-		_, missing := os.Lstat(path)
-		actual, err := vfs.OS.OpenFile(path, flag)
+		_, missing := f.files.Stat(path)
+		actual, err := f.files.OpenFile(path, flag)
 		if err != nil {
 			return err
 		}
 		if missing != nil {
-			f.link(path, &node{})
+			f.link(path, createdFile(actual))
 		}
 		n := f.lookUp(path)
 		if flag&os.O_TRUNC != 0 {
@@ -159,25 +187,27 @@ func (f *FS) OpenFile(path string, flag int) (opened vfs.File, err error) {
 }
 
 // ReadDir implements vfs.FS.
-func (f *FS) ReadDir(path string) ([]fs.DirEntry, error) {
-	if err := f.inject(List, path); err != nil {
-		return nil, err
-	}
-	return os.ReadDir(path)
+func (f *FS) ReadDir(path string) (entries []fs.DirEntry, err error) {
+	err = f.do(List, path, func() error {
+		entries, err = f.files.ReadDir(path)
+		return err
+	})
+	return entries, err
 }
 
 // Stat implements vfs.FS.
-func (f *FS) Stat(path string) (fs.FileInfo, error) {
-	if err := f.inject(Stat, path); err != nil {
-		return nil, err
-	}
-	return os.Stat(path)
+func (f *FS) Stat(path string) (info fs.FileInfo, err error) {
+	err = f.do(Stat, path, func() error {
+		info, err = f.files.Stat(path)
+		return err
+	})
+	return info, err
 }
 
 // Mkdir implements vfs.FS.
 func (f *FS) Mkdir(path string) error {
 	return f.do(Mkdir, path, func() error {
-		err := vfs.OS.Mkdir(path)
+		err := f.files.Mkdir(path)
 		if err == nil {
 			f.link(path, newDirectory())
 		}
@@ -188,7 +218,7 @@ func (f *FS) Mkdir(path string) error {
 // Rename implements vfs.FS. It is atomic in a crash only within one directory.
 func (f *FS) Rename(from, to string) error {
 	return f.do(Rename, from, func() error {
-		if err := os.Rename(from, to); err != nil {
+		if err := f.files.Rename(from, to); err != nil {
 			return err
 		}
 		n := f.lookUp(from)
@@ -205,7 +235,7 @@ func (f *FS) Rename(from, to string) error {
 // Remove implements vfs.FS.
 func (f *FS) Remove(path string) error {
 	return f.do(Remove, path, func() error {
-		err := os.Remove(path)
+		err := f.files.Remove(path)
 		if err == nil {
 			f.link(path, nil)
 		}
@@ -216,11 +246,11 @@ func (f *FS) Remove(path string) error {
 // RemoveAll implements vfs.FS.
 func (f *FS) RemoveAll(path string) error {
 	return f.do(Remove, path, func() error {
-		if _, err := os.Lstat(path); err == nil {
+		if _, err := f.files.Stat(path); err == nil {
 			f.lookUp(path).empty()
 			f.link(path, nil)
 		}
-		return os.RemoveAll(path)
+		return f.files.RemoveAll(path)
 	})
 }
 
@@ -235,7 +265,15 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	if err := f.fs.inject(Read, f.path); err != nil {
 		return 0, err
 	}
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
 	return f.File.ReadAt(p, offset)
+}
+
+func (f *file) Stat() (fs.FileInfo, error) {
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	return f.File.Stat()
 }
 
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
@@ -281,7 +319,7 @@ func (f *file) Sync() error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
 	if err != nil {
-		f.node.data = slices.Clone(f.node.syncedData)
+		f.node.failSync()
 		return err
 	}
 	f.node.sync()
