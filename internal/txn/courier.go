@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,7 +46,7 @@ type courier struct {
 	paused map[*markers]*time.Timer // nil once closed
 }
 
-// markers is those of one transaction that travel together.
+// markers is those of one transaction that travel together. It never changes.
 type markers struct {
 	*ending
 	partitions partitionSet
@@ -54,6 +55,7 @@ type markers struct {
 }
 
 func (m *markers) transactionalID() string { return m.name }
+func (m *markers) awaits() partitionSet    { return m.partitions }
 func (m *markers) bytes() int              { return 2*recordOverhead + m.partitions.storedBytes() }
 
 func newCourier(o Options, crew *crew, complete func(*ending)) *courier {
@@ -107,8 +109,8 @@ func (c *courier) route(job *ending, partitions partitionSet, failures int) {
 	if (len(deleted) > 0 || len(partitions) == 0) && job.marked(deleted) {
 		c.crew.start(func() { c.complete(job) })
 	}
-	for leader, led := range byLeader {
-		m := &markers{ending: job, partitions: led, routedBy: img, failures: failures}
+	for _, leader := range slices.Sorted(maps.Keys(byLeader)) {
+		m := &markers{ending: job, partitions: byLeader[leader], routedBy: img, failures: failures}
 		if leader == metadata.NoBroker {
 			c.retry(m, kerr.LeaderNotAvailable)
 		} else if err := c.lanes.post(leader, m); err != nil {
@@ -198,8 +200,8 @@ func (c *courier) settle(m *markers, codes map[producerPartition]int16) {
 			failed, cause = append(failed, p), cmp.Or(cause, wire.ErrorFor(code, nil))
 		}
 	}
-	if m.partitions = failed; len(failed) > 0 {
-		c.retry(m, cause)
+	if len(failed) > 0 {
+		c.retry(&markers{ending: m.ending, partitions: failed, routedBy: m.routedBy, failures: m.failures}, cause)
 	}
 	if len(done) > 0 && m.marked(done) {
 		c.complete(m.ending)

@@ -16,11 +16,14 @@ import (
 // An enlistment is a partition leader's question to a transaction's coordinator.
 type enlistment struct {
 	addition
+	// home is the partition that holds the transaction's state.
+	home partition
 	// done takes a result for each of the addition's partitions.
 	done func([]error)
 }
 
 func (e *enlistment) transactionalID() string { return e.name }
+func (e *enlistment) awaits() partitionSet    { return partitionSet{e.home} }
 func (e *enlistment) bytes() int              { return recordOverhead + len(e.name) + e.partitions.storedBytes() }
 
 func (e *enlistment) fail(err error) { e.done(slices.Repeat([]error{err}, len(e.partitions))) }
@@ -70,7 +73,8 @@ func (s *Service) sendToCoordinator(img *metadata.Image, e *enlistment) error {
 	if topic == nil {
 		return unreachable(errors.New(Topic + " does not exist"))
 	}
-	switch leader := topic.Partition(coordinator.PartitionFor(e.name, topic.PartitionCount())).Leader; leader {
+	e.home = partition{Topic, coordinator.PartitionFor(e.name, topic.PartitionCount())}
+	switch leader := topic.Partition(e.home.index).Leader; leader {
 	case metadata.NoBroker:
 		return unreachable(errors.New("its partition of " + Topic + " has no leader"))
 	case metadata.BrokerID(s.config.NodeID):

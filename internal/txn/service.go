@@ -96,9 +96,9 @@ func (s *Service) Publish(img *metadata.Image, d metadata.Delta) {
 		settings := s.config.WithDynamic(img.ClusterConfig(), img.BrokerConfig(metadata.BrokerID(s.config.NodeID)))
 		s.verifying.Store(config.TransactionVerification.Get(settings))
 	}
+	s.askers.publish(img)
 	// The courier takes a topic that its image lacks for deleted, so it is never behind a machine.
 	s.courier.publish(img)
-	s.askers.publish(img)
 	s.runtime.Publish(img, d)
 	s.courier.wake()
 }
