@@ -30,12 +30,20 @@ func nodeCommand() *cobra.Command {
 // onNode runs a command whose argument is a node's ID.
 func (f *controllerFlags) onNode(do func(*cobra.Command, *controllers, int32) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		id, err := strconv.ParseUint(strings.TrimSpace(args[0]), 10, 31)
+		id, err := parseNodeID(args[0])
 		if err != nil {
-			return fmt.Errorf("node ID %q: want a node.id, as `kctl node list` shows them", args[0])
+			return err
 		}
-		return f.withControllers(cmd.Context(), func(c *controllers) error { return do(cmd, c, int32(id)) })
+		return f.withControllers(cmd.Context(), func(c *controllers) error { return do(cmd, c, id) })
 	}
+}
+
+func parseNodeID(text string) (int32, error) {
+	id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("node ID %q: want a node.id, as `kctl node list` shows them", text)
+	}
+	return int32(id), nil
 }
 
 func nodeListCommand() *cobra.Command {

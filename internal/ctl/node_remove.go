@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,19 +22,19 @@ holds replicas is refused. Without --yes, kctl only checks. If the broker is sta
 		Example: `  kctl node remove 4 --yes`,
 		Args:    operands(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := strconv.ParseUint(args[0], 10, 31)
+			id, err := parseNodeID(args[0])
 			if err != nil {
-				return fmt.Errorf("node ID %q: want a number from 0", args[0])
+				return err
 			}
 			return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-				if err := a.checkRemovable(ctx, int32(id)); err != nil {
+				if err := a.checkRemovable(ctx, id); err != nil {
 					return err
 				}
 				if !yes {
 					cmd.PrintErrf("Nothing was changed; broker %d is stopped and empty, so pass --yes to unregister it.\n", id)
 					return nil
 				}
-				resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: int32(id)}).RequestWith(ctx, a.raw)
+				resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, a.raw)
 				if err == nil {
 					err = wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
 				}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,9 +71,9 @@ even. No other replica moves. The brokers may be down, and they stay cordoned.` 
 
 func parseBrokerIDs(args []string) (ids []metadata.BrokerID, err error) {
 	for _, arg := range args {
-		id, err := strconv.ParseUint(strings.TrimSpace(arg), 10, 31)
+		id, err := parseNodeID(arg)
 		if err != nil {
-			return nil, fmt.Errorf("broker ID %q: want a node.id, as `kctl node list` shows them", arg)
+			return nil, err
 		}
 		ids = append(ids, metadata.BrokerID(id))
 	}

@@ -22,7 +22,7 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u.expect("cluster rebalance --yes", "", 0, "is balanced")
 	u.expect("cluster rebalance --concurrency 0", "", 1, "from 1 to 1000")
 	u.expect("cluster rebalance --throttle 0", "", 1, "bytes from 1")
-	u.expect("node drain x", "", 1, `broker ID "x"`)
+	u.expect("node drain x", "", 1, `node ID "x"`)
 	u.expect("node drain 1 9 --yes", "", 1, "broker 9 is not registered; the brokers are 1,2,3")
 
 	u.expect("topic create wide -p 1 -r 3", "", 0)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,11 +80,11 @@ type voterOutcome struct {
 }
 
 func (f *voterFlags) run(cmd *cobra.Command, operand string, do func(context.Context, *controllers, wire.VoterChange) (voterOutcome, error)) error {
-	id, err := strconv.ParseUint(operand, 10, 31)
+	id, err := parseNodeID(operand)
 	if err != nil {
-		return fmt.Errorf("node ID %q: want a number from 0", operand)
+		return err
 	}
-	change := wire.VoterChange{Node: int32(id)}
+	change := wire.VoterChange{Node: id}
 	if cmd.Flags().Changed("directory-id") {
 		if change.Directory, err = metadata.ParseUUID(f.directory); err != nil {
 			return fmt.Errorf("--directory-id %q: want one as `kctl quorum describe --replication` shows it", f.directory)
