@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
 // FuzzOverwrittenFile writes over part of any file of a stopped log. The store
@@ -31,5 +33,20 @@ func FuzzOverwrittenFile(f *testing.F) {
 		}
 		end := r.log.End()
 		equal(t, "offset of a new record", appendBatch(t, r.log, plain(1), math.MaxInt32).First, end)
+	})
+}
+
+// FuzzNames requires that no two names in a directory are taken for the same log or segment.
+func FuzzNames(f *testing.F) {
+	for _, name := range []string{"a-b-0", "a-01", "00000000000000000007.log", "+0000000000000000007.log"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		if id, ok := parseFolder(name); ok && id.String() != name {
+			t.Errorf("taken for the folder of %v", id)
+		}
+		if offset, suffix, ok := segment.ParseName(name); ok && segment.Name(offset)+suffix != name {
+			t.Errorf("taken for the %q of segment %d", suffix, offset)
+		}
 	})
 }

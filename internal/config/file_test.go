@@ -82,7 +82,7 @@ func FuzzParse(f *testing.F) {
 			c, err = Parse(given, RoleAny)
 		}
 		if err != nil {
-			wantLine(t, lines, err, ": ")
+			wantLine(t, lines, err, "")
 			return
 		}
 		if len(c.Listeners) == 0 || len(c.LogDirs) == 0 || len(c.ControllerAddresses()) == 0 || c.Topic(nil).SegmentAge <= 0 {

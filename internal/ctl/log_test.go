@@ -188,7 +188,7 @@ func FuzzDump(f *testing.F) {
 	f.Add([]byte(slices.Concat(oneOfEachCodec()...)), []byte{0, 2, 0, 1, 'g'}, []byte{0, 3})
 	f.Fuzz(func(t *testing.T, segment, key, value []byte) {
 		sound := batch.Build(batch.BuildOptions{}, batch.Record{Key: key, Value: value})
-		d := segmentDump{dumpFlags: dumpFlags{offsetsDecoder: true}}
+		d := segmentDump{dumpFlags: dumpFlags{offsetsDecoder: len(segment)%2 == 0, transactionsDecoder: true}}
 		if dumpJSON(t, d, append(sound, segment...)) == 0 && len(sound) <= 1<<20 {
 			t.Fatal("the sound batch was not printed")
 		}
