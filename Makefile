@@ -5,6 +5,8 @@
 # lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
 # interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
+# fuzz     every fuzz target, and then generated requests against live nodes, each for FUZZTIME
+# mutants  breaks one safety rule at a time, and requires that the tests notice; MUTANTS picks some by a pattern
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
 # dist     tarballs, .deb and .rpm in dist/, for ARCHES; VERSION comes from git unless it is given
 # packages builds those for this machine, installs them in a scratch root and runs them (needs Debian; see .ci/run)
@@ -28,7 +30,7 @@ DIST ?= dist
 SARAMA := test/interop/sarama
 LIBRDKAFKA := test/interop/librdkafka
 
-.PHONY: build run test race lint interop long bench dist packages clean
+.PHONY: build run test race lint interop long fuzz mutants bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -57,6 +59,14 @@ interop:
 
 long:
 	$(GO) test -tags interop,long -count=1 -timeout 40m -run '^TestLong' ./test/interop
+
+FUZZTIME ?= 5m
+
+fuzz:
+	$(GO) test -tags long -count=1 -timeout 0 -v ./test/fuzz -duration $(FUZZTIME) -seed $$(date +%s)
+
+mutants:
+	$(GO) test -tags long -count=1 -timeout 0 -v -run '/$(MUTANTS)' ./test/mutants
 
 bench: build
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/bench ./bench

@@ -14,7 +14,7 @@ import (
 
 // TestScripts runs testdata/*.txt. Each line is an event for the leader, broker 1 of
 // replicas 1, 2 and 3, then "->" and the state that it leaves.
-func TestScripts(t *testing.T) {
+func TestR3R5R6R7R8R45Scripts(t *testing.T) {
 	transcript.Each(t, "testdata/*.txt", func(t *testing.T, text string) string {
 		s := newScript(t)
 		var got strings.Builder
