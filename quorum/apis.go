@@ -24,6 +24,7 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 0, 0, (*reign).allocateProducerIDs),
 		ownWhileActive(c, wire.ReportLogs, (*reign).reportLogs).MaxFrame(maxReportBytes),
 		ownWhileActive(c, wire.ReportOffline, (*reign).reportOffline).MaxFrame(maxReportBytes),
+		ownWhileActive(c, wire.ReportLinks, (*reign).reportLinks).MaxFrame(maxLinkReportBytes),
 
 		api.Envelope(func() error { _, err := c.active(); return err }),
 		whileActive(c, 2, 7, (*reign).createTopics),

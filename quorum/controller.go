@@ -18,6 +18,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/metrics"
+	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 	"github.com/kontiki-log/kontiki/quorum/internal/machine"
@@ -42,6 +43,8 @@ type Controller struct {
 	machine *machine.Machine
 	node    *consensus.Node
 	levels  feature.Voter
+
+	watchdog *watchdog.Watchdog
 
 	// Both are nil without an HTTP listener.
 	http     *metrics.Endpoint
@@ -83,6 +86,7 @@ func Start(o Options) (*Controller, error) {
 	c.decisionLog = c.log.Named("decisions")
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = machine.New(c.stop)
+	c.watchdog = watchdog.New(config.DiskTimeout.Get(c.cfg))
 	var err error
 	if c.levels.Supported, err = feature.Supported(c.cfg); err != nil {
 		return nil, err
@@ -96,7 +100,7 @@ func Start(o Options) (*Controller, error) {
 	}
 	c.server.Serve(c.routes()...)
 	c.http.Watch(c.readiness, c.server.Collect, c.collect)
-	go c.run()
+	go c.supervise()
 	return c, nil
 }
 
@@ -141,6 +145,7 @@ func (c *Controller) join() (err error) {
 		Logger:   c.log,
 		Levels:   c.tellLevels,
 		Fail:     c.stop,
+		Watchdog: c.watchdog,
 	})
 	if err != nil {
 		c.server.Close()
@@ -148,8 +153,7 @@ func (c *Controller) join() (err error) {
 	return err
 }
 
-func (c *Controller) run() {
-	defer close(c.done)
+func (c *Controller) run() error {
 	var tasks sync.WaitGroup
 	tasks.Go(c.lead)
 	tasks.Go(c.keepHouse)
@@ -183,7 +187,7 @@ func (c *Controller) run() {
 	} else if rejoin {
 		cause = c.startAgain(cause)
 	}
-	c.err = cause
+	return cause
 }
 
 // Ready is closed once the controller has known a leader.

@@ -35,6 +35,7 @@ func (c *Controller) readiness() error {
 
 func (c *Controller) collect(s *metrics.Scrape) {
 	c.collectSpace(s)
+	s.Add(metrics.DiskStall, c.watchdog.Longest().Seconds())
 	r := c.reign.Load()
 	s.AddFlag(metrics.ControllerActive, r != nil)
 	s.Add(metrics.RaftLeader, float64(c.node.Leader()))

@@ -51,6 +51,7 @@ type reign struct {
 	handovers handovers
 	restarts  restarts
 	restoring restoring
+	links     links
 	// refusals paces the log, since a refused broker keeps asking.
 	refusals rate.Sometimes
 	tasks    sync.WaitGroup
@@ -130,7 +131,7 @@ func (r *reign) begin(ctx context.Context) error {
 	r.tasks.Go(r.tendLeases)
 	r.tasks.Go(r.tendMoves)
 	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {
-		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg)) })
+		r.tasks.Go(func() { r.elector.Rebalance(config.LeaderImbalanceCheckInterval.Get(r.cfg), r.rebalance) })
 	}
 	return nil
 }

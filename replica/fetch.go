@@ -117,8 +117,12 @@ func (s *session) begin(w *wakeups, f *fetch, req *kmsg.FetchRequest) {
 		return
 	}
 	s.nextEpoch = nextSessionEpoch(req.SessionEpoch)
+	previous := s.LastFetch()
 	s.lastFetch.Store(int64(f.arrivedAt.Sub(s.created)))
 	s.update(req)
+	if !f.full {
+		s.sentAfter.Store(int64(s.m.clockAt(previous)))
+	}
 	s.isolate(f.stableOnly)
 	if !f.full && len(s.watches) == 0 && !s.isFollower() {
 		// As in Kafka, a consumer that forgets its last partition ends its session.

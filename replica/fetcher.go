@@ -3,8 +3,8 @@ package replica
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,6 +31,8 @@ type fetcher struct {
 	work       signal
 	maxBackoff time.Duration
 	timeout    time.Duration
+	// unanswered is since when, by Manager.clock, it has asked in vain, or 0.
+	unanswered atomic.Int64
 
 	mu          sync.Mutex
 	orders      map[*partition]order
@@ -141,9 +143,11 @@ func (f *fetcher) run() {
 		f.followed.obey(f.takeOrders())
 		f.followed.pace()
 		if f.followed.isIdle() {
+			f.unanswered.Store(0)
 			f.m.await(f.work)
 			continue
 		}
+		f.unanswered.CompareAndSwap(0, int64(f.m.clock()))
 		err := f.fetchOnce()
 		if err == nil {
 			backoff = 0
@@ -195,6 +199,7 @@ func (f *fetcher) fetchOnce() error {
 	if err != nil {
 		return err
 	}
+	f.unanswered.Store(0)
 	return f.followed.apply(&resp)
 }
 
@@ -214,12 +219,10 @@ func (f *fetcher) connect() (*peer.Conn, error) {
 	if source == nil {
 		return nil, errors.New("it is not registered")
 	}
-	listener := f.m.config.InterBrokerListener
-	endpoint, ok := source.Endpoint(listener)
-	if !ok {
-		return nil, fmt.Errorf("it has no listener %s, which inter.broker.listener.name asks for", listener)
+	address, err := f.m.addressOf(source)
+	if err != nil {
+		return nil, err
 	}
-	address := endpoint.Address()
 	conn, err := f.m.dialer.Dial(ctx, address)
 	if err != nil {
 		return nil, err

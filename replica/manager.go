@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
@@ -53,6 +54,11 @@ type Manager struct {
 	offlineDirs atomic.Pointer[[]string]
 	failures    signal
 
+	started     time.Time
+	trust       time.Duration
+	informed    atomic.Int64 // by clock
+	unreachable atomic.Int32 // how many brokers
+
 	leaderThrottle, followerThrottle throttle
 
 	ctx     context.Context
@@ -78,6 +84,8 @@ func NewManager(o Options) *Manager {
 		maxFetchBytes:    config.FetchMaxBytes.Get(o.Config),
 		maxExpandedBytes: config.MaxBatchExpandedBytes.Get(o.Config),
 		rackAware:        config.ReplicaSelectorClass.Get(o.Config) == config.RackAwareReplicaSelector,
+		started:          time.Now(),
+		trust:            trustIn(o.Config),
 		leaderless:       newSignal(),
 		failures:         newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
@@ -96,6 +104,7 @@ func NewManager(o Options) *Manager {
 	m.workers.Go(m.reportFailures)
 	m.workers.Go(m.syncStarts)
 	m.workers.Go(m.tick)
+	m.workers.Go(m.watchLinks)
 	return m
 }
 
@@ -195,16 +204,7 @@ func (m *Manager) tick() {
 }
 
 // pause waits for d or early, and returns false once the Manager is closing.
-func (m *Manager) pause(d time.Duration, early signal) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-early:
-	case <-m.ctx.Done():
-	}
-	return m.ctx.Err() == nil
-}
+func (m *Manager) pause(d time.Duration, early signal) bool { return pause.For(m.ctx, d, early) }
 
 // await is pause without a time limit.
 func (m *Manager) await(s signal) bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/metrics"
@@ -134,6 +135,8 @@ func (m *Manager) Collect(s *metrics.Scrape) {
 	}
 	s.Add(metrics.Replicas, replicas)
 	s.Add(metrics.Leaders, leaders)
+	s.Add(metrics.UnreachableLeaders, float64(m.unreachable.Load()))
+	s.Add(metrics.MetadataAge, m.imageAge(time.Now()).Seconds())
 	var offline float64
 	for range m.offline.Range {
 		offline++

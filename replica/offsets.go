@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -44,6 +46,9 @@ func (m *Manager) ListOffset(q OffsetQuery) (logstore.Found, error) {
 		if q.ReadCommitted {
 			visible = p.log.LastStable(visible)
 		}
+		if q.Timestamp != earliestOffset && q.Timestamp != earliestLocalOffset {
+			err = p.doubt(time.Now())
+		}
 	}
 	p.mu.Unlock()
 	if err != nil {
@@ -84,6 +89,9 @@ func (m *Manager) EndOfEpoch(tp TopicPartition, current, asked metadata.LeaderEp
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkRole(current, true); err != nil {
+		return metadata.NoLeaderEpoch, -1, err
+	}
+	if err := p.doubt(time.Now()); err != nil && asked > p.epoch {
 		return metadata.NoLeaderEpoch, -1, err
 	}
 	epoch, end := p.log.EndOfEpoch(asked)

@@ -80,9 +80,11 @@ func newProduce(results []Write, o ProduceOptions) *produce {
 // Produce appends each batch to the partition that this broker leads. It does not
 // wait for replication, or for a transaction's coordinator.
 func (m *Manager) Produce(writes []Write, o ProduceOptions) {
+	w, now := newWakeups(), time.Now()
+	// A leader that has been replaced would drop the records, and only its followers can show that it has not.
+	o.Replicated = o.Replicated || m.inDoubt(now)
 	request := newProduce(writes, o)
 	request.allowance = m.maxExpandedBytes
-	w, now := newWakeups(), time.Now()
 	refused := o.Transaction.checkProducers(writes)
 	for i := range writes {
 		request.allowance += ordinaryExpansion * len(writes[i].Records)

@@ -21,6 +21,7 @@ type session struct {
 	byID      bool
 	created   time.Time
 	lastFetch atomic.Int64 // since created, so that it stays monotonic
+	sentAfter atomic.Int64 // by Manager.clock, when the fetch before the last arrived, or 0
 
 	serving    sync.Mutex
 	closed     bool

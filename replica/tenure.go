@@ -37,6 +37,8 @@ type Progress struct {
 	Start, Committed, End logstore.Offset
 	// Stalled is NOT_ENOUGH_REPLICAS while nothing can commit.
 	Stalled error
+	// Doubtful says that another broker may lead by now, and have committed more.
+	Doubtful bool
 }
 
 // Progress reads the partition's offsets.
@@ -47,7 +49,10 @@ func (t Tenure) Progress() (Progress, error) {
 	if p.leader != t.leader {
 		return Progress{}, p.notLeader()
 	}
-	return Progress{Start: p.log.Start(), Committed: t.leader.HighWatermark(), End: p.log.End(), Stalled: p.acceptsWrites(true)}, nil
+	return Progress{
+		Start: p.log.Start(), Committed: t.leader.HighWatermark(), End: p.log.End(),
+		Stalled: p.acceptsWrites(true), Doubtful: p.doubt(time.Now()) != nil,
+	}, nil
 }
 
 // Append writes a batch of the broker's own making, and returns the offset after

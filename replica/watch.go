@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -118,6 +120,11 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 	p.mu.Lock()
 	withdrawn := p.withdrawn
 	v := p.bounds(a, f)
+	if !a.session.isFollower() && a.offset >= v.start && (v.diverged || errors.Is(v.err, kerr.OffsetOutOfRange)) {
+		if err := p.doubt(time.Now()); err != nil {
+			v = view{err: err, start: -1}
+		}
+	}
 	if arrived && a.session.isFollower() && v.err == nil && !v.diverged {
 		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
 			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,

@@ -26,6 +26,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/txn"
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/replica"
@@ -64,6 +65,7 @@ type Broker struct {
 	producerIDs  chan int64
 	creating     topicCreations
 	pauses       pauses
+	watchdog     *watchdog.Watchdog
 	failedDirs   chan dirFailure
 
 	offsets, transactionState *stateTopic
@@ -97,6 +99,7 @@ func Start(o Options) (*Broker, error) {
 		producerIDs: make(chan int64, spareProducerIDs),
 		creating:    topicCreations{pending: map[string]bool{}, failures: rate.Sometimes{Interval: 10 * time.Second}},
 		failedDirs:  make(chan dirFailure, len(o.Config.LogDirs)),
+		watchdog:    watchdog.New(config.DiskTimeout.Get(o.Config)),
 		ready:       make(chan struct{}),
 		done:        make(chan struct{}),
 	}
@@ -104,7 +107,7 @@ func Start(o Options) (*Broker, error) {
 	b.image.Store(metadata.Empty())
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.wanted, b.dismiss = context.WithCancel(context.Background())
-	if err := b.open(cmp.Or(o.FS, vfs.OS)); err != nil {
+	if err := b.open(b.watchdog.FS(cmp.Or(o.FS, vfs.OS))); err != nil {
 		b.stop(err)
 		b.http.Close()
 		return nil, err
@@ -211,7 +214,7 @@ func (b *Broker) observe(ctx context.Context) error {
 	defer quorum.Close()
 	return observer.Run(ctx, observer.Options{
 		Quorum:      quorum,
-		OnFetched:   b.pauses.fetched,
+		OnFetched:   b.informed,
 		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
 		ClusterID:   b.dirs.ClusterID,
 		BrokerID:    b.id,
@@ -250,10 +253,7 @@ func (b *Broker) Shutdown(ctx context.Context) error {
 	return b.err
 }
 
-func (b *Broker) closeWhenStopped() {
-	defer close(b.done)
-	defer b.http.Close()
-	<-b.ctx.Done()
+func (b *Broker) close() error {
 	self := b.identity()
 	b.workers.Wait()
 	b.transactions.Close()
@@ -266,8 +266,9 @@ func (b *Broker) closeWhenStopped() {
 	if errors.Is(cause, ErrRestored) {
 		cause = b.rejoin(b.inventory(self))
 	}
-	b.err = errors.Join(b.store.Close(b.member.lastEpoch()), b.dirs.Close())
+	err := errors.Join(b.store.Close(b.member.lastEpoch()), b.dirs.Close())
 	if !errors.Is(cause, errShutdown) {
-		b.err = cause
+		return cause
 	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -101,7 +102,7 @@ func (m *membership) run(ctx context.Context) error {
 	if err := m.register(ctx); err != nil {
 		return err
 	}
-	for interval := eagerInterval; m.pause(ctx, interval); {
+	for interval := eagerInterval; pause.For(ctx, interval, m.prompt); {
 		resp, err := m.heartbeat(ctx)
 		switch {
 		case errors.Is(err, kerr.StaleBrokerEpoch), errors.Is(err, kerr.BrokerIDNotRegistered):
@@ -116,15 +117,6 @@ func (m *membership) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (m *membership) pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-m.prompt:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func (m *membership) register(ctx context.Context) error {
@@ -157,7 +149,7 @@ func (m *membership) register(ctx context.Context) error {
 		case errors.Is(err, kerr.InvalidRegistration), errors.Is(err, kerr.InvalidRequest):
 			return fmt.Errorf("the controller refused this broker's registration (%w); its log has the reason", err)
 		}
-		if !m.pause(ctx, 5*eagerInterval) {
+		if !pause.For(ctx, 5*eagerInterval, m.prompt) {
 			return nil
 		}
 	}

@@ -13,6 +13,12 @@ const (
 	catchUpPatience = 2 * time.Second
 )
 
+// informed says that the published image holds all that had been decided by asOf.
+func (b *Broker) informed(asOf time.Time) {
+	b.replicas.Informed(asOf)
+	b.pauses.fetched(asOf)
+}
+
 // pauses keeps a broker that was frozen from answering the Metadata requests that
 // piled up meanwhile from its old image. A client that is told the ID of a topic
 // which has since been made anew may give up on that topic for good.
@@ -49,12 +55,12 @@ func (p *pauses) notice() (<-chan struct{}, time.Duration) {
 	return p.caughtUp, catchUpPatience - now.Sub(p.woke)
 }
 
-// fetched says that the image holds the answer to a fetch that began at asked.
-func (p *pauses) fetched(asked time.Time) {
+// fetched says that the image was up to date at asOf.
+func (p *pauses) fetched(asOf time.Time) {
 	p.notice()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.caughtUp != nil && !asked.Before(p.woke) {
+	if p.caughtUp != nil && !asOf.Before(p.woke) {
 		close(p.caughtUp)
 		p.caughtUp = nil
 	}

@@ -23,6 +23,7 @@ func (b *Broker) space() (all []health.Space) {
 
 func (b *Broker) collectSpace(s *metrics.Scrape) {
 	b.recovery.Collect(s)
+	s.Add(metrics.DiskStall, b.watchdog.Longest().Seconds())
 	for _, dir := range b.store.Space() {
 		s.Add(metrics.DiskReserve, float64(dir.ReserveBytes), dir.Path)
 		s.AddFlag(metrics.DiskFull, dir.Full, dir.Path)

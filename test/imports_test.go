@@ -50,6 +50,7 @@ var importOrder = []string{
 	"internal/config",
 	"internal/logging",
 	"internal/vfs",
+	"internal/pause",
 	"internal/transcript",
 }
 

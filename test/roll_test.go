@@ -18,6 +18,7 @@ func withoutRebalance() map[string]string {
 
 // unshaken keeps a busy machine from fencing a broker, or from changing the active controller and so the order of a roll.
 func unshaken(properties map[string]string) map[string]string {
+	properties["kontiki.leader.unreachable.timeout.ms"], properties["kontiki.disk.timeout.ms"] = "60000", "300000"
 	properties["broker.session.timeout.ms"], properties["controller.quorum.fetch.timeout.ms"] = "60000", "20000"
 	return properties
 }

@@ -100,6 +100,8 @@ const RackAwareReplicaSelector = "org.apache.kafka.common.replica.RackAwareRepli
 var (
 	ReplicaLagTimeMax = declare(brokers, "replica.lag.time.max.ms", "30000", millisFrom(1),
 		"How long a follower may stay behind before it leaves the ISR.")
+	LeaderUnreachableTimeout = declare(brokers, "kontiki.leader.unreachable.timeout.ms", "5000", intMillisFrom(1),
+		"How long a follower tries to reach its leader before it tells the controller, which replaces a leader that is cut off from its followers.")
 	ReplicaFetchWaitMax = declare(brokers, "replica.fetch.wait.max.ms", "500", intMillisFrom(0),
 		"How long a follower's fetch waits at the leader for records.")
 	ReplicaFetchMinBytes = declare(brokers, "replica.fetch.min.bytes", "1", intFrom(0),

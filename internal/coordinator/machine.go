@@ -42,6 +42,9 @@ type Step struct {
 	// Stalled is COORDINATOR_NOT_AVAILABLE while too few replicas are in sync for
 	// anything to commit. A request that can be refused untouched should be.
 	Stalled error
+	// Doubtful says that another broker may coordinate by now. A reply that waits for no
+	// record of its own should be refused if old state would do harm.
+	Doubtful bool
 	// End is the offset that the next record written will get.
 	End int64
 

@@ -68,6 +68,7 @@ func (s *shard[M]) step(f func(M, *Step)) error {
 		return kerr.NotCoordinator
 	}
 	step := Step{Now: time.Now(), Image: s.image, Config: s.settings, Epoch: s.epoch, End: int64(progress.End), log: s.log}
+	step.Doubtful = progress.Doubtful
 	if progress.Stalled != nil {
 		step.Stalled = wire.Errorf(kerr.CoordinatorNotAvailable, "%v", progress.Stalled)
 	}

@@ -44,6 +44,9 @@ func (s *Service) Fetch(c Caller, req *kmsg.OffsetFetchRequest) {
 		}
 		err := s.do(want.Group, func(_ *machine, step *coordinator.Step, g *group) {
 			after, refusal := g.offsetsEnd, g.members.CheckFetch(want.MemberID, want.MemberEpoch)
+			if step.Doubtful {
+				refusal = kerr.NotCoordinator // An old offset would take the consumer back.
+			}
 			if want.MemberID != nil || refusal != nil {
 				after = max(after, g.membersEnd)
 			}

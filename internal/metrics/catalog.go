@@ -35,6 +35,8 @@ var (
 		"Space on it that is left to an ordinary user.", "", "dir")
 	DiskReserve = declare(EveryNode, Gauge, "kontiki_disk_reserve_bytes",
 		"The usable space below which a data directory counts as full.", "", "dir")
+	DiskStall = declare(EveryNode, Gauge, "kontiki_disk_stall_seconds",
+		"How long the oldest call to a disk that is still under way has taken.", "")
 	DiskFull = declare(EveryNode, Gauge, "kontiki_disk_full",
 		"1 while a broker's directory refuses producers, or a controller's is below its reserve, else 0.", "", "dir")
 	OmittedSeries = declare(EveryNode, Gauge, "kontiki_omitted_series",
@@ -83,6 +85,10 @@ var (
 		"Partitions led here whose ISR is exactly at its minimum.", jmxReplicas+"AtMinIsrPartitionCount")
 	UnderMinISR = declare(Brokers, Gauge, "kontiki_under_min_isr_partitions",
 		"Partitions led here whose ISR is below its minimum, so that writes with acks=all fail.", jmxReplicas+"UnderMinIsrPartitionCount")
+	UnreachableLeaders = declare(Brokers, Gauge, "kontiki_unreachable_brokers",
+		"Brokers that are not fenced, and that this one has failed to fetch from and cannot connect to.", "")
+	MetadataAge = declare(Brokers, Gauge, "kontiki_metadata_age_seconds",
+		"How long ago this broker last knew that its metadata was up to date.", "")
 	ISRShrinks = declare(Brokers, Counter, "kontiki_isr_shrinks_total",
 		"Replicas that left the ISR of a partition led here, for any reason.", jmxReplicas+"IsrShrinksPerSec")
 	ISRExpands = declare(Brokers, Counter, "kontiki_isr_expands_total",

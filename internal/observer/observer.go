@@ -35,8 +35,8 @@ type Options struct {
 	BrokerID    metadata.BrokerID
 	DirectoryID metadata.UUID
 	Logger      hclog.Logger
-	// OnFetched, if set, is told when each fetch began, once its answer is published.
-	OnFetched func(asked time.Time)
+	// OnFetched, if set, is told after each fetch by when the published image was up to date.
+	OnFetched func(asOf time.Time)
 }
 
 // Run follows the metadata log, through any outage of the quorum. It returns nil
@@ -44,7 +44,6 @@ type Options struct {
 func Run(ctx context.Context, o Options) error {
 	f := follower{Options: o, next: o.Loader.Image().Offset()}
 	for away := false; ; {
-		asked := time.Now()
 		err := f.step(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -55,7 +54,7 @@ func Run(ctx context.Context, o Options) error {
 			}
 			away = false
 			if o.OnFetched != nil {
-				o.OnFetched(asked)
+				o.OnFetched(f.asOf)
 			}
 			continue
 		case fatal(err):
@@ -81,18 +80,30 @@ type follower struct {
 	Options
 	// next may be past the Loader's image, since not every offset has an entry.
 	next int64
+	asOf time.Time
+	// hadNews says that the last answer came early, and so left asOf behind.
+	hadNews bool
 }
 
 func (f *follower) step(ctx context.Context) error {
+	asked, hold := time.Now(), f.Quorum.Hold
+	if f.hadNews {
+		hold /= 10
+	}
 	reply, err := ask(ctx, f.Quorum, wire.FetchMetadata, wire.MetadataPosition{
 		ClusterID:     f.ClusterID,
 		BrokerID:      int32(f.BrokerID),
 		DirectoryID:   f.DirectoryID,
 		Offset:        f.next,
-		MaxWaitMillis: int32(f.Quorum.Hold.Milliseconds()),
+		MaxWaitMillis: int32(hold.Milliseconds()),
 	})
 	if err != nil {
 		return err
+	}
+	if f.hadNews = reply.NeedSnapshot || reply.NextOffset != f.next; f.hadNews {
+		f.asOf = asked
+	} else {
+		f.asOf = asked.Add(min(hold, time.Since(asked)))
 	}
 	if reply.NeedSnapshot {
 		return f.restore(ctx)

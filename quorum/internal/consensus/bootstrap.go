@@ -37,7 +37,7 @@ func (n *Node) openStore() error {
 	if n.store, err = store.Open(dir, n.raftLogger(), n.options.Fail); err != nil {
 		return err
 	}
-	n.store.Log = n.options.Logger
+	n.store.Log, n.store.Watchdog = n.options.Logger, n.options.Watchdog
 	if err := n.loadStore(fresh, founders); err != nil {
 		return errors.Join(err, n.store.Close())
 	}

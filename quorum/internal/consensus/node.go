@@ -14,6 +14,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
+	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
 	"github.com/kontiki-log/kontiki/quorum/internal/store"
@@ -61,6 +62,8 @@ type Options struct {
 	Levels func() feature.Voter
 	// Fail takes errors after which the voter must stop. It must not block.
 	Fail func(error)
+	// Watchdog, if set, times the calls to the disk.
+	Watchdog *watchdog.Watchdog
 }
 
 // Node is a running voter or observer.
@@ -194,6 +197,12 @@ func (n *Node) Leader() int32 {
 		return NoLeader
 	}
 	return leader
+}
+
+// Disconnect ends all traffic with other voters, for one whose raft is stuck. Close must still follow.
+func (n *Node) Disconnect() {
+	n.cancel()
+	_ = n.transport.Close() // Nobody is left to tell.
 }
 
 // Close stops the voter. Futures that raft has not resolved by then may never be.

@@ -86,7 +86,7 @@ func TestRebalanceGoesInRounds(t *testing.T) {
 	}
 	c.alter(all)
 	for _, want := range []int{maxRebalanceElections, 5, 0} {
-		elections := Rebalance(c.img)
+		elections := Rebalance(c.img, nil)
 		if c.commit(elections); len(elections) != want {
 			t.Fatalf("%d elections, want %d", len(elections), want)
 		}

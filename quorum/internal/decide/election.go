@@ -100,11 +100,11 @@ func (c *change) elect(cfg *config.Config) {
 }
 
 // Rebalance returns leadership to preferred replicas that are in sync, for at
-// most 1,000 partitions a call.
-func Rebalance(img *metadata.Image) []metadata.Record {
+// most 1,000 partitions a call. unwanted may be nil.
+func Rebalance(img *metadata.Image, unwanted Unwanted) []metadata.Record {
 	var records []metadata.Record
 	for id := range img.Displaced() {
-		if c := changeByID(img, id); c.electPreferred() {
+		if c := changeByID(img, id); (unwanted == nil || !unwanted(c.old)) && c.electPreferred() {
 			records = append(records, c.record())
 		}
 		if len(records) == maxRebalanceElections {

@@ -71,7 +71,7 @@ var commands = map[string]func(*script){
 	"recover":      (*script).doRecover,   // [wait-over]
 	"elect":        (*script).doElect,     // TYPE [P...]; type 0 is preferred and 1 unclean
 	"producer-ids": (*script).doAllocate,  // ID [epoch=N]
-	"rebalance":    func(s *script) { s.commit(Rebalance(s.img)) },
+	"rebalance":    func(s *script) { s.commit(Rebalance(s.img, nil)) },
 }
 
 func (s *script) run(words []string) {

@@ -71,7 +71,7 @@ func (s *simulation) step() {
 	case roll < 2:
 		s.shrink(id)
 	case roll < 3:
-		s.commit(Rebalance(s.img))
+		s.commit(Rebalance(s.img, nil))
 	case n.down:
 		if roll < 8 {
 			s.restart(id)

@@ -116,7 +116,7 @@ func (e *Elector) schedule(img *metadata.Image, now time.Time) (next time.Time) 
 
 // Rebalance gives leadership back to preferred replicas. It acts an interval after
 // one is found in sync, so that a returning broker's partitions move together.
-func (e *Elector) Rebalance(interval time.Duration) {
+func (e *Elector) Rebalance(interval time.Duration, decision pipeline.Decision) {
 	ctx := e.pipeline.Context()
 	for e.machine.Changed.Await(ctx, e.anyDisplaced) {
 		select {
@@ -125,7 +125,7 @@ func (e *Elector) Rebalance(interval time.Duration) {
 			return
 		}
 		for moved := true; moved; {
-			outcome, err := e.pipeline.Propose(ctx, "return of preferred leaders", decide.Rebalance)
+			outcome, err := e.pipeline.Propose(ctx, "return of preferred leaders", decision)
 			e.logFailure(err)
 			moved = outcome.Wrote
 		}

@@ -47,6 +47,7 @@ type Table struct {
 type session struct {
 	broker *metadata.Broker
 	expiry time.Time
+	heard  time.Time
 	// connection is the Done channel of the one last heard on, while that is open.
 	connection <-chan struct{}
 	unwatch    func() bool
@@ -78,7 +79,8 @@ func (t *Table) Renew(conn context.Context, b *metadata.Broker) {
 		s = &session{broker: b}
 		t.sessions[b.ID] = s
 	}
-	s.expiry = time.Now().Add(t.Timeout)
+	s.heard = time.Now()
+	s.expiry = s.heard.Add(t.Timeout)
 	if s.connection != conn.Done() {
 		s.stopWatching()
 		s.connection = conn.Done()
@@ -91,6 +93,13 @@ func (t *Table) Live(b *metadata.Broker) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.holds(b)
+}
+
+// HeardWithin reports whether b's session was renewed no longer ago than d.
+func (t *Table) HeardWithin(b *metadata.Broker, d time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.holds(b) && time.Since(t.sessions[b.ID].heard) <= d
 }
 
 // End forgets the session of a broker that has said goodbye.

@@ -15,16 +15,25 @@ var errNoRoom = errors.New("the disk has no room for a snapshot")
 // snapshotSlackBytes allows for a snapshot's other files, and for a first one.
 const snapshotSlackBytes = 256 << 10
 
-// write makes a change to the database, drawing on the ballast if the disk is full.
-// A transaction that fails before its sync has left the last one intact.
+// write makes a change to the database, which must not hang.
 func (s *Store) write(action string, change func() error) error {
+	attempt := func() error { return s.writeWithBallast(change) }
+	if s.Watchdog == nil {
+		return s.check(action, attempt())
+	}
+	return s.check(action, s.Watchdog.Do(action+" in", s.dir, attempt))
+}
+
+// writeWithBallast draws on the ballast if the disk is full.
+// A transaction that fails before its sync has left the last one intact.
+func (s *Store) writeWithBallast(change func() error) error {
 	attempts := 0
 	err := s.ballast.Retry(ballast.All, func() error {
 		attempts++
 		return change()
 	})
 	if err != nil {
-		return s.check(action, err)
+		return err
 	}
 	if attempts > 1 {
 		s.shortages.Do(func() {

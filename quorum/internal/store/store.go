@@ -19,6 +19,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
+	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 )
 
 const (
@@ -37,6 +38,8 @@ type Store struct {
 	Snapshots raft.SnapshotStore
 	// Log hears of a full disk. It may be replaced before the first write.
 	Log hclog.Logger
+	// Watchdog, if set before the first write, times the writes.
+	Watchdog *watchdog.Watchdog
 
 	dir  string
 	fail func(error)
