@@ -52,6 +52,7 @@ var importOrder = []string{
 	"internal/vfs",
 	"internal/pause",
 	"internal/transcript",
+	"internal/plot",
 }
 
 // outOfReach lists what the order allows, but a part must not use even by way of another.

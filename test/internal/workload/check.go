@@ -38,6 +38,13 @@ func Check(h History) []Fault {
 	return c.faults
 }
 
+// CheckWrites returns the faults that show when writes are compared with the records that a topic holds.
+func CheckWrites(writes []Write, final []Record) []Fault {
+	c := checker{History: History{Writes: writes, Final: final}}
+	c.checkWrites(c.indexFinal())
+	return c.faults
+}
+
 type checker struct {
 	History
 	faults []Fault

@@ -7,6 +7,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/test/internal/workload"
@@ -32,6 +33,8 @@ type History struct {
 	Commits      []Commit
 	Polls        []Poll
 	Alarms       []Alarm
+	// Setbacks counts the errors that made a client start anew. Faults explain them, so they are not findings.
+	Setbacks map[string]int
 	// Unfinished names the transactions that their coordinators still had under way in the end.
 	Unfinished []string
 	Replicas   []Replicas
@@ -183,4 +186,9 @@ type Copy struct {
 	Digest string
 	// Err says why it could not be read.
 	Err string
+}
+
+// Agree says whether every copy could be read, and all are the same.
+func (r Replicas) Agree() bool {
+	return !slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Err != "" || c.Digest != r.Copies[0].Digest })
 }

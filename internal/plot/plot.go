@@ -1,0 +1,130 @@
+// Package plot draws line charts as SVG for pages that must stand alone: no script, font or style from
+// outside. Text stays text, and takes the page's colour and font.
+package plot
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"math"
+	"strings"
+)
+
+// Chart is some series over one pair of axes, which are fitted to them.
+type Chart struct {
+	Title  string
+	X, Y   Axis
+	Series []Series
+	// Spans are shown beneath the series, in a row for each lane, in the order of their first appearance.
+	Spans []Span
+}
+
+// Point is a pair of values. One that an axis cannot show, such as NaN, breaks the line.
+type Point struct{ X, Y float64 }
+
+// Series is one line.
+type Series struct {
+	Name   string
+	Points []Point
+}
+
+// Span marks a stretch of the X axis. Its label is written if there is room, and shown on hover in any case.
+type Span struct {
+	Lane, Label string
+	From, To    float64
+}
+
+// The layout, in pixels.
+const (
+	width, left, right = 1200, 170, 1180
+	top, bottom        = 40, 280
+	axisHeight         = 44
+	laneHeight         = 18
+	letterWidth        = 6.5
+)
+
+// palette is Okabe and Ito's, whose colours stay apart for the colour-blind.
+var palette = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"}
+
+//go:embed chart.svg
+var source string
+
+var svg = template.Must(template.New("chart").Parse(source))
+
+// mark is anything with a place in the picture.
+type mark struct {
+	X, Y, Width              float64
+	Text, Hint, Path, Colour string
+}
+
+// picture is what the template is given.
+type picture struct {
+	Chart
+	Width, Height, Left, Right, Top, Bottom, PlotHeight int
+	XTicks, YTicks, Lines, Lanes, Bars                  []mark
+}
+
+// SVG returns the chart as an element of an HTML page.
+func (c Chart) SVG() (template.HTML, error) {
+	var xs, ys []float64
+	for _, s := range c.Series {
+		for _, p := range s.Points {
+			xs, ys = append(xs, p.X), append(ys, p.Y)
+		}
+	}
+	for _, s := range c.Spans {
+		xs = append(xs, s.From, s.To)
+	}
+	x, y := c.X.fit(xs, left, right), c.Y.fit(ys, bottom, top)
+	p := picture{Chart: c, Width: width, Left: left, Right: right, Top: top, Bottom: bottom, PlotHeight: bottom - top}
+	for _, tick := range x.ticks {
+		p.XTicks = append(p.XTicks, mark{X: x.place(tick), Text: label(tick)})
+	}
+	for _, tick := range y.ticks {
+		p.YTicks = append(p.YTicks, mark{Y: y.place(tick), Text: label(tick)})
+	}
+	legend := float64(left)
+	for i, s := range c.Series {
+		p.Lines = append(p.Lines, mark{X: legend, Text: s.Name, Path: path(s.Points, x, y), Colour: palette[i%len(palette)]})
+		legend += 40 + math.Ceil(letterWidth*float64(len(s.Name)))
+	}
+	p.placeSpans(x)
+	p.Height = bottom + axisHeight + laneHeight*len(p.Lanes)
+	var out strings.Builder
+	err := svg.Execute(&out, p)
+	return template.HTML(out.String()), err
+}
+
+// path begins each piece with a line of no length, so that a lone point shows as a dot.
+func path(points []Point, x, y scale) string {
+	var d strings.Builder
+	drawing := false
+	for _, p := range points {
+		switch {
+		case !x.shows(p.X) || !y.shows(p.Y):
+			drawing = false
+		case drawing:
+			fmt.Fprintf(&d, "L%g %g", x.place(p.X), y.place(p.Y))
+		default:
+			fmt.Fprintf(&d, "M%g %gh0", x.place(p.X), y.place(p.Y))
+			drawing = true
+		}
+	}
+	return d.String()
+}
+
+func (p *picture) placeSpans(x scale) {
+	lanes := map[string]float64{}
+	written := map[string]float64{} // Where each lane's last label ends.
+	for _, s := range p.Spans {
+		if _, known := lanes[s.Lane]; !known {
+			lanes[s.Lane] = float64(bottom + axisHeight + laneHeight*len(lanes))
+			p.Lanes = append(p.Lanes, mark{Y: lanes[s.Lane], Text: s.Lane})
+		}
+		bar := mark{X: x.place(s.From), Y: lanes[s.Lane], Width: max(1, math.Round(x.place(s.To)-x.place(s.From))), Hint: s.Lane + ": " + s.Label}
+		if end := bar.X + letterWidth*float64(len(s.Label)+1); bar.X >= written[s.Lane] && end <= width {
+			bar.Text, written[s.Lane] = s.Label, end
+		}
+		p.Bars = append(p.Bars, bar)
+	}
+}

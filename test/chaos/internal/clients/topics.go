@@ -1,0 +1,114 @@
+package clients
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
+)
+
+const (
+	plainTopic     = "plain"
+	flushedTopic   = "flushed"
+	compactedTopic = "compacted"
+	ordersTopic    = "orders" // Written in transactions.
+	copiesTopic    = "copies" // The orders, copied exactly once.
+
+	offsetsTopic      = "__consumer_offsets"
+	transactionsTopic = "__transaction_state"
+
+	partitions = 3
+)
+
+// Topics names the topics that a Load creates.
+func Topics() []string {
+	return []string{plainTopic, flushedTopic, compactedTopic, ordersTopic, copiesTopic}
+}
+
+func logOf(topic string, partition int32) history.LogID {
+	return history.LogID(int32(slices.Index(Topics(), topic))*partitions + partition)
+}
+
+func (l *Load) logsOf(topics ...string) (ids []history.LogID) {
+	for id, log := range l.logs {
+		if slices.Contains(topics, log.Topic) {
+			ids = append(ids, history.LogID(id))
+		}
+	}
+	return ids
+}
+
+// createTopics makes segments small, so that faults meet rolls and compaction.
+func (l *Load) createTopics(ctx context.Context) error {
+	client, err := kgo.NewClient(l.options(ctx, "setup")...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	for _, topic := range Topics() {
+		log := history.Log{Topic: topic, Compacted: topic == compactedTopic}
+		log.Flushed = topic == flushedTopic || l.PowerLoss && (topic == ordersTopic || topic == copiesTopic)
+		settings := map[string]*string{"min.insync.replicas": new("2"), "segment.bytes": new("1048576"), "retention.ms": new("-1")}
+		if log.Flushed {
+			settings["flush.messages"] = new("1")
+		}
+		if log.Compacted {
+			settings["cleanup.policy"], settings["segment.ms"], settings["min.cleanable.dirty.ratio"] = new("compact"), new("5000"), new("0.01")
+			settings["file.delete.delay.ms"] = new("1000")
+		}
+		if err := retry(ctx, "creating "+topic, func() error {
+			_, err := admin.CreateTopic(ctx, partitions, 3, settings, topic)
+			if errors.Is(err, kerr.TopicAlreadyExists) { // An earlier attempt timed out, and went through.
+				return nil
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		for log.Partition = range int32(partitions) {
+			l.logs = append(l.logs, log)
+		}
+	}
+	return retry(ctx, "setting up the coordinators' topics", func() error { return l.setUpCoordinators(ctx, admin) })
+}
+
+func (l *Load) setUpCoordinators(ctx context.Context, admin *kadm.Client) error {
+	// Asking for a coordinator creates its topic.
+	if err := errors.Join(admin.FindGroupCoordinators(ctx, "setup").Error(), admin.FindTxnCoordinators(ctx, "setup").Error()); err != nil {
+		return err
+	}
+	settings := []kadm.AlterConfig{{Name: "min.insync.replicas", Value: new("2")}, {Name: "segment.ms", Value: new("20000")}}
+	if l.PowerLoss {
+		settings = append(settings, kadm.AlterConfig{Name: "flush.messages", Value: new("1")})
+	}
+	altered, err := admin.AlterTopicConfigs(ctx, settings, offsetsTopic, transactionsTopic)
+	for _, topic := range altered {
+		err = errors.Join(err, topic.Err)
+	}
+	return err
+}
+
+// retry returns the last error that attempt gave before ctx ended, if it never succeeds.
+func retry(ctx context.Context, what string, attempt func() error) error {
+	var last error
+	for ; ; sleep(ctx, 100*time.Millisecond) {
+		err := attempt()
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("%s: %w", what, last)
+		}
+	}
+}
