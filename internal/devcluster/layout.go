@@ -145,14 +145,15 @@ func (l Layout) Write() ([]Node, error) {
 	}
 	nodes := l.Nodes()
 	for _, n := range nodes {
-		if err := n.write(); err != nil {
+		if err := n.Write(); err != nil {
 			return nil, fmt.Errorf("laying out %v: %w", n, err)
 		}
 	}
 	return nodes, nil
 }
 
-func (n Node) write() error {
+// Write creates the node's directory and replaces its properties file.
+func (n Node) Write() error {
 	p := properties.NewProperties()
 	p.DisableExpansion, p.WriteSeparator = true, "="
 	for name, value := range n.Properties {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -242,8 +241,6 @@ func (c *Cluster) AwaitLog(id int32, text string) {
 	})
 }
 
-var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE)`)
-
 // shownBytes is how much of a log a failed test shows.
 const shownBytes = 16 << 10
 
@@ -252,9 +249,8 @@ func (c *Cluster) finish() {
 		p.Kill()
 	}
 	for _, n := range c.nodes {
-		log := c.Log(n.ID)
-		if at := crash.FindStringIndex(log); at != nil {
-			c.t.Errorf("%v crashed:\n%s", n, log[at[0]:min(len(log), at[0]+shownBytes)])
+		if crash := devcluster.FindCrash(c.Log(n.ID)); crash != "" {
+			c.t.Errorf("%v crashed:\n%s", n, crash[:min(len(crash), shownBytes)])
 		}
 	}
 	if !c.t.Failed() {
