@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/vfs"
@@ -114,10 +115,12 @@ func nearestExisting(path string) string {
 
 // makeDirs creates path and its missing parents, durably.
 func makeDirs(fsys vfs.FS, path string) error {
-	if _, err := fsys.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	parent := filepath.Dir(path)
+	if _, err := fsys.Stat(path); err == nil {
+		return syncFoundName(fsys, parent)
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := filepath.Dir(path)
 	if err := makeDirs(fsys, parent); err != nil {
 		return err
 	}
@@ -128,16 +131,24 @@ func makeDirs(fsys vfs.FS, path string) error {
 	return vfs.Sync(fsys, parent)
 }
 
+// syncFoundName syncs the parent of a directory that an interrupted Format, or the operator,
+// may only just have made. A parent that this user cannot read or sync is of longer standing.
+func syncFoundName(fsys vfs.FS, parent string) error {
+	err := vfs.Sync(fsys, parent)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+		return nil
+	}
+	return err
+}
+
 // write puts meta.properties last, so a crash leaves the directory either whole or still unformatted.
 func write(fsys vfs.FS, cfg *config.Config, s Status, id Identity, founding Founding) error {
 	if s.Role == config.RoleController {
 		if err := labelRoot(fsys, cfg, id); err != nil {
 			return err
 		}
-		if err := vfs.WriteFile(fsys, filepath.Join(s.Path, BootstrapMarker), founding.marker(cfg, id.DirectoryID)); err != nil {
-			return err
-		}
-		if err := vfs.Sync(fsys, s.Path); err != nil {
+		// An empty marker would make a founder of a controller that is to join.
+		if err := vfs.WriteAtomic(fsys, filepath.Join(s.Path, BootstrapMarker), founding.marker(cfg, id.DirectoryID)); err != nil {
 			return err
 		}
 	}

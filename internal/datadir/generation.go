@@ -25,7 +25,9 @@ func (s *Set) Generation() metadata.Generation {
 
 // Join durably records a generation, unless it is no later than the present one.
 // One directory that takes it is enough, since another may be full or have failed.
-func (s *Set) Join(g metadata.Generation) error {
+func (s *Set) Join(g metadata.Generation) error { return s.join(vfs.OS, g) }
+
+func (s *Set) join(fsys vfs.FS, g metadata.Generation) error {
 	s.generationMu.Lock()
 	defer s.generationMu.Unlock()
 	if g.Number <= s.generation.Number {
@@ -34,7 +36,7 @@ func (s *Set) Join(g metadata.Generation) error {
 	text := fmt.Appendf(nil, "version=1\ngeneration=%d\nfirst.leader.epoch=%d\n", g.Number, g.FirstEpoch)
 	var failures []error
 	for _, dir := range s.Dirs {
-		if err := vfs.WriteAtomic(vfs.OS, filepath.Join(dir.Path, generationFile), text); err != nil {
+		if err := vfs.WriteAtomic(fsys, filepath.Join(dir.Path, generationFile), text); err != nil {
 			failures = append(failures, err)
 		}
 	}

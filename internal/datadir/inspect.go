@@ -163,8 +163,8 @@ var partitionFolder = regexp.MustCompile(`^[0-9A-Za-z._-]+-[0-9]+(\..+)?$`)
 func (s Status) isData(entry fs.DirEntry) bool {
 	name := entry.Name()
 	if s.Role == config.RoleController {
-		// The first two are what an interrupted Format leaves.
-		return name != BootstrapMarker && name != metaFile+vfs.TempSuffix && name != "lost+found"
+		// All but the last are what an interrupted Format leaves.
+		return !slices.Contains([]string{BootstrapMarker, BootstrapMarker + vfs.TempSuffix, metaFile + vfs.TempSuffix, "lost+found"}, name)
 	}
 	if entry.Type().IsRegular() || !partitionFolder.MatchString(name) {
 		return false
