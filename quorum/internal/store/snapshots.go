@@ -1,12 +1,23 @@
 package store
 
-import "github.com/hashicorp/raft"
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+// Where raft.FileSnapshotStore keeps a snapshot, and what ends its name until it is whole.
+const snapshotsFolder, unfinishedEnding = "snapshots", ".tmp"
 
 // snapshots reports the write errors of a snapshot store.
 type snapshots struct {
 	raft.SnapshotStore
-	check func(action string, err error) error
-	room  func() error
+	folder string
+	check  func(action string, err error) error
+	room   func() error
 }
 
 func (s snapshots) Create(version raft.SnapshotVersion, index, term uint64, voters raft.Configuration,
@@ -18,6 +29,10 @@ func (s snapshots) Create(version raft.SnapshotVersion, index, term uint64, vote
 	file, err := s.SnapshotStore.Create(version, index, term, voters, votersIndex, transport)
 	if err != nil {
 		return nil, s.check("create a snapshot", err)
+	}
+	// Raft syncs the snapshot's files and its name, but not the names of its files.
+	if err := vfs.Sync(vfs.OS, filepath.Join(s.folder, file.ID()+unfinishedEnding)); err != nil {
+		return nil, s.check("create a snapshot", errors.Join(err, file.Cancel()))
 	}
 	return sink{SnapshotSink: file, check: s.check}, nil
 }

@@ -77,7 +77,12 @@ func (s *Store) prepare(log hclog.Logger) error {
 	if err != nil {
 		return err
 	}
-	s.Snapshots = snapshots{SnapshotStore: files, check: s.check, room: s.roomForSnapshot}
+	folder := filepath.Join(s.dir, snapshotsFolder)
+	s.Snapshots = snapshots{SnapshotStore: files, folder: folder, check: s.check, room: s.roomForSnapshot}
+	// A killed process may have left a vote, entries or a snapshot's name in the page cache alone.
+	if err := errors.Join(s.Sync(), vfs.Sync(vfs.OS, folder)); err != nil {
+		return err
+	}
 	if err := s.checkVersion(); err != nil {
 		return err
 	}
