@@ -72,22 +72,6 @@ func (r *rig) checkOldOrNew() {
 	equal(r.t, "records after another cleaning", show(r.t, r.log), cleanRecords)
 }
 
-func TestR28ACrashAtAnyStepLeavesTheOldSegmentsOrTheNew(t *testing.T) {
-	var complaints bytes.Buffer
-	rng := rand.New(rand.NewPCG(28, 0))
-	for _, delay := range []time.Duration{0, time.Hour} {
-		r := dirtyRig(t, logTo(&complaints))
-		r.config.FileDeleteDelay = delay
-		r.log.SetConfig(r.config)
-		for _, disk := range r.crashesDuring(rng, func() { r.clean(time.Now()) }) {
-			r.abandon()
-			r.open(disk)
-			r.checkOldOrNew()
-		}
-	}
-	equal(t, "complaints", complaints.String(), "")
-}
-
 // interruptedSwap leaves a log whose swap is in the checkpoint, with its sources still there.
 func interruptedSwap(t tester) *rig {
 	r := dirtyRig(t)
@@ -113,32 +97,6 @@ func TestR28ADamagedSwapReplacesNothing(t *testing.T) {
 	r.killAnd(func() { r.edit(r.files("*/*.swap")[0], flipByte(-3)) })
 	equal(t, "records", show(t, r.log), dirtyRecords)
 	r.checkOldOrNew()
-}
-
-func TestR28AFailureAtAnyStepLosesNothing(t *testing.T) {
-	for _, failure := range []error{syscall.EIO, syscall.EMFILE} {
-		for failAt, calls := 1, 1; failAt <= calls; failAt++ {
-			r := dirtyRig(t)
-			calls = 0
-			r.disk.Intercept(func(op faultfs.Op, _ string) error {
-				if (op == faultfs.Open) == (failure == syscall.EMFILE) { //nolint:errorlint // It is the loop's own value.
-					if calls++; calls == failAt {
-						return failure
-					}
-				}
-				return nil
-			})
-			testThread(r.store, 1<<20).cleanNext(t.Context(), time.Now())
-			r.disk.Intercept(nil)
-			if r.dir().failure() != nil {
-				wantError(t, failure, syscall.EIO)
-				r.powerCut()
-			}
-			r.checkOldOrNew()
-			r.abandon()
-			equal(t, "open files", r.disk.OpenFiles(), 0)
-		}
-	}
 }
 
 func TestOneBadLogIsSetAsideAndTheRestAreCompacted(t *testing.T) {

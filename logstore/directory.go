@@ -49,14 +49,16 @@ type directory struct {
 
 	checkpointMu sync.Mutex
 	offsetFiles  [len(checkpoint.OffsetFiles)][sha256.Size]byte // Sums of what they hold.
+	starts       [sha256.Size]byte                              // That of checkpoint.StartsFile.
 	sealed       bool                                           // Close has written the last checkpoint.
 
 	mu         sync.Mutex
 	logs       map[metadata.PartitionID]*Log
-	departed   map[metadata.PartitionID]struct{} // Removed, but perhaps still in the checkpoint.
-	queued     []*Log                            // For the next periodic flush.
-	urgent     []*Log                            // For a flush now.
-	trimmed    map[*Log]struct{}                 // Their starts have passed a segment.
+	withheld   []checkpoint.Log        // The entries of logs that are left offline.
+	departed   map[folderName]struct{} // Removed, but perhaps still in the checkpoint.
+	queued     []*Log                  // For the next periodic flush.
+	urgent     []*Log                  // For a flush now.
+	trimmed    map[*Log]struct{}       // Their starts have passed a segment.
 	writebacks []stretch
 	trash      []string
 	arriving   *checkpoint.Log // A log whose move to here is about to end.
@@ -266,15 +268,30 @@ func (d *directory) checkpoint() error {
 
 // writeCheckpoint completes a state with the logs, and writes it. It needs checkpointMu.
 func (d *directory) writeCheckpoint(state checkpoint.State) error {
+	if err := d.writeState(&state, (*Log).describe); err != nil {
+		return err
+	}
+	for i, file := range checkpoint.OffsetFiles {
+		if err := d.replaceIfChanged(file.Name, file.Encode(state), &d.offsetFiles[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeState writes the files that recovery believes. If it lacks only space or
+// descriptors, checkpoint.StateFile is as it was.
+func (d *directory) writeState(state *checkpoint.State, describe func(*Log) checkpoint.Log) error {
 	d.mu.Lock()
 	logs, departed := slices.Collect(maps.Values(d.logs)), slices.Collect(maps.Keys(d.departed))
-	arriving := d.arriving
+	withheld, arriving := d.withheld, d.arriving
 	d.mu.Unlock()
 	slices.SortFunc(logs, compareLogs)
 	state.Logs = make([]checkpoint.Log, len(logs))
 	for i, l := range logs {
-		state.Logs[i] = l.describe()
+		state.Logs[i] = describe(l)
 	}
+	state.Logs = append(state.Logs, withheld...)
 	if arriving != nil {
 		state.Logs = append(state.Logs, *arriving)
 	}
@@ -286,24 +303,39 @@ func (d *directory) writeCheckpoint(state checkpoint.State) error {
 			return d.check(err)
 		}
 	}
-	if err := vfs.WriteAtomic(d.disk, filepath.Join(d.path, checkpoint.StateFile), state.Encode()); err != nil {
-		return d.check(err)
+	if err := d.replaceIfChanged(checkpoint.StartsFile, state.Starts().Encode(), &d.starts); err != nil {
+		return err
+	}
+	if err := d.replace(checkpoint.StateFile, state.Encode()); err != nil {
+		return err
 	}
 	d.mu.Lock()
+	defer d.mu.Unlock()
 	for _, id := range departed {
 		delete(d.departed, id)
 	}
-	d.mu.Unlock()
-	for i, file := range checkpoint.OffsetFiles {
-		data := file.Encode(state)
-		if sum := sha256.Sum256(data); sum != d.offsetFiles[i] {
-			if err := vfs.WriteAtomic(d.disk, filepath.Join(d.path, file.Name), data); err != nil {
-				return d.check(err)
-			}
-			d.offsetFiles[i] = sum
-		}
-	}
 	return nil
+}
+
+// replace is vfs.WriteAtomic that needs no descriptor once the file has its name.
+func (d *directory) replace(name string, data []byte) error {
+	err := vfs.Replace(d.disk, filepath.Join(d.path, name), data)
+	if err == nil {
+		err = d.handle.Sync()
+	}
+	return d.check(err)
+}
+
+func (d *directory) replaceIfChanged(name string, data []byte, held *[sha256.Size]byte) error {
+	sum := sha256.Sum256(data)
+	if sum == *held {
+		return nil
+	}
+	err := d.replace(name, data)
+	if err == nil {
+		*held = sum
+	}
+	return err
 }
 
 func compareLogs(a, b *Log) int {
@@ -318,7 +350,7 @@ func (l *Log) describe() checkpoint.Log {
 	l.checkpointedHW = max(l.checkpointedHW, l.highWatermark.Load())
 	entry := checkpoint.Log{
 		Name: l.id.Name, Topic: l.id.Partition.Topic, Partition: l.id.Partition.Index,
-		Start: l.start.Load(), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
+		Start: max(l.start.Load(), l.startBeforeCut), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
 		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon, Ending: l.producers.HasEnding(),
 		Epochs: storedEpochs(l.epochs.written[:l.epochs.before(l.recovery.offset)]),
 	}

@@ -28,6 +28,16 @@ var (
 	deletedFolder = regexp.MustCompile(`^[a-zA-Z0-9._-]+-[0-9]+\.[0-9a-f]{32}` + deleteSuffix + `$`)
 )
 
+// folderName is what logs share that cannot be in one directory together.
+type folderName struct {
+	topic     string
+	partition int32
+}
+
+func (id ID) folder() folderName { return folderName{id.Name, id.Partition.Index} }
+
+func folderOf(entry *checkpoint.Log) folderName { return folderName{entry.Name, entry.Partition} }
+
 // parseFolder reads a folder's name as that of a log, whose topic ID it leaves unset.
 func parseFolder(name string) (ID, bool) {
 	match := logFolder.FindStringSubmatch(name)
@@ -104,8 +114,8 @@ func (s *Store) place(id ID) (*directory, error) {
 		if d.failure() != nil {
 			continue
 		}
-		// A partition that comes back must not inherit its earlier recovery point.
-		if err := d.checkpointIf(func() bool { _, ok := d.departed[id.Partition]; return ok }); err != nil {
+		// A new log must not inherit the recovery point, or after a crash the topic ID, of the last in its folder.
+		if err := d.checkpointIf(func() bool { _, ok := d.departed[id.folder()]; return ok }); err != nil {
 			return nil, err
 		}
 		if emptiest == nil || d.suitsBetter(emptiest, preferred) {
@@ -155,8 +165,11 @@ func (d *directory) makeFolder(l *Log) error {
 // clearWay deals with something that has the name that a new log needs.
 func (d *directory) clearWay(id ID) error {
 	path := filepath.Join(d.path, id.String())
-	if slices.ContainsFunc(d.list(), func(l *Log) bool { return l.id.Name == id.Name && l.id.Partition.Index == id.Partition.Index }) {
+	if slices.ContainsFunc(d.list(), func(l *Log) bool { return l.id.folder() == id.folder() }) {
 		return fmt.Errorf("%s holds another topic of that name: %w", path, fs.ErrExist)
+	}
+	if err := d.disown(id); err != nil {
+		return err
 	}
 	// This much is what a crash leaves of a log that was being created.
 	if entries, err := d.disk.ReadDir(path); err == nil &&
@@ -215,7 +228,7 @@ func (s *Store) retire(l *Log, suffix string) (string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.logs, l.id.Partition)
-	d.departed[l.id.Partition] = struct{}{}
+	d.departed[l.id.folder()] = struct{}{}
 	d.noteChange()
 	return path, nil
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -43,10 +44,11 @@ func (s *Store) load() error {
 	if len(s.OfflineDirs()) == len(s.dirs) {
 		return fmt.Errorf("loading the logs: %w", s.dirs[0].failure())
 	}
-	hadTwins, err := s.settleTwins()
+	twins, err := s.settleTwins()
 	if err != nil {
 		return err
 	}
+	s.settleMoves(twins)
 	s.mover.resume()
 	logs := len(s.Logs())
 	s.cleanEpoch = states[0].CleanEpoch
@@ -55,7 +57,7 @@ func (s *Store) load() error {
 		if failure != nil {
 			s.options.Logger.Error("starting without a log directory", "directory", s.dirs[i].path, "error", failure)
 		}
-		if state.CleanEpoch != s.cleanEpoch || state.StoreLogs != logs || failure != nil || hadTwins {
+		if state.CleanEpoch != s.cleanEpoch || state.StoreLogs != logs || failure != nil || len(twins) > 0 {
 			s.cleanEpoch = metadata.NoBrokerEpoch
 		}
 	}
@@ -94,7 +96,7 @@ func (d *directory) readCheckpoint() (checkpoint.State, error) {
 			d.offsetFiles[i] = sha256.Sum256(data)
 		}
 	}
-	unknown := checkpoint.State{CleanEpoch: metadata.NoBrokerEpoch}
+	unknown := d.readStarts()
 	path := filepath.Join(d.path, checkpoint.StateFile)
 	data, err := vfs.ReadFile(d.disk, path)
 	if err != nil {
@@ -106,6 +108,21 @@ func (d *directory) readCheckpoint() (checkpoint.State, error) {
 		return unknown, nil
 	}
 	return state, nil
+}
+
+// readStarts returns what is known without a checkpoint.
+func (d *directory) readStarts() checkpoint.State {
+	none := checkpoint.State{}.Starts()
+	data, err := vfs.ReadFile(d.disk, filepath.Join(d.path, checkpoint.StartsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		data = none.Encode()
+	}
+	d.starts = sha256.Sum256(data)
+	starts, err := checkpoint.Decode(data)
+	if err != nil {
+		return none // It is written anew.
+	}
+	return starts
 }
 
 // takeMarker durably removes the clean-shutdown marker, and reports whether it held an epoch.
@@ -136,6 +153,11 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 	var unchanged atomic.Int64
 	loading.SetLimit(d.store.options.RecoveryThreads)
 	folders = slices.DeleteFunc(folders, func(f fs.DirEntry) bool { return !f.IsDir() && f.Type() != fs.ModeSymlink })
+	if !clean {
+		if err := d.syncRemovals(folders, known); err != nil {
+			return false, err
+		}
+	}
 	progress := d.store.options.Progress
 	for _, folder := range folders {
 		if _, ok := parseFolder(folder.Name()); ok {
@@ -169,11 +191,20 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 	return intact, nil
 }
 
+// ignoreForeign passes over what a folder that is no log may say. A disk's failure must
+// not be: the folder may hold synced records that no checkpoint knows of yet.
+func ignoreForeign(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ELOOP) {
+		return nil
+	}
+	return ignoreMissing(err)
+}
+
 // loadLog opens the log in a folder, if there is one, and reports whether it is as its entry says.
 func (d *directory) loadLog(id ID, entry *checkpoint.Log, clean bool) (unchanged bool, err error) {
 	path := filepath.Join(d.path, id.String(), checkpoint.PartitionMetadataFile)
 	data, err := vfs.ReadFile(d.disk, path)
-	if entry != nil && ignoreMissing(err) != nil || fdcache.Exhausted(err) {
+	if entry != nil && ignoreMissing(err) != nil || ignoreForeign(err) != nil {
 		return false, err
 	}
 	topic, garbled := checkpoint.DecodePartitionMetadata(data)

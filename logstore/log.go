@@ -47,7 +47,7 @@ type Log struct {
 	start, end, highWatermark atomic.Int64
 	// history counts truncations. Work done outside mu is void if it has moved.
 	history atomic.Uint32
-	// resetUnsynced says that a Reset ran out of descriptors before it was durable.
+	// resetUnsynced says that a Reset, or a cut that lowered the start, ran out of descriptors before it was durable.
 	resetUnsynced atomic.Bool
 	// unsettled says that some transaction holds readers back. It changes only under mu.
 	unsettled atomic.Bool
@@ -69,6 +69,7 @@ type Log struct {
 	recovery       point // What is synced, indexes and all.
 	synced         int64 // The end of what is synced, perhaps without indexes.
 	checkpointedHW int64 // No checkpoint holds a larger high watermark.
+	startBeforeCut int64 // No checkpoint may hold a lower start until a cut is durable.
 	unflushedBytes int64
 	unsnappedBytes int64
 	flushTimer     *time.Timer
@@ -80,6 +81,7 @@ type Log struct {
 	folderUnsynced bool // A segment's name may not be durable.
 	fresh          bool // Neither may the folder's own name, or partition.metadata.
 	epochFileStale bool
+	moving         bool // Its folder has a moveMarker. It changes under upkeepMu.
 	preallocated   bool // The active segment has space reserved past its end.
 }
 

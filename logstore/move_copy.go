@@ -43,6 +43,7 @@ type round struct {
 	last   bool
 	buffer []byte
 	copied int64
+	room   int64 // What may be copied before the target is measured again.
 }
 
 // beginRound needs the log's upkeepMu, so that no truncation is half done, and its mu.
@@ -210,8 +211,13 @@ func (r *round) admit(bytes int, s extent) error {
 	if r.last || s.file == nil {
 		return r.check()
 	}
-	if !r.to.canSpare(int64(bytes)) {
-		return fmt.Errorf("%w: the rest of the log would come too near the reserve of %s", ErrDiskFull, r.to.path)
+	if r.room < int64(bytes) {
+		spare := r.to.spareBytes()
+		if spare < int64(bytes) {
+			return fmt.Errorf("%w: the rest of the log would come too near the reserve of %s", ErrDiskFull, r.to.path)
+		}
+		r.room = min(spare/4, mostBudgetBytes)
 	}
+	r.room -= int64(bytes)
 	return r.pay(bytes)
 }

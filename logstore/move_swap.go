@@ -9,7 +9,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // A copy has caught up once a round is this small, or this quick. What is then
@@ -112,6 +111,10 @@ func (v *move) swap() error {
 			return err
 		}
 	}
+	defer l.unmarkMoving()
+	if err := l.markMoving(); err != nil {
+		return err
+	}
 
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
@@ -165,7 +168,7 @@ func (d *directory) expect(entry *checkpoint.Log) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if entry == nil && d.arriving != nil { // It has not come, and no later log may inherit its entry.
-		d.departed[metadata.PartitionID{Topic: d.arriving.Topic, Index: d.arriving.Partition}] = struct{}{}
+		d.departed[folderOf(d.arriving)] = struct{}{}
 	}
 	d.arriving = entry
 	d.noteChange()
@@ -192,7 +195,7 @@ func (v *move) rehome() {
 	v.from.mu.Lock()
 	delete(v.from.logs, id)
 	v.from.queued = slices.DeleteFunc(v.from.queued, func(other *Log) bool { return other == l })
-	v.from.departed[id] = struct{}{}
+	v.from.departed[l.id.folder()] = struct{}{}
 	v.from.mu.Unlock()
 	v.from.noteChange()
 	l.queueFlush()

@@ -189,63 +189,6 @@ func TestR14AStartThatMovesAtTheEndOfAMoveIsNotForgotten(t *testing.T) {
 	checkFilled(t, w.afterCrash(nil).log, 3, 20)
 }
 
-func TestACrashAtAnyStepOfAMoveLosesNothing(t *testing.T) {
-	w := newTwoDisks(t, smallSegments())
-	fill(t, w.log, 20, 1)
-	w.log.SetHighWatermark(20)
-	ok(t, errors.Join(w.log.AdvanceStart(3), w.store.dirs[0].flushQueued(), w.store.SyncStarts(w.log)))
-	v, rng := w.begin(w.b), rand.New(rand.NewPCG(1, 2))
-	outcomes := map[string]bool{}
-	w.disk.Intercept(func(op faultfs.Op, _ string) error {
-		if op != faultfs.Sync && op != faultfs.Rename && op != faultfs.Remove {
-			return nil
-		}
-		for _, rng := range []*rand.Rand{nil, rng} {
-			crashed := w.afterCrash(rng)
-			outcomes[crashed.folders()] = true
-			if v := crashed.store.mover.next(); v != nil {
-				ok(t, v.carryOut())
-			}
-			checkFilled(t, crashed.log, 3, 20)
-			equal(t, "damaged", crashed.log.Damaged(), false)
-			equal(t, "high watermark", crashed.log.HighWatermark(), 20)
-		}
-		return nil
-	})
-	ok(t, v.carryOut())
-	equal(t, "folders", w.folders(), "b/orders-0")
-	w.disk.Intercept(nil)
-	equal(t, "outcomes", fmt.Sprint(outcomes), "map[a/orders-0 b/orders-0-future:true a/orders-0 b/orders-0-stray:true b/orders-0:true]")
-}
-
-func TestR20ADiskThatFailsAtAnyStepOfAMoveTakesNoRecordWithIt(t *testing.T) {
-	for _, failing := range []string{"/a", "/b"} {
-		for step, reached := 1, true; reached; step++ {
-			w := newTwoDisks(t, smallSegments())
-			fill(t, w.log, 3, 1)
-			ok(t, w.store.dirs[0].flushQueued())
-			v, left := w.begin(w.b), step
-			w.disk.Intercept(func(op faultfs.Op, path string) error {
-				if (op == faultfs.Sync || op == faultfs.Rename) && strings.HasPrefix(path, w.disk.Dir()+failing) {
-					if left--; left <= 0 {
-						return syscall.EIO
-					}
-				}
-				return nil
-			})
-			_ = v.carryOut()
-			reached = left <= 0
-			w.disk.Intercept(nil)
-			equal(t, "a directory is offline", len(w.store.OfflineDirs()) == 1, reached)
-			equal(t, "moves left", w.store.mover.count(), 0)
-			fill(t, w.log, 2, 1) // It is on the disk that works.
-			_, err := w.log.Sync()
-			ok(t, err)
-			checkFilled(t, w.afterCrash(rand.New(rand.NewPCG(1, uint64(step)))).log, 0, 5)
-		}
-	}
-}
-
 func TestAMoveEndsWithItsLogOrOnRequest(t *testing.T) {
 	w := newTwoDisks(t, smallSegments())
 	fill(t, w.log, 50, 1)

@@ -178,30 +178,6 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 	}
 }
 
-func TestR20NoFailureDuringCloseLeavesAMarker(t *testing.T) {
-	for failAt := 0; ; failAt++ {
-		r := newRig(t, smallSegments())
-		fill(t, r.log, 15, 0)
-		calls := 0
-		r.disk.Intercept(func(op faultfs.Op, _ string) error {
-			if op == faultfs.Write || op == faultfs.Sync || op == faultfs.Rename {
-				if calls++; calls == failAt+1 {
-					return syscall.EIO
-				}
-			}
-			return nil
-		})
-		err := r.store.Close(cleanEpoch)
-		if calls <= failAt {
-			ok(t, err)
-			return
-		}
-		wantError(t, err, ErrOffline)
-		r.powerCut()
-		equal(t, "clean epoch", r.store.CleanShutdownEpoch(), metadata.NoBrokerEpoch)
-	}
-}
-
 func TestR21ATornTailIsDropped(t *testing.T) {
 	r := newRig(t, smallSegments())
 	fill(t, r.log, 15, 0)

@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// The automatic reserve is a share of the disk, up to a size that a crowded laptop can spare.
-	reserveShare     = 20
-	mostReserveBytes = 128 << 20
 	// A directory is measured again when it has written a quarter of its headroom, within these bounds.
 	leastBudgetBytes, mostBudgetBytes = 16 << 10, 64 << 20
 	// mostMarginBytes bounds how far past its limit the space must rise for writes to resume.
@@ -153,10 +150,7 @@ func (d *directory) measure() {
 	if err != nil || disk.TotalBytes <= 0 {
 		disk = vfs.Space{UsableBytes: math.MaxInt64} // It does not tell, so only a failed write will.
 	}
-	s.disk, s.reserve = disk, d.store.reserve.Load()
-	if s.reserve < 0 {
-		s.reserve = min(disk.TotalBytes/reserveShare, mostReserveBytes)
-	}
+	s.disk, s.reserve = disk, config.DiskReserve(d.store.reserve.Load(), disk.TotalBytes)
 	refused := s.judge()
 	headroom := disk.UsableBytes - s.reserve
 	if refused != nobody {
@@ -263,12 +257,18 @@ func (l *Log) writeRun(s *logSegment, run []byte) error {
 }
 
 // canSpare reports whether so many bytes can go and leave twice the reserve.
-func (d *directory) canSpare(bytes int64) bool {
+func (d *directory) canSpare(bytes int64) bool { return d.spareBytes() >= bytes }
+
+// spareBytes measures what is left beyond twice the reserve, or returns -1.
+func (d *directory) spareBytes() int64 {
 	d.measure()
 	s := &d.space
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !d.full() && (s.disk.UsableBytes-bytes)/2 >= s.reserve
+	if d.full() || s.disk.UsableBytes/2 < s.reserve {
+		return -1
+	}
+	return s.disk.UsableBytes - 2*s.reserve
 }
 
 // admitCopy refuses bytes of a compacted copy that would leave too little for checkpoints and offsets.

@@ -137,7 +137,7 @@ func open(o Options) (*Store, error) {
 	for _, path := range o.Dirs {
 		d := &directory{
 			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1),
-			logs: map[metadata.PartitionID]*Log{}, departed: map[metadata.PartitionID]struct{}{},
+			logs: map[metadata.PartitionID]*Log{}, departed: map[folderName]struct{}{},
 		}
 		d.disk = s.files.Disk(d.openDisk(), func(err error) { _ = d.fail(err) })
 		s.dirs = append(s.dirs, d)

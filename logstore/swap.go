@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // What is added to the name of a segment's file on its way in or out.
@@ -40,17 +42,13 @@ func (o *segmentCopy) swap(stored *segment.Index) error {
 		return d.fail(err)
 	}
 
-	// Until its files have their names, it stays open and its index in memory.
-	s := &logSegment{base: o.base, size: o.size, file: d.disk.Adopt(path, o.file), index: o.index}
-	if o.aborts.Seal().Count > 0 {
-		s.aborts = o.aborts
-	}
-	o.file = nil
-	defer s.file.Unpin()
-	snapshots := o.replaceSources(s)
-	if err := d.insistOnCheckpoint(); err != nil {
+	s, snapshots, err := o.commit(path)
+	if transient(err) && d.failure() == nil { // To wait for room would hold up the deletions that make it.
+		return cmp.Or(d.check(errors.Join(d.disk.Remove(path+swapEnding), folder.Sync())), err)
+	} else if err != nil {
 		return err
 	}
+	defer s.file.Unpin()
 	if err := o.moveIntoPlace(folder); err != nil {
 		return d.fail(err)
 	}
@@ -58,6 +56,32 @@ func (o *segmentCopy) swap(stored *segment.Index) error {
 	s.index = stored
 	l.mu.Unlock()
 	return l.removeSnapshots(snapshots)
+}
+
+// commit writes the checkpoint that lists the copy, and only then gives it to readers, pinned.
+func (o *segmentCopy) commit(path string) (s *logSegment, snapshots []int64, err error) {
+	d := o.log.dir
+	s = &logSegment{base: o.base, size: o.size, index: o.index}
+	if o.aborts.Seal().Count > 0 {
+		s.aborts = o.aborts
+	}
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	err = d.writeState(&checkpoint.State{CleanEpoch: metadata.NoBrokerEpoch}, func(l *Log) checkpoint.Log {
+		entry := l.describe()
+		if l == o.log {
+			first := slices.IndexFunc(entry.Segments, func(listed checkpoint.Segment) bool { return listed.Base == o.base })
+			entry.Segments = slices.Replace(entry.Segments, first, first+len(o.sources), storedSegment(s.base, s.size, s.aborts.Seal()))
+			entry.DeleteHorizon = earlierHorizon(entry.DeleteHorizon, o.horizon)
+		}
+		return entry
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	// Until its files have their names, it stays open and its index in memory.
+	s.file, o.file = d.disk.Adopt(path, o.file), nil
+	return s, o.replaceSources(s), nil
 }
 
 // replaceSources makes the swap in memory, and returns the snapshots that it leaves over.
@@ -76,21 +100,6 @@ func (o *segmentCopy) replaceSources(s *logSegment) []int64 {
 	l.compaction.horizon = earlierHorizon(l.compaction.horizon, o.horizon)
 	l.dir.noteChange()
 	return l.unlistSpentSnapshots()
-}
-
-// insistOnCheckpoint waits for descriptors or space, since a swap cannot be left half done.
-func (d *directory) insistOnCheckpoint() error {
-	for {
-		err := d.checkpoint()
-		if errors.Is(err, ErrOffline) || !transient(err) {
-			return err
-		}
-		select {
-		case <-d.store.stop:
-			return d.fail(err)
-		case <-time.After(retryInterval):
-		}
-	}
 }
 
 func (o *segmentCopy) moveIntoPlace(folder vfs.File) error {
@@ -142,6 +151,7 @@ func (r *recovery) listSettledFiles() ([]fs.DirEntry, error) {
 		base, suffix, ok := segment.ParseName(file.Name())
 		switch {
 		case !ok:
+			r.moving = r.moving || file.Name() == moveMarker
 		case suffix == segment.LogSuffix+deletedEnding:
 			r.dir.removeSoon(r.path(file.Name()))
 		case suffix == segment.LogSuffix+swapEnding:

@@ -32,8 +32,10 @@ func (l *Log) Truncate(to Offset) error {
 	s := l.segments[l.segmentAt(int64(to))]
 	l.mu.Unlock()
 	switch {
-	case err != nil || to >= l.End():
+	case err != nil:
 		return err
+	case to >= l.End():
+		return l.syncReset()
 	case int64(to) < s.base:
 		return l.reset(int64(to))
 	}
@@ -41,7 +43,10 @@ func (l *Log) Truncate(to Offset) error {
 	if err != nil {
 		return err
 	}
-	return l.applyCut(c)
+	if err := l.applyCut(c); err != nil {
+		return err
+	}
+	return l.syncReset()
 }
 
 func (l *Log) planCut(s *logSegment, to int64) (cut, error) {
@@ -111,9 +116,24 @@ func (l *Log) applyCut(c cut) error {
 		}
 	}
 	if len(dropped)+len(snapshots) > 0 {
-		return l.dir.check(folder.Sync())
+		if err := folder.Sync(); err != nil {
+			return l.dir.check(err)
+		}
 	}
+	l.releaseStart()
 	return nil
+}
+
+// releaseStart lets checkpoints show a start that a cut has lowered. Any sooner,
+// a crash would bring back the deleted records between the two.
+func (l *Log) releaseStart() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.startBeforeCut > l.start.Load() {
+		l.resetUnsynced.Store(true)
+		l.dir.noteChange()
+	}
+	l.startBeforeCut = 0
 }
 
 // retract withdraws what the checkpoint promises about anything past a cut. Recovery
@@ -124,8 +144,7 @@ func (l *Log) retract(c cut) error {
 	l.history.Add(1) // Voids a flush that is under way.
 	l.compaction.abort()
 	l.compaction.cleanedTo = min(l.compaction.cleanedTo, p.offset)
-	l.start.Store(min(l.start.Load(), p.offset))
-	l.highWatermark.Store(min(l.highWatermark.Load(), p.offset))
+	l.highWatermark.Store(max(l.start.Load(), min(l.highWatermark.Load(), p.offset)))
 	if p.offset < l.recovery.offset || p.segment < l.recovery.segment {
 		l.recovery, l.checkpointedHW = p, noLimit
 		c.segment.setSyncedAborts(c.aborts.Seal())
@@ -163,6 +182,9 @@ func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
 	synced := c.segment.syncedAborts()
 	c.segment.size, c.segment.index, c.segment.aborts = c.position, c.index, c.aborts
 	c.segment.setSyncedAborts(synced)
+	l.startBeforeCut = l.start.Load()
+	l.start.Store(min(l.startBeforeCut, end))
+	l.highWatermark.Store(min(l.highWatermark.Load(), end))
 	l.end.Store(end)
 	l.synced = min(l.synced, end)
 	l.tail = nil
@@ -204,8 +226,8 @@ func (l *Log) reset(start int64) error {
 	return l.syncReset()
 }
 
-// syncReset finishes a Reset. No append may precede that: the checkpoint must not
-// describe the old log once the new one has batches.
+// syncReset finishes a Reset, or a cut that lowered the start. No append may precede that:
+// the checkpoint must not describe the old log once the new one has batches.
 func (l *Log) syncReset() error {
 	if !l.resetUnsynced.Load() {
 		return nil

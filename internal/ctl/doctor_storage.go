@@ -193,10 +193,7 @@ func (d diskFacts) judgeFileSystem(path string) (found checks) {
 
 func (e *examination) space(dir datadir.Status, d diskFacts) (found checks) {
 	space := fmt.Sprintf("%s has %v free, of %v", dir.Path, vfs.Bytes(d.free), vfs.Bytes(d.size))
-	reserve := config.DiskReserveBytes.Get(e.cfg)
-	if reserve < 0 {
-		reserve = min(d.size/20, 128<<20) // As the setting describes it.
-	}
+	reserve := config.DiskReserve(config.DiskReserveBytes.Get(e.cfg), d.size)
 	switch {
 	case dir.Role == config.RoleBroker && d.free < reserve:
 		found.add(health.Problem, "disk-full", fmt.Sprintf("%s, so producers would be refused: the reserve is %v", space, vfs.Bytes(reserve)),

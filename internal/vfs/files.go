@@ -38,13 +38,18 @@ func WriteFile(fsys FS, path string, data []byte) error {
 // WriteAtomic durably replaces a file: a crash leaves either the old contents
 // or the new. Two calls for one path must not overlap.
 func WriteAtomic(fsys FS, path string, data []byte) error {
-	if err := write(fsys, path+TempSuffix, data, true); err != nil {
-		return err
-	}
-	if err := fsys.Rename(path+TempSuffix, path); err != nil {
+	if err := Replace(fsys, path, data); err != nil {
 		return err
 	}
 	return Sync(fsys, filepath.Dir(path))
+}
+
+// Replace is WriteAtomic for a caller that syncs the directory itself.
+func Replace(fsys FS, path string, data []byte) error {
+	if err := write(fsys, path+TempSuffix, data, true); err != nil {
+		return err
+	}
+	return fsys.Rename(path+TempSuffix, path)
 }
 
 // Sync makes durable the file, or the entries of the directory, at path.

@@ -29,6 +29,16 @@ func (osFS) RemoveAll(path string) error                { return os.RemoveAll(pa
 
 type osFile struct{ *os.File }
 
+// Sync drops from the cache the pages that it fails to write. Linux marks them
+// clean, and the next process to read them would take them for durable.
+func (f osFile) Sync() error {
+	err := f.File.Sync()
+	if err != nil {
+		_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
+	}
+	return err
+}
+
 func (f osFile) SyncFS() error { return f.wrap("syncfs", unix.Syncfs(int(f.Fd()))) }
 
 func (f osFile) StartWriteback(offset, length int64) error {
