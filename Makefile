@@ -5,6 +5,7 @@
 # lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
 # interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
+# chaos    real nodes and clients under faults for DURATION; SEED, FAULTS and OUT are optional, and other flags go in CHAOS
 # fuzz     every fuzz target, and then generated requests against live nodes, each for FUZZTIME
 # mutants  breaks one safety rule at a time, and requires that the tests notice; MUTANTS picks some by a pattern
 # bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
@@ -30,7 +31,7 @@ DIST ?= dist
 SARAMA := test/interop/sarama
 LIBRDKAFKA := test/interop/librdkafka
 
-.PHONY: build run test race lint interop long fuzz mutants bench dist packages clean
+.PHONY: build run test race lint interop long chaos fuzz mutants bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -59,6 +60,13 @@ interop:
 
 long:
 	$(GO) test -tags interop,long -count=1 -timeout 40m -run '^TestLong' ./test/interop
+
+DURATION ?= 3m
+OUT ?= .cache/chaos/run
+
+chaos:
+	CGO_ENABLED=0 $(GO) build -trimpath -o .cache/chaos/bin/ ./cmd/... ./test/chaos ./test/chaos/internal/broker
+	@exec .cache/chaos/bin/chaos --duration=$(DURATION) --seed=$(or $(SEED),0) --faults=$(FAULTS) --out="$(OUT)" $(CHAOS)
 
 FUZZTIME ?= 5m
 

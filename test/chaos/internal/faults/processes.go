@@ -95,7 +95,7 @@ func (s *step) cutPower(struck nodes) error {
 	for _, n := range struck {
 		lost, err := n.LosePower(s.rng)
 		if errs = append(errs, err); lost != 0 {
-			s.Logf("%v has %d bytes fewer", n, lost)
+			s.Logf("%v lost %d bytes", n, lost)
 		}
 	}
 	s.straggle(struck, func(n *cluster.Node) func() { return darken(n) }, restore)

@@ -8,7 +8,7 @@ import (
 )
 
 // LosePower leaves the files as a power cut might: all that was synced, and a random part of the rest.
-// With a nil rng, none of the rest survives. It returns how many bytes fewer the files hold.
+// With a nil rng, none of the rest survives. It returns how many bytes were cut off.
 // The process that used the disk must be dead. Without a shadow, nothing is lost.
 func (d Disk) LosePower(rng *rand.Rand) (lost int64, err error) {
 	if _, err := os.Stat(d.path(completeFile)); err != nil {
@@ -29,7 +29,7 @@ func (d Disk) LosePower(rng *rand.Rand) (lost int64, err error) {
 	if err := c.rebuildDir(numberOf(root), rebuilt); err != nil {
 		return 0, err
 	}
-	lost = bytesUnder(d.Root) - bytesUnder(rebuilt)
+	lost = shortfall(d.Root, rebuilt)
 	if err := os.Rename(d.Root, d.path("old")); err != nil {
 		return 0, err
 	}
@@ -101,10 +101,14 @@ func (c *cut) tear(synced, written []byte) []byte {
 	return written
 }
 
-func bytesUnder(dir string) (total int64) {
-	_ = filepath.Walk(dir, func(_ string, info os.FileInfo, err error) error { // The figure is only for the record.
+// shortfall counts the bytes by which the files in before are longer than their namesakes in after.
+func shortfall(before, after string) (total int64) {
+	_ = filepath.Walk(before, func(path string, info os.FileInfo, err error) error { // The figure is only for the record.
 		if err == nil && !info.IsDir() {
 			total += info.Size()
+			if left, err := os.Stat(after + path[len(before):]); err == nil {
+				total -= min(left.Size(), info.Size())
+			}
 		}
 		return nil
 	})
