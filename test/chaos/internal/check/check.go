@@ -1,13 +1,9 @@
 // Package check judges the history of a run of chaos by the promises of docs/guarantees.md. It does no I/O.
-//
-// One loss is allowed. After a fault that loses unsynced data everywhere, a log without flush.messages=1 may
-// lack what was above the last record that it kept of those acknowledged before the fault. So a hole below that
-// record is a finding, and so is any loss of what was acknowledged or read after the fault.
+// No fault excuses a loss.
 package check
 
 import (
 	"fmt"
-	"slices"
 	"sort"
 	"time"
 
@@ -30,27 +26,16 @@ const (
 	Trouble     workload.Kind = "trouble"      // The harness saw something go wrong.
 )
 
-const (
-	// examples bounds the findings of one kind that are spelled out.
-	examples = 10
-	// transit is how long an answer that was given before a fault may take to reach its client after the fault has ended.
-	transit = 3 * time.Second
-	forever = time.Duration(1 << 62)
-)
+// examples bounds the findings of one kind that are spelled out.
+const examples = 10
 
 type checker struct {
 	*history.History
 	result Result
 	// visible says, by ID, whether the final read_committed gave the record.
 	visible []bool
-	last    map[keyed]int64
-	losses  [][]loss // By log.
-}
-
-// loss allows a log to lose its records from an offset on.
-type loss struct {
-	history.Fault
-	offset int64
+	// last is where the last record of each key is in the compacted logs.
+	last map[keyed]int64
 }
 
 // History returns all that is wrong in h, and figures of what was looked at.
@@ -60,7 +45,6 @@ func History(h *history.History) Result {
 		c.report(Trouble, "%s", trouble)
 	}
 	c.last = c.lastOffsets()
-	c.findLosses()
 	c.checkLogs()
 	c.checkWrites()
 	c.checkTransactions()
@@ -114,40 +98,10 @@ func find(entries []history.Entry, offset int64) (history.Entry, bool) {
 	return history.Entry{}, false
 }
 
-func (c *checker) findLosses() {
-	c.losses = make([][]loss, len(c.Logs))
-	for _, fault := range c.Faults {
-		for id, log := range c.Logs {
-			if !fault.LosesUnsynced || log.Flushed {
-				continue
-			}
-			allowed := loss{Fault: fault}
-			for _, e := range slices.Backward(log.All) {
-				if w := c.write(e.ID); w != nil && w.Outcome == workload.Acknowledged && w.Done < fault.From {
-					allowed.offset = e.Offset + 1
-					break
-				}
-			}
-			c.losses[id] = append(c.losses[id], allowed)
-		}
-	}
-}
-
-// mayLose says whether a record that a log had at an offset at one time may be gone at a later one.
-func (c *checker) mayLose(log history.LogID, offset int64, had, gone time.Duration) bool {
-	return slices.ContainsFunc(c.losses[log], func(l loss) bool { return offset >= l.offset && had < l.To+transit && l.From < gone })
-}
-
 func (c *checker) checkAlarms() {
-	excused := 0
 	for _, a := range c.Alarms {
-		if a.Truncation && c.mayLose(a.Log, c.Logs[a.Log].End, a.Since, a.At) {
-			excused++
-		} else {
-			c.report(workload.Alarmed, "%v at %v: %s", c.Logs[a.Log], stamp(a.At), a.Text)
-		}
+		c.report(workload.Alarmed, "%v at %v: %s", c.Logs[a.Log], stamp(a.At), a.Text)
 	}
-	c.count("allowed losses that a client noticed", excused)
 }
 
 func (c *checker) checkReplicas() {

@@ -57,11 +57,11 @@ func (c *checker) checkEnds() {
 func (c *checker) checkEndsOf(polls []history.Poll) (stale int) {
 	id, mark := polls[0].Log, polls[0].Mark
 	bounds := c.boundsOf(polls)
-	// highest has the highest bound of each epoch, and the newest of equals.
+	// highest has the highest bound of each epoch.
 	highest := map[int32]bound{}
 	for _, p := range polls {
 		for ; len(bounds) > 0 && bounds[0].at < p.Sent; bounds = bounds[1:] {
-			if b := bounds[0]; b.offset >= highest[b.epoch].offset {
+			if b := bounds[0]; b.offset > highest[b.epoch].offset {
 				highest[b.epoch] = b
 			}
 		}
@@ -69,7 +69,7 @@ func (c *checker) checkEndsOf(polls []history.Poll) (stale int) {
 		behind := false
 		for _, b := range highest {
 			switch {
-			case b.offset <= p.Offset || c.mayLose(id, p.Offset, b.at, p.Done):
+			case b.offset <= p.Offset:
 			case b.epoch > p.Epoch:
 				behind = true
 			case b.offset > broken.offset || b.offset == broken.offset && b.epoch > broken.epoch:
@@ -80,7 +80,7 @@ func (c *checker) checkEndsOf(polls []history.Poll) (stale int) {
 		case broken.offset > 0:
 			c.report(WentBack, "the %v offset of %v was %d at %v in epoch %d, though %s had shown %d at %v in epoch %d",
 				mark, c.Logs[id], p.Offset, stamp(p.Sent), p.Epoch, broken.source, broken.offset, stamp(broken.at), broken.epoch)
-		case p.Offset > c.Logs[id].End && !c.mayLose(id, c.Logs[id].End, p.Done, forever):
+		case p.Offset > c.Logs[id].End:
 			c.report(WentBack, "the %v offset of %v was %d at %v, and the log ends at %d", mark, c.Logs[id], p.Offset, stamp(p.Sent), c.Logs[id].End)
 		case behind:
 			stale++

@@ -38,9 +38,7 @@ func (c *checker) describe(read history.Read) string {
 // checkStep judges a reader that was at one offset and was given another.
 func (c *checker) checkStep(read history.Read, position, got int64) {
 	if got < position {
-		if !c.mayLose(read.Log, got, read.Since, read.At) {
-			c.report(WentBack, "%s was at offset %d and got %d", c.describe(read), position, got)
-		}
+		c.report(WentBack, "%s was at offset %d and got %d", c.describe(read), position, got)
 		return
 	}
 	due := c.Logs[read.Log].All
@@ -51,8 +49,7 @@ func (c *checker) checkStep(read history.Read, position, got int64) {
 		if e.Offset >= got {
 			return
 		}
-		// After a loss an offset may hold a record that was written since.
-		if w := c.write(e.ID); w != nil && (w.Sent < read.At || !c.mayLose(read.Log, e.Offset, read.At, forever)) {
+		if e.ID != history.Marker {
 			c.report(workload.Skipped, "%s went from offset %d to %d, over the record at %d", c.describe(read), position, got, e.Offset)
 			return
 		}
@@ -72,7 +69,6 @@ func (c *checker) checkEntry(read history.Read, e history.Entry, erased map[plac
 		if w.Transaction != 0 && c.Readers[read.Reader].ReadCommitted && !c.visible[e.ID] {
 			c.report(AbortedRead, "%s got offset %d, of transaction %d", c.describe(read), e.Offset, w.Transaction)
 		}
-	case c.mayLose(read.Log, e.Offset, read.At, forever):
 	case kept:
 		c.report(workload.Changed, "%s got write %d at offset %d, where write %d is now", c.describe(read), e.ID, e.Offset, final.ID)
 	case c.last[keyed{read.Log, w.Key}] <= e.Offset:

@@ -45,7 +45,6 @@ type keyed struct {
 	key int32
 }
 
-// lastOffsets returns where the last record of each key is in the compacted logs.
 func (c *checker) lastOffsets() map[keyed]int64 {
 	last := map[keyed]int64{}
 	for id, log := range c.Logs {
@@ -58,10 +57,10 @@ func (c *checker) lastOffsets() map[keyed]int64 {
 	return last
 }
 
-// checkWrites compares the writes with the final read. A record that compaction or an allowed loss may have
-// taken counts as one that was never acknowledged.
+// checkWrites compares the writes with the final read. A record that a later one of its key has replaced
+// counts as one that was never acknowledged.
 func (c *checker) checkWrites() {
-	var compacted, lost int
+	compacted := 0
 	outcomes := map[workload.Outcome]int{}
 	acknowledged := make([]int, len(c.Logs))
 	for log := range history.LogID(len(c.Logs)) {
@@ -74,12 +73,8 @@ func (c *checker) checkWrites() {
 			outcomes[w.Outcome]++
 			if w.Outcome == workload.Acknowledged {
 				acknowledged[log]++
-				switch e, occupied := find(c.Logs[log].All, w.Offset); {
-				case e.ID == id:
-				case !occupied && w.Offset >= 0 && c.last[keyed{log, w.Key}] > w.Offset:
+				if _, occupied := find(c.Logs[log].All, w.Offset); !occupied && w.Offset >= 0 && c.last[keyed{log, w.Key}] > w.Offset {
 					w.Outcome, compacted = workload.MayBeWritten, compacted+1
-				case c.mayLose(log, w.Offset, w.Done, forever):
-					w.Outcome, lost = workload.MayBeWritten, lost+1
 				}
 			}
 			writes = append(writes, workload.Write{Record: c.record(log, w.Offset, id), Producer: int(w.Producer), Outcome: w.Outcome})
@@ -101,7 +96,6 @@ func (c *checker) checkWrites() {
 	c.count("writes refused for certain", outcomes[workload.Refused])
 	c.count("writes of unknown outcome", outcomes[workload.MayBeWritten])
 	c.count("records that compaction replaced", compacted)
-	c.count("records whose loss was allowed", lost)
 }
 
 // record puts the time of a write in its value, so that a finding can be set beside the faults.

@@ -70,11 +70,11 @@ func (l *Load) settle(ctx context.Context, admin *kadm.Client) error {
 	if err != nil {
 		return err
 	}
-	stable, err := listOffsets(ctx, admin.ListCommittedOffsets, Topics()...)
+	stable, err := listOffsets(ctx, admin.ListCommittedOffsets)
 	if err != nil {
 		return err
 	}
-	ends, err := listOffsets(ctx, admin.ListEndOffsets, Topics()...)
+	ends, err := listOffsets(ctx, admin.ListEndOffsets)
 	if err != nil {
 		return err
 	}
@@ -87,6 +87,20 @@ func (l *Load) settle(ctx context.Context, admin *kadm.Client) error {
 		return errors.New("some are still open")
 	}
 	return nil
+}
+
+// listOffsets returns an offset for every log, or an error.
+func listOffsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error)) (map[history.LogID]int64, error) {
+	listed, err := list(ctx, Topics()...)
+	if err = errors.Join(err, listed.Error()); err != nil {
+		return nil, err
+	}
+	offsets := map[history.LogID]int64{}
+	listed.Each(func(o kadm.ListedOffset) { offsets[logOf(o.Topic, o.Partition)] = o.Offset })
+	if want := len(Topics()) * partitions; len(offsets) != want {
+		return nil, fmt.Errorf("got %d offsets for %d partitions", len(offsets), want)
+	}
+	return offsets, nil
 }
 
 // readBack reads every log up to its end. It asks for markers, since a log may end with one.

@@ -21,10 +21,9 @@ const (
 	heartbeat      = 500 * time.Millisecond
 )
 
-// startGroups has them read the flushed topic, so that no loss can put a committed offset past its end.
 func (l *Load) startGroups() {
 	for _, group := range []string{classicGroup, consumerGroup} {
-		l.expect("commit by "+group, flushedTopic)
+		l.expect("commit by "+group, plainTopic)
 		for i := range 2 {
 			l.keep(fmt.Sprintf("%s-%d", group, i), 40*time.Second, func(c *life) error { return c.consume(group) })
 		}
@@ -46,7 +45,7 @@ func (c *life) consume(group string) error {
 	forget := func(context.Context, *kgo.Client, map[string][]int32) { r.forget() }
 	unanswered := new(stragglers)
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(group), kgo.ConsumeTopics(flushedTopic), kgo.WithHooks(unanswered),
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(plainTopic), kgo.WithHooks(unanswered),
 		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeat), kgo.RebalanceTimeout(sessionTimeout),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(forget), kgo.OnPartitionsRevoked(forget), kgo.OnPartitionsLost(forget),
@@ -89,7 +88,7 @@ func (c *life) commit(client *kgo.Client, group string, records []*kgo.Record, u
 		commit.Outcome = workload.Acknowledged
 	}
 	commit.Done, commit.Straggles = c.now(), unanswered.seen.Swap(false)
-	c.noteCommits(commit, map[string]map[int32]kgo.EpochOffset{flushedTopic: offsets})
+	c.noteCommits(commit, map[string]map[int32]kgo.EpochOffset{plainTopic: offsets})
 }
 
 func (c *life) noteCommits(commit history.Commit, offsets map[string]map[int32]kgo.EpochOffset) {

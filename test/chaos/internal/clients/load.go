@@ -20,9 +20,6 @@ type Options struct {
 	Seed uint64
 	// Start is the moment from which the history counts.
 	Start time.Time
-	// PowerLoss must be set if any fault loses unsynced data everywhere. Nothing is promised of a
-	// transaction or a group that has lost records, so their topics then get flush.messages=1.
-	PowerLoss bool
 	// Client is given to every client.
 	Client []kgo.Opt
 }
@@ -81,11 +78,11 @@ func (l *Load) now() time.Duration { return time.Since(l.Start) }
 // life is one run of a role, with one client.
 type life struct {
 	*Load
-	name       string
-	rng        *rand.Rand
-	born, dies time.Duration
-	ctx        context.Context
-	closed     sync.WaitGroup
+	name   string
+	rng    *rand.Rand
+	dies   time.Duration
+	ctx    context.Context
+	closed sync.WaitGroup
 }
 
 // keep runs one life after another, each for about span, until one ends well while the load winds down.
@@ -95,8 +92,8 @@ func (l *Load) keep(name string, span time.Duration, live func(*life) error) {
 	l.roles.Go(func() {
 		for l.alive.Err() == nil {
 			ctx, end := context.WithCancel(l.alive)
-			c := &life{Load: l, name: name, rng: rng, born: l.now(), ctx: ctx}
-			c.dies = c.born + span/2 + time.Duration(rng.Int64N(int64(span)))
+			c := &life{Load: l, name: name, rng: rng, ctx: ctx}
+			c.dies = l.now() + span/2 + time.Duration(rng.Int64N(int64(span)))
 			err := live(c)
 			end()
 			c.closed.Wait()
@@ -128,7 +125,7 @@ func sleep(ctx context.Context, d time.Duration) {
 func (l *Load) options(ctx context.Context, name string, more ...kgo.Opt) []kgo.Opt {
 	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(l.Bootstrap...), kgo.ClientID(name), kgo.WithContext(ctx), kgo.DisableClientMetrics(),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(250_000), // Less than a segment.
 		// franz-go finds out that a coordinator which refuses connections has gone only when it refreshes its metadata.
 		kgo.MetadataMaxAge(2 * time.Second), kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.AlwaysRetryEOF(),
@@ -159,8 +156,8 @@ func (l *Load) note(change func(*history.History)) {
 	change(&l.history)
 }
 
-func (c *life) alarm(log history.LogID, truncation bool, err error) {
-	alarm := history.Alarm{Since: c.born, At: c.now(), Log: log, Truncation: truncation, Text: fmt.Sprintf("%s: %v", c.name, err)}
+func (c *life) alarm(log history.LogID, err error) {
+	alarm := history.Alarm{At: c.now(), Log: log, Text: fmt.Sprintf("%s: %v", c.name, err)}
 	c.note(func(h *history.History) { h.Alarms = append(h.Alarms, alarm) })
 }
 

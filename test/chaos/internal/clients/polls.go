@@ -16,7 +16,7 @@ import (
 )
 
 // groupTopics says what each group reads.
-var groupTopics = []struct{ group, topic string }{{classicGroup, flushedTopic}, {consumerGroup, flushedTopic}, {copiersGroup, ordersTopic}}
+var groupTopics = []struct{ group, topic string }{{classicGroup, plainTopic}, {consumerGroup, plainTopic}, {copiersGroup, ordersTopic}}
 
 func (l *Load) startPollers() {
 	l.expect("latest offset of", Topics()...)

@@ -2,7 +2,6 @@ package clients
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 // window bounds a producer's unanswered records in each partition, so that one without a leader does not hold up the rest.
 const window = 50
 
-// startProducers gives each topic producers of its own, since a client that finds one partition
-// truncated gives up on all that it writes to.
 func (l *Load) startProducers() {
 	l.expect("write to", Topics()...)
 	for _, topic := range []string{plainTopic, plainTopic, flushedTopic, compactedTopic} {
@@ -34,7 +31,7 @@ func (c *life) anyCodec() kgo.Opt {
 }
 
 func (c *life) produce(topic string) error {
-	// A client that went on after a loss would start a new epoch, and so might write a record twice.
+	// By default the client would start a new epoch when a partition has lost its sequence, and say nothing.
 	client, err := c.connect(c.anyCodec(), kgo.StopProducerOnDataLossDetected())
 	if err != nil {
 		return err
@@ -48,8 +45,9 @@ func (c *life) produce(topic string) error {
 				unanswered[p].Add(1)
 				c.send(client, history.Write{Log: logOf(topic, p), Producer: producer}, func(err error) {
 					unanswered[p].Add(-1)
+					// The client retries all that may pass, so this error is one that no fault excuses.
 					if err != nil && c.ctx.Err() == nil && failure.CompareAndSwap(nil, &err) {
-						c.alarm(logOf(topic, p), errors.Is(err, kerr.OutOfOrderSequenceNumber) || errors.Is(err, kerr.UnknownProducerID), err)
+						c.alarm(logOf(topic, p), err)
 					}
 				})
 			}

@@ -3,11 +3,10 @@ package clients
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -21,17 +20,12 @@ type reader struct {
 	index int32
 
 	mu        sync.Mutex // A rebalance calls forget from the client's goroutine.
-	positions map[history.LogID]position
-}
-
-type position struct {
-	offset int64
-	since  time.Duration
+	positions map[history.LogID]int64
 }
 
 func (c *life) newReader(of history.Reader) *reader {
 	of.Name = c.name
-	r := &reader{life: c, Reader: of, positions: map[history.LogID]position{}}
+	r := &reader{life: c, Reader: of, positions: map[history.LogID]int64{}}
 	c.note(func(h *history.History) {
 		r.index = int32(len(h.Readers))
 		h.Readers = append(h.Readers, of)
@@ -59,26 +53,21 @@ func (r *reader) poll(client *kgo.Client) (records []*kgo.Record, failure error)
 			return
 		}
 		failure = p.Err
-		_, lost := errors.AsType[*kgo.ErrDataLoss](p.Err)
-		lost = lost || errors.Is(p.Err, kerr.OffsetOutOfRange)
-		if lost || !passes(p.Err) {
-			r.alarm(logOf(p.Topic, max(0, p.Partition)), lost, p.Err)
+		if !passes(p.Err) {
+			r.alarm(logOf(p.Topic, max(0, p.Partition)), p.Err)
 		}
 	})
 	return fetches.Records(), failure
 }
 
 // passes says whether a fault explains a reader's error: a broken connection, or a code that tells it to try again.
+// None explains OFFSET_OUT_OF_RANGE, or the client's finding that a log was truncated.
 func passes(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return code.Retriable && !errors.Is(code, kerr.CorruptMessage)
 	}
-	return errors.Is(err, context.DeadlineExceeded) || kgo.IsRetryableBrokerErr(err) || isNetwork(err)
-}
-
-func isNetwork(err error) bool {
-	var timeout interface{ Timeout() bool }
-	return errors.As(err, &timeout)
+	_, network := errors.AsType[net.Error](err)
+	return network || kgo.IsRetryableBrokerErr(err)
 }
 
 func (r *reader) noteRead(log history.LogID, records []*kgo.Record) {
@@ -89,9 +78,9 @@ func (r *reader) noteRead(log history.LogID, records []*kgo.Record) {
 	last := read.Entries[len(records)-1]
 	r.mu.Lock()
 	if p, known := r.positions[log]; known {
-		read.From, read.Since = p.offset, p.since
+		read.From = p
 	}
-	r.positions[log] = position{last.Offset + 1, read.At}
+	r.positions[log] = last.Offset + 1
 	r.mu.Unlock()
 	r.note(func(h *history.History) {
 		h.Reads = append(h.Reads, read)
@@ -103,7 +92,7 @@ func (r *reader) noteRead(log history.LogID, records []*kgo.Record) {
 
 func (l *Load) startTails() {
 	start := func(name string, readCommitted bool, topics ...string) {
-		positions := map[history.LogID]position{}
+		positions := map[history.LogID]int64{}
 		l.expect(name+" of", topics...)
 		l.keep(name, time.Minute, func(c *life) error { return c.tail(readCommitted, positions, topics...) })
 	}
@@ -113,7 +102,7 @@ func (l *Load) startTails() {
 
 // tail follows topics from a little before the positions that its last life reached, which may be in the middle of
 // a batch or a transaction. It reports a truncation where a consumer would by default start over.
-func (c *life) tail(readCommitted bool, positions map[history.LogID]position, topics ...string) error {
+func (c *life) tail(readCommitted bool, positions map[history.LogID]int64, topics ...string) error {
 	level := kgo.ReadUncommitted()
 	if readCommitted {
 		level = kgo.ReadCommitted()
@@ -127,49 +116,17 @@ func (c *life) tail(readCommitted bool, positions map[history.LogID]position, to
 		starts[topic] = map[int32]kgo.Offset{}
 		for p := range int32(partitions) {
 			log := logOf(topic, p)
-			positions[log] = position{max(0, positions[log].offset-c.rng.Int64N(200)), positions[log].since}
-			starts[topic][p] = kgo.NoResetOffset().At(positions[log].offset)
+			positions[log] = max(0, positions[log]-c.rng.Int64N(200))
+			starts[topic][p] = kgo.NoResetOffset().At(positions[log])
 		}
 	}
 	client.AddConsumePartitions(starts)
 	r := c.newReader(history.Reader{ReadCommitted: readCommitted})
 	r.positions = positions
-	for _, p := range positions {
-		c.born = min(c.born, p.since) // A loss since then may have put the position past the end.
-	}
 	for c.pause(100 * time.Millisecond) {
 		if _, err := r.poll(client); err != nil {
-			return errors.Join(err, c.retreat(client, positions, topics))
+			return err
 		}
 	}
 	return nil
-}
-
-// retreat moves back the positions that are past their logs' ends.
-func (c *life) retreat(client *kgo.Client, positions map[history.LogID]position, topics []string) error {
-	return retry(c.winding, "finding the ends", func() error {
-		asked := c.now()
-		ends, err := listOffsets(c.winding, kadm.NewClient(client).ListEndOffsets, topics...)
-		if err != nil {
-			return err
-		}
-		for log, end := range ends {
-			positions[log] = position{min(positions[log].offset, end), asked}
-		}
-		return nil
-	})
-}
-
-// listOffsets returns an offset for every partition of the topics, or an error.
-func listOffsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topics ...string) (map[history.LogID]int64, error) {
-	listed, err := list(ctx, topics...)
-	if err = errors.Join(err, listed.Error()); err != nil {
-		return nil, err
-	}
-	offsets := map[history.LogID]int64{}
-	listed.Each(func(o kadm.ListedOffset) { offsets[logOf(o.Topic, o.Partition)] = o.Offset })
-	if len(offsets) != len(topics)*partitions {
-		return nil, fmt.Errorf("got %d offsets for %d partitions", len(offsets), len(topics)*partitions)
-	}
-	return offsets, nil
 }

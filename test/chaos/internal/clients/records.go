@@ -57,7 +57,7 @@ func (c *life) begin(w history.Write) (id history.ID, r *kgo.Record) {
 	})
 	padding := c.rng.IntN(100)
 	if c.rng.IntN(2000) == 0 {
-		padding = 50_000 + c.rng.IntN(400_000)
+		padding = 50_000 + c.rng.IntN(150_000)
 	}
 	return id, newRecord(c.logs[w.Log], id, w.Key, padding)
 }

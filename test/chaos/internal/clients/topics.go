@@ -55,9 +55,8 @@ func (l *Load) createTopics(ctx context.Context) error {
 	admin := kadm.NewClient(client)
 	for _, topic := range Topics() {
 		log := history.Log{Topic: topic, Compacted: topic == compactedTopic}
-		log.Flushed = topic == flushedTopic || l.PowerLoss && (topic == ordersTopic || topic == copiesTopic)
-		settings := map[string]*string{"min.insync.replicas": new("2"), "segment.bytes": new("1048576"), "retention.ms": new("-1")}
-		if log.Flushed {
+		settings := map[string]*string{"min.insync.replicas": new("2"), "internal.segment.bytes": new("300000"), "retention.ms": new("-1")}
+		if topic == flushedTopic {
 			settings["flush.messages"] = new("1")
 		}
 		if log.Compacted {
@@ -77,18 +76,15 @@ func (l *Load) createTopics(ctx context.Context) error {
 			l.logs = append(l.logs, log)
 		}
 	}
-	return retry(ctx, "setting up the coordinators' topics", func() error { return l.setUpCoordinators(ctx, admin) })
+	return retry(ctx, "setting up the coordinators' topics", func() error { return setUpCoordinators(ctx, admin) })
 }
 
-func (l *Load) setUpCoordinators(ctx context.Context, admin *kadm.Client) error {
+func setUpCoordinators(ctx context.Context, admin *kadm.Client) error {
 	// Asking for a coordinator creates its topic.
 	if err := errors.Join(admin.FindGroupCoordinators(ctx, "setup").Error(), admin.FindTxnCoordinators(ctx, "setup").Error()); err != nil {
 		return err
 	}
 	settings := []kadm.AlterConfig{{Name: "min.insync.replicas", Value: new("2")}, {Name: "segment.ms", Value: new("20000")}}
-	if l.PowerLoss {
-		settings = append(settings, kadm.AlterConfig{Name: "flush.messages", Value: new("1")})
-	}
 	altered, err := admin.AlterTopicConfigs(ctx, settings, offsetsTopic, transactionsTopic)
 	for _, topic := range altered {
 		err = errors.Join(err, topic.Err)

@@ -45,8 +45,6 @@ type Fault struct {
 	Kind     string
 	Nodes    []int32
 	From, To time.Duration
-	// LosesUnsynced allows each log without flush.messages=1 to lose its end, as when every machine loses power.
-	LosesUnsynced bool
 }
 
 // Sample is what a process used at one moment. RSS and Heap are in bytes.
@@ -62,9 +60,9 @@ type LogID int32
 
 // Log is a partition, and what the healed cluster served of it.
 type Log struct {
-	Topic              string
-	Partition          int32
-	Flushed, Compacted bool
+	Topic     string
+	Partition int32
+	Compacted bool
 	// End and Stable are the latest offsets for read_uncommitted and read_committed.
 	End, Stable int64
 	// All is what read_uncommitted gave, markers included, and Committed what read_committed gave.
@@ -126,9 +124,8 @@ type Read struct {
 	At     time.Duration
 	Reader int32 // An index into History.Readers.
 	Log    LogID
-	// From is the reader's position before, or -1 if its group had just given it the log. It has held it since Since.
+	// From is the reader's position before, or -1 if its group had just given it the log.
 	From    int64
-	Since   time.Duration
 	Entries []Entry
 }
 
@@ -166,12 +163,9 @@ type Poll struct {
 
 // Alarm is a client's own report that a log has lost records, or an error that no fault explains.
 type Alarm struct {
-	// Since is when the client was made.
-	Since, At time.Duration
-	Log       LogID
-	// Truncation tells the first from the second.
-	Truncation bool
-	Text       string
+	At   time.Duration
+	Log  LogID
+	Text string
 }
 
 // Replicas are the copies of one partition on the brokers' disks in the end.
