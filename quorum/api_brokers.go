@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/decide"
 	"github.com/kontiki-log/kontiki/quorum/internal/pipeline"
@@ -97,11 +96,14 @@ func (r *reign) fence(b *metadata.Broker, reason string) {
 	}
 }
 
-// refuses reports whether every port of b refuses. One alone may just be an
+// A portProbe reports whether connecting to an address is refused.
+type portProbe func(ctx context.Context, address string) bool
+
+// everyPort reports whether every port of b refuses. One alone may just be an
 // address that is meant for clients and does not lead to b from here.
-func refuses(ctx context.Context, b *metadata.Broker) bool {
+func (refused portProbe) everyPort(ctx context.Context, b *metadata.Broker) bool {
 	for _, e := range b.Endpoints {
-		if !peer.Refused(ctx, e.Address()) {
+		if !refused(ctx, e.Address()) {
 			return false
 		}
 	}

@@ -80,7 +80,7 @@ func (c *Controller) compareGenerations(_ *api.Call, broker restore.Membership) 
 	}
 	// A broker joins only a restore that is finished. A blank controller may yet join it too,
 	// and does so before it takes an entry, so the log is read first.
-	blank := c.node.Raft.LastIndex() <= 1
+	blank := c.raft.LastIndex() <= 1
 	own, img := c.dirs.Generation().Number, c.machine.Image()
 	if broker.Generation > own && !blank {
 		c.stop(fmt.Errorf("the cluster was restored as generation %d, and %s is of generation %d: "+

@@ -15,7 +15,7 @@ import (
 // lists. Decoding can take 64 times as much.
 const maxReportBytes = 4 << 20
 
-// routes is everything that a controller serves.
+// routes and voterRoutes are everything that a controller serves.
 func (c *Controller) routes() []api.Route {
 	return []api.Route{
 		whileActive(c, 0, 4, (*reign).registerBroker),
@@ -66,7 +66,12 @@ func (c *Controller) routes() []api.Route {
 		ownWhileActive(c, restore.ReportInventory, (*reign).reportInventory).MaxFrame(maxReportBytes),
 		ownWhileActive(c, restore.Recover, (*reign).recoverCluster),
 		ownWhileActive(c, restore.ConfirmTopics, (*reign).confirmTopics),
+	}
+}
 
+// voterRoutes tell of the quorum itself.
+func (c *Controller) voterRoutes() []api.Route {
+	return []api.Route{
 		api.Blocking(0, 2, c.describeQuorum).MaxFrame(64 << 10),
 		api.Quick(0, 2, c.describeCluster),
 		api.OwnRoute(wire.VoterStatus, c.voterStatus),

@@ -42,6 +42,7 @@ type Controller struct {
 	server  *api.Server
 	machine *machine.Machine
 	node    *consensus.Node
+	raft    leadership // The node's.
 	levels  feature.Voter
 
 	watchdog *watchdog.Watchdog
@@ -77,16 +78,7 @@ func (shutdownRequest) Error() string { return "shutting down" }
 // Start opens the controller's storage and port. It does not wait for the other
 // voters, which may start in any order.
 func Start(o Options) (*Controller, error) {
-	c := &Controller{cfg: o.Config, ready: make(chan struct{}), done: make(chan struct{}), shutdown: make(chan shutdownRequest, 1)}
-	c.becomeReady = sync.OnceFunc(func() { close(c.ready) })
-	if o.Logger == nil {
-		o.Logger = hclog.NewNullLogger()
-	}
-	c.log = logging.Adopt(o.Logger)
-	c.decisionLog = c.log.Named("decisions")
-	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	c.machine = machine.New(c.stop)
-	c.watchdog = watchdog.New(config.DiskTimeout.Get(c.cfg))
+	c := newController(o)
 	var err error
 	if c.levels.Supported, err = feature.Supported(c.cfg); err != nil {
 		return nil, err
@@ -98,10 +90,24 @@ func Start(o Options) (*Controller, error) {
 		c.http.Close()
 		return nil, errors.Join(err, c.dirs.Close())
 	}
-	c.server.Serve(c.routes()...)
+	c.server.Serve(append(c.routes(), c.voterRoutes()...)...)
 	c.http.Watch(c.readiness, c.server.Collect, c.collect)
 	go c.supervise()
 	return c, nil
+}
+
+func newController(o Options) *Controller {
+	c := &Controller{cfg: o.Config, ready: make(chan struct{}), done: make(chan struct{}), shutdown: make(chan shutdownRequest, 1)}
+	c.becomeReady = sync.OnceFunc(func() { close(c.ready) })
+	if o.Logger == nil {
+		o.Logger = hclog.NewNullLogger()
+	}
+	c.log = logging.Adopt(o.Logger)
+	c.decisionLog = c.log.Named("decisions")
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.machine = machine.New(c.stop)
+	c.watchdog = watchdog.New(config.DiskTimeout.Get(c.cfg))
+	return c
 }
 
 // join binds the port before it opens the log, so that a port in use changes no byte.
@@ -149,13 +155,15 @@ func (c *Controller) join() (err error) {
 	})
 	if err != nil {
 		c.server.Close()
+		return err
 	}
-	return err
+	c.raft = c.node.Raft
+	return nil
 }
 
 func (c *Controller) run() error {
 	var tasks sync.WaitGroup
-	tasks.Go(c.lead)
+	tasks.Go(func() { c.lead(c.node.Confirm, (*reign).begin) })
 	tasks.Go(c.keepHouse)
 	tasks.Go(c.autoJoin)
 	tasks.Go(c.watchLevels)

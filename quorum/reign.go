@@ -14,6 +14,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/feature"
+	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/audience"
@@ -57,16 +58,24 @@ type reign struct {
 	tasks    sync.WaitGroup
 }
 
-// lead is the active controller whenever raft leads.
-func (c *Controller) lead() {
+// leadership is what reigns use of a *raft.Raft.
+type leadership interface {
+	pipeline.Raft
+	LeaderCh() <-chan bool
+	LastIndex() uint64
+}
+
+// lead is the active controller whenever raft leads. confirm asks a majority
+// whether it still does, and begin starts a reign's work.
+func (c *Controller) lead(confirm func() error, begin func(*reign, context.Context) error) {
 	for c.ctx.Err() == nil {
 		var retry <-chan time.Time
-		if c.node.Raft.State() == raft.Leader {
-			c.rule()
+		if c.raft.State() == raft.Leader {
+			c.rule(confirm, begin)
 			retry = time.After(takeoverRetry)
 		}
 		select {
-		case <-c.node.Raft.LeaderCh():
+		case <-c.raft.LeaderCh():
 		case <-retry:
 		case <-c.ctx.Done():
 		}
@@ -74,8 +83,8 @@ func (c *Controller) lead() {
 }
 
 // rule runs one reign from start to end.
-func (c *Controller) rule() {
-	p, err := pipeline.Open(c.node.Raft, c.node.Confirm, c.machine, consensus.MaxInFlight)
+func (c *Controller) rule(confirm func() error, begin func(*reign, context.Context) error) {
+	p, err := pipeline.Open(c.raft, confirm, c.machine, consensus.MaxInFlight)
 	if err != nil {
 		c.log.Debug("cannot take over", "error", err)
 		return
@@ -86,7 +95,7 @@ func (c *Controller) rule() {
 	r.began, p.OnCommit = time.Now(), c.onCommit
 	defer r.tasks.Wait()
 	defer p.Close()
-	if err := r.begin(c.ctx); err != nil {
+	if err := begin(r, c.ctx); err != nil {
 		if p.Err() == nil {
 			c.stop(fmt.Errorf("cannot take over: %w", err))
 		}
@@ -97,7 +106,7 @@ func (c *Controller) rule() {
 	c.log.Info("this is the active controller", "epoch", p.Term())
 	for c.ctx.Err() == nil && p.Err() == nil {
 		select {
-		case <-c.node.Raft.LeaderCh():
+		case <-c.raft.LeaderCh():
 		case <-p.Context().Done():
 		case <-c.ctx.Done():
 		}
@@ -113,20 +122,28 @@ func (r *reign) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
+	if err := r.takeOver(ctx, levels, r.mirrorVoters, peer.Refused); err != nil {
+		return err
+	}
+	r.tasks.Go(r.tendMembers)
+	return nil
+}
+
+// takeOver is the part of a beginning that asks nothing of the other voters.
+func (r *reign) takeOver(ctx context.Context, levels map[string]int16, voters pipeline.Decision, refused portProbe) error {
+	_, err := r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
 		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
 			decide.BeginGeneration(img, r.restoring.dirs.Generation().Number),
-			r.mirrorVoters(img), decide.ElectLeaderless(img, r.cfg))
+			voters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {
 		return err
 	}
 	timeout := config.BrokerSessionTimeout.Get(r.cfg)
-	r.sessions = sessions.New(r.pipeline.Context(), r.machine.Image(), sessions.Options{Timeout: timeout, Refused: refuses, Lost: r.fence})
+	r.sessions = sessions.New(r.pipeline.Context(), r.machine.Image(), sessions.Options{Timeout: timeout, Refused: refused.everyPort, Lost: r.fence})
 	r.elector = elector.New(r.pipeline, r.machine, timeout, r.log)
 	r.tasks.Go(r.sessions.Run)
 	r.tasks.Go(r.elector.Recover)
-	r.tasks.Go(r.tendMembers)
 	r.restarts.hearRunner()
 	r.tasks.Go(r.tendLeases)
 	r.tasks.Go(r.tendMoves)
@@ -147,7 +164,7 @@ func (r *reign) logFailure(what string, err error) {
 // up holds the request a moment, which beats the sender's back-off.
 func (c *Controller) active() (*reign, error) {
 	r := c.reign.Load()
-	if r == nil && c.node.Raft.State() == raft.Leader {
+	if r == nil && c.raft.State() == raft.Leader {
 		ctx, cancel := context.WithTimeout(c.ctx, takeoverWait)
 		defer cancel()
 		c.reignChanged.Await(ctx, func() bool { r = c.reign.Load(); return r != nil })

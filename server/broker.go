@@ -89,7 +89,12 @@ var errShutdown = errors.New("the broker is shutting down")
 
 // Start recovers the broker's logs and binds its ports. It joins the cluster in
 // the background, whenever the quorum can be reached.
-func Start(o Options) (*Broker, error) {
+func Start(o Options) (*Broker, error) { return start(o, datadir.Open, nil) }
+
+type dirsOpener func(*config.Config, config.Role) (*datadir.Set, error)
+
+// start binds no listener if it is given a port.
+func start(o Options, openDirs dirsOpener, port api.Port) (*Broker, error) {
 	b := &Broker{
 		id:     metadata.BrokerID(o.Config.NodeID),
 		config: o.Config,
@@ -107,7 +112,7 @@ func Start(o Options) (*Broker, error) {
 	b.image.Store(metadata.Empty())
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.wanted, b.dismiss = context.WithCancel(context.Background())
-	if err := b.open(b.watchdog.FS(cmp.Or(o.FS, vfs.OS))); err != nil {
+	if err := b.open(b.watchdog.FS(cmp.Or(o.FS, vfs.OS)), openDirs, port); err != nil {
 		b.stop(err)
 		b.http.Close()
 		return nil, err
@@ -131,18 +136,19 @@ func Start(o Options) (*Broker, error) {
 
 // open takes the locks and the ports before the logs, so that a start that is
 // going to fail changes no byte.
-func (b *Broker) open(disk vfs.FS) (err error) {
+func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err error) {
 	if b.features, err = feature.Supported(b.config); err != nil {
 		return err
 	}
-	if b.dirs, err = datadir.Open(b.config, config.RoleBroker); err != nil {
+	if b.dirs, err = openDirs(b.config, config.RoleBroker); err != nil {
 		return err
 	}
 	if err := b.listenForHTTP(); err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}
 	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{
-		ClusterID: b.dirs.ClusterID, Metrics: b.http, Features: func() api.Features { return configapi.Features(b.image.Load(), b.features) },
+		ClusterID: b.dirs.ClusterID, Metrics: b.http, Port: port,
+		Features: func() api.Features { return configapi.Features(b.image.Load(), b.features) },
 	})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())

@@ -29,7 +29,7 @@ type Call struct {
 	Remote netip.AddrPort
 
 	server   *Server
-	request  *reactor.Request
+	request  Request
 	meter    *meter // nil without an HTTP listener
 	header   wire.RequestHeader
 	frame    []byte // header and body, until Proceed

@@ -28,6 +28,8 @@ type Options struct {
 	Divert func(net.Conn)
 	// Metrics, if set, has requests counted and timed.
 	Metrics *metrics.Endpoint
+	// Port, if set, takes the place of the listeners.
+	Port Port
 }
 
 // Server serves a table of Routes on a process's listeners.
@@ -52,6 +54,9 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 	for _, l := range cfg.Listeners {
 		s.controller = s.controller || l.Name == cfg.ControllerListener
 		listeners = append(listeners, reactor.Listener{Name: l.Name, Address: l.Bind})
+	}
+	if o.Port != nil {
+		return s, nil
 	}
 	r, err := reactor.Listen(reactor.Options{
 		Listeners:          listeners,
@@ -91,13 +96,21 @@ func (s *Server) Serve(routes ...Route) {
 	if s.options.Metrics != nil {
 		s.meters = newMeters(s.options.Metrics, s.routes)
 	}
-	s.reactor.Serve((*handler)(s))
+	if s.options.Port != nil {
+		s.options.Port.Serve(s.handle)
+	} else {
+		s.reactor.Serve((*handler)(s))
+	}
 }
 
 // Close cancels every Call's context, sends the replies already given, and waits
 // for the handlers to return.
 func (s *Server) Close() {
-	s.reactor.Close()
+	if s.options.Port != nil {
+		s.options.Port.Close()
+	} else {
+		s.reactor.Close()
+	}
 	s.blocking.Wait()
 }
 
@@ -112,10 +125,12 @@ func (h *handler) Admit(size int, head []byte) (bulk bool, err error) {
 	return route.key == kmsg.Produce.Int16(), nil
 }
 
-func (h *handler) Handle(r *reactor.Request) {
+func (h *handler) Handle(r *reactor.Request) { (*Server)(h).handle(r) }
+
+func (s *Server) handle(r Request) {
 	conn := r.Conn()
-	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: (*Server)(h), request: r}
-	if err := c.server.start(c, r.Frame()); err != nil {
+	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: s, request: r}
+	if err := s.start(c, r.Frame()); err != nil {
 		c.Hangup(err)
 	}
 }

@@ -55,6 +55,9 @@ func newConn(p *processor, fd int, listener string, remote netip.AddrPort) *Conn
 	return c
 }
 
+// NewConn returns a Conn without a socket, for requests that no Server has read.
+func NewConn(ctx context.Context, listener string) *Conn { return &Conn{Listener: listener, ctx: ctx} }
+
 // Context ends when the peer or the server closes the connection.
 func (c *Conn) Context() context.Context { return c.ctx }
 

@@ -45,6 +45,26 @@ func (r *Reply) Splice(at int, file vfs.Range) {
 	r.splices = append(r.splices, splice{at, file})
 }
 
+// Flatten releases the Reply, and returns the bytes that a socket would be sent.
+func (r *Reply) Flatten() ([]byte, error) {
+	defer r.release()
+	if err := r.seal(); err != nil {
+		return nil, err
+	}
+	frame := make([]byte, prefixBytes+binary.BigEndian.Uint32(r.Bytes))
+	for at, rest := (cursor{}), frame; len(rest) > 0; {
+		bytes, file := r.piece(at)
+		if file.Length > 0 {
+			if _, err := file.Source.ReadAt(rest[:file.Length], file.Offset); err != nil {
+				return nil, err
+			}
+		}
+		n := copy(rest, bytes) + file.Length
+		at, rest = r.after(at, n), rest[n:]
+	}
+	return frame, nil
+}
+
 func (r *Reply) seal() error {
 	size := int64(len(r.Bytes) - prefixBytes)
 	for _, s := range r.splices {

@@ -27,6 +27,14 @@ import (
 
 var errDeposed = errors.New("its term has ended")
 
+// Raft is what a Pipeline uses of a *raft.Raft.
+type Raft interface {
+	State() raft.RaftState
+	CurrentTerm() uint64
+	Barrier(timeout time.Duration) raft.Future
+	Apply(entry []byte, timeout time.Duration) raft.ApplyFuture
+}
+
 // Decision turns the newest image into records, or none.
 type Decision func(img *metadata.Image) []metadata.Record
 
@@ -43,7 +51,7 @@ type Pipeline struct {
 	// OnCommit, if set before the first decision, hears how long each took to commit.
 	OnCommit func(took time.Duration)
 
-	raft    *raft.Raft
+	raft    Raft
 	confirm func() error
 	machine *machine.Machine
 	term    uint64
@@ -68,7 +76,7 @@ type proposal struct {
 
 // Open waits until m holds all that earlier leaders have committed. confirm asks a
 // majority of the voters whether r still leads.
-func Open(r *raft.Raft, confirm func() error, m *machine.Machine, maxInFlight int) (*Pipeline, error) {
+func Open(r Raft, confirm func() error, m *machine.Machine, maxInFlight int) (*Pipeline, error) {
 	p := &Pipeline{
 		raft: r, confirm: confirm, machine: m, term: r.CurrentTerm(),
 		slots: make(chan struct{}, maxInFlight), inFlight: make(chan *proposal, maxInFlight),
