@@ -2,6 +2,7 @@
 # run      a local cluster on localhost:9092; Ctrl-C stops it
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
+# sim      SEEDS simulated clusters, starting at seed FROM; SEED replays one with its trace (needs Go 1.26)
 # lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
 # interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
@@ -31,7 +32,11 @@ DIST ?= dist
 SARAMA := test/interop/sarama
 LIBRDKAFKA := test/interop/librdkafka
 
-.PHONY: build run test race lint interop long chaos fuzz mutants bench dist packages clean
+SEEDS ?= 100000
+FROM ?= 0
+SIM_DIR := $(CURDIR)/.cache/sim
+
+.PHONY: build run test race sim lint interop long chaos fuzz mutants bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -45,11 +50,19 @@ test:
 race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
+# Go refuses to overlay a toolchain that it has downloaded, unless it is reached by another path.
+sim:
+	mkdir -p "$(SIM_DIR)" && ln -sfn "$$($(GO) env GOROOT)" "$(SIM_DIR)/goroot"
+	$(GO) run ./test/sim/overlay "$(SIM_DIR)/goroot" "$(SIM_DIR)"
+	GOROOT="$(SIM_DIR)/goroot" GOTOOLCHAIN=local CGO_ENABLED=0 "$(SIM_DIR)/goroot/bin/go" test -c -vet=off -trimpath \
+		-tags sim -overlay "$(SIM_DIR)/overlay.json" -o "$(SIM_DIR)/sim.test" ./test/sim
+	"$(SIM_DIR)/sim.test" -test.v $(if $(SEED),-seed $(SEED),-from $(FROM) -seeds $(SEEDS)) $(SIM)
+
 lint:
-	$(GO) vet -tags interop,long,packages ./...
+	$(GO) vet -tags interop,long,packages,sim ./...
 	test -x "$(LINTER_DIR)/golangci-lint" || GOBIN="$(LINTER_DIR)" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
-	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,long,packages ./...
+	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,long,packages,sim ./...
 	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 	cd $(LIBRDKAFKA) && CGO_ENABLED=1 "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 	mvn --batch-mode --quiet --file test/interop/java checkstyle:check
