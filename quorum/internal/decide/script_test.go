@@ -49,6 +49,7 @@ type script struct {
 	t     *testing.T
 	out   []string
 	facts Facts
+	links Links
 
 	args     []string          // The command's plain words.
 	options  map[string]string // Its name=value words.
@@ -71,7 +72,8 @@ var commands = map[string]func(*script){
 	"recover":      (*script).doRecover,   // [wait-over]
 	"elect":        (*script).doElect,     // TYPE [P...]; type 0 is preferred and 1 unclean
 	"producer-ids": (*script).doAllocate,  // ID [epoch=N]
-	"rebalance":    func(s *script) { s.commit(Rebalance(s.img, nil)) },
+	"links":        (*script).doLinks,     // ID [UNREACHABLE LIST] [epoch=N] [their-epoch=N]
+	"rebalance":    func(s *script) { s.commit(Rebalance(s.img, s.links.Unreachable(s.img))) },
 }
 
 func (s *script) run(words []string) {
@@ -160,6 +162,7 @@ func override[N ~int32 | ~int64](s *script, name string, field *N) {
 }
 
 func (s *script) doCluster() {
+	s.links = Links{}
 	s.cluster = newCluster(s.t, s.settings).start(make([]string, s.number(s.args[0]))...)
 }
 

@@ -1,0 +1,104 @@
+package replica
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// doubtingWorld has committed one record, after which its leader has had no news for too long.
+func doubtingWorld(t *testing.T, minISR string) (*world, *testBroker) {
+	w := newWorld(t, 1, map[string]string{"min.insync.replicas": minISR})
+	leader := w.brokers[1]
+	leader.Informed(time.Now())
+	expect(t, "acks=1 with fresh metadata", leader.acksOne("a").String(), "offset 0")
+	w.catchUp(2, 1)
+	w.catchUp(3, 1)
+	time.Sleep(leader.trust + time.Millisecond)
+	return w, leader
+}
+
+// followInSession returns a function that sends a follower's next fetch, which may forget the partition.
+func (w *world) followInSession(follower metadata.BrokerID) func(forget bool) {
+	req := w.consumerFetch(1)
+	req.ReplicaState.ID, req.ReplicaState.Epoch, req.SessionEpoch = int32(follower), int64(follower), openSession
+	return func(forget bool) {
+		if forget {
+			req.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{TopicID: w.topic, Partitions: []int32{0}}}
+		}
+		resp := <-w.brokers[1].poll(req)
+		req.Topics, req.SessionID, req.SessionEpoch = nil, resp.SessionID, req.SessionEpoch+1
+	}
+}
+
+// wantEndShown checks every answer that tells a client where the log ends.
+func (w *world) wantEndShown(when string, shown bool) {
+	w.t.Helper()
+	leader, latest, beyond := w.brokers[1], "NOT_LEADER_FOR_PARTITION", "NOT_LEADER_FOR_PARTITION"
+	if shown {
+		latest, beyond = "NONE", "OFFSET_OUT_OF_RANGE"
+	}
+	_, err := leader.ListOffset(OffsetQuery{TopicPartition: orders0, Replica: metadata.NoBroker, LeaderEpoch: metadata.NoLeaderEpoch, Timestamp: latestOffset})
+	expect(w.t, "the latest offset "+when, codeName(wire.Code(err)), latest)
+	_, _, err = leader.EndOfEpoch(orders0, metadata.NoLeaderEpoch, 1)
+	expect(w.t, "the end of a later epoch "+when, codeName(wire.Code(err)), latest)
+	expect(w.t, "a fetch past the end "+when, codeName(only(<-leader.poll(w.consumerFetch(5))).ErrorCode), beyond)
+	expect(w.t, "committed records "+when, values(w.t, only(<-leader.poll(w.consumerFetch(0))).RecordBatches), "a")
+	tenure, _ := leader.Tenure(metadata.PartitionID{Topic: w.topic}, nil)
+	progress, err := tenure.Progress()
+	w.check(err)
+	expect(w.t, "a coordinator's doubt "+when, progress.Doubtful, !shown)
+}
+
+func TestR50LeaderWithOldMetadataAcknowledgesOnlyWhatIsReplicated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, leader := doubtingWorld(t, "2")
+		write := leader.acksOne("b")
+		expect(t, "before the followers fetch", write.String(), "waiting")
+		w.catchUp(2, 1)
+		w.catchUp(3, 1)
+		expect(t, "once they have", write.String(), "offset 1")
+
+		write = leader.acksOne("c")
+		w.assign(2, 2, 3)
+		expect(t, "when it learns of its successor", write.String(), "NOT_LEADER_FOR_PARTITION")
+	})
+}
+
+func TestR11R50LeaderWithOldMetadataNeedsItsFollowersToShowTheEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, leader := doubtingWorld(t, "2")
+		w.wantEndShown("with no word from anyone", false)
+		fetch := w.followInSession(2)
+		fetch(false)
+		fetch(false)
+		w.wantEndShown("while the one absent follower could commit nothing", true)
+
+		time.Sleep(time.Minute)
+		fetch(false)
+		w.wantEndShown("after a fetch that may have lain in a socket", false)
+		fetch(false)
+		w.wantEndShown("after a fresh one", true)
+		fetch(true)
+		w.wantEndShown("once the follower has turned to another leader", false)
+		leader.Informed(time.Now())
+		w.wantEndShown("with news from the controller", true)
+	})
+}
+
+func TestR11OnlyAReplicaThatCanBeElectedCastsDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := doubtingWorld(t, "1")
+		fetch := w.followInSession(2)
+		fetch(false)
+		fetch(false)
+		w.wantEndShown("while an absent follower could commit alone", false)
+		w.assign(1, 1, 2)
+		w.wantEndShown("once that one is out of the ISR", true)
+	})
+}
