@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,10 +92,22 @@ func Listen(o Options) (*Endpoint, error) {
 	return e, nil
 }
 
+// scrapeLog leaves out a scraper that has hung up, which the handler reports once for each metric that was left to send.
+type scrapeLog struct{ log hclog.Logger }
+
+func (l scrapeLog) Println(parts ...any) {
+	for _, part := range parts {
+		if err, ok := part.(error); ok && errors.As(err, new(*net.OpError)) {
+			return
+		}
+	}
+	l.log.Warn(strings.TrimSpace(fmt.Sprintln(parts...)))
+}
+
 func (e *Endpoint) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{
-		ErrorLog:            e.options.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:            scrapeLog{e.options.Logger},
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapes,
 	}))
