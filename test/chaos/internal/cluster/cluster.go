@@ -42,6 +42,7 @@ var settings = map[string]string{
 	"replica.fetch.backoff.ms":                        "300",
 	"leader.imbalance.check.interval.seconds":         "5",
 	"kontiki.shutdown.timeout.ms":                     "4000",
+	"kontiki.leader.unreachable.timeout.ms":           "2000",
 	"auto.create.topics.enable":                       "false",
 	"log.cleaner.backoff.ms":                          "2000",
 	"log.segment.delete.delay.ms":                     "1000",
@@ -122,6 +123,9 @@ func (c *Cluster) add(described devcluster.Node) *Node {
 	if n.IsBroker() {
 		n.LogDirs = []string{filepath.Join(n.DataDir, "a"), filepath.Join(n.DataDir, "b")}
 		n.Properties["log.dirs"] = strings.Join(n.LogDirs, ",")
+		if len(c.Brokers) > 0 { // The first outlasts a hang of its disk, so that it can be spared.
+			n.Properties[config.DiskTimeout.Name] = "4000"
+		}
 		c.Brokers = append(c.Brokers, n)
 	} else {
 		c.Controllers = append(c.Controllers, n)

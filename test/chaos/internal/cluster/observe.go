@@ -57,12 +57,15 @@ func (n *Node) Status(ctx context.Context) (wire.VoterState, error) {
 	return peer.Ask(ctx, client, wire.VoterStatus, struct{}{})
 }
 
-// glanceTime is how long a look at the cluster waits for a frozen node.
-const glanceTime = 400 * time.Millisecond
+// How long a frozen node is waited for.
+const (
+	aimTime    = 400 * time.Millisecond
+	sampleTime = 3 * time.Second
+)
 
 // glance asks all the nodes at once, and returns the answers that came in time.
-func glance[T any](ctx context.Context, nodes []*Node, ask func(*Node, context.Context) (T, error)) (answers []T) {
-	ctx, cancel := context.WithTimeout(ctx, glanceTime)
+func glance[T any](ctx context.Context, nodes []*Node, limit time.Duration, ask func(*Node, context.Context) (T, error)) (answers []T) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var mu sync.Mutex
 	var asking sync.WaitGroup
@@ -81,7 +84,7 @@ func glance[T any](ctx context.Context, nodes []*Node, ask func(*Node, context.C
 
 // Active is the view of the controller that leads in the latest epoch.
 func (c *Cluster) Active(ctx context.Context) (active wire.VoterState, ok bool) {
-	for _, state := range glance(ctx, c.Controllers, (*Node).Status) {
+	for _, state := range glance(ctx, c.Controllers, aimTime, (*Node).Status) {
 		if state.Role == wire.RoleLeader && (!ok || state.Epoch > active.Epoch) {
 			active, ok = state, true
 		}
@@ -115,7 +118,7 @@ func (n *Node) partitions(ctx context.Context) (partitions []Partition, err erro
 // Partitions returns the freshest view that a broker has, in order of names, or nothing if none answers.
 func (c *Cluster) Partitions(ctx context.Context) (freshest []Partition) {
 	most := int32(-1)
-	for _, view := range glance(ctx, c.Brokers, (*Node).partitions) {
+	for _, view := range glance(ctx, c.Brokers, aimTime, (*Node).partitions) {
 		var epochs int32
 		for _, p := range view {
 			epochs += p.LeaderEpoch
@@ -173,7 +176,7 @@ func (n *Node) get(ctx context.Context, path string) ([]byte, error) {
 
 // Sample measures each process that serves.
 func (c *Cluster) Sample(ctx context.Context) []history.Sample {
-	return glance(ctx, c.Nodes(), (*Node).sample)
+	return glance(ctx, c.Nodes(), sampleTime, (*Node).sample)
 }
 
 func (n *Node) sample(ctx context.Context) (history.Sample, error) {
