@@ -20,7 +20,7 @@ import (
 )
 
 // mostPoints bounds each line, and so the page's size, however long the run.
-const mostPoints = 500
+const mostPoints = 240
 
 //go:embed page.html
 var source string
