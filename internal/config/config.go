@@ -93,7 +93,21 @@ func (c *Config) HasRole(role Role) bool { return slices.Contains(c.Roles, role)
 func (c *Config) WithDynamic(clusterDefaults, brokerOverrides map[string]string) *Config {
 	next := *c
 	next.clusterDefaults, next.brokerOverrides = liveOnly(clusterDefaults), liveOnly(brokerOverrides)
-	next.resolve()
+	// Every image passes through here, so only what the old or the new layers name is resolved again.
+	var named []*declaration
+	for _, layer := range [...]map[string]string{c.clusterDefaults, c.brokerOverrides, next.clusterDefaults, next.brokerOverrides} {
+		for name := range layer {
+			named = append(named, nodeSettings[name])
+		}
+	}
+	next.values = slices.Clone(c.values)
+	for i, d := range declarations {
+		for synonym := d; synonym != nil; synonym = synonym.standIn {
+			if slices.Contains(named, synonym) {
+				next.values[i] = d.convert(next.inForce(d))
+			}
+		}
+	}
 	return &next
 }
 

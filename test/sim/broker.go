@@ -4,6 +4,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -69,6 +70,9 @@ func (w *world) start(b *broker) {
 	b.life, b.process, b.off = l, l.process, false
 	w.mend()
 	b.disk.Intercept(func(op faultfs.Op, _ string) error {
+		if op == faultfs.Allocate {
+			return errors.ErrUnsupported // Or every disk would hold megabytes of ballast.
+		}
 		w.beforeDiskCall(l, op)
 		return nil
 	})

@@ -28,6 +28,7 @@ type client struct {
 	// timeout is how long it waits for a reply, before it closes the connection.
 	timeout       time.Duration
 	sockets       map[metadata.BrokerID]*socket
+	partitions    map[metadata.PartitionID]*metadata.Partition
 	formatter     *kmsg.RequestFormatter
 	correlationID int32
 }
@@ -36,7 +37,8 @@ type client struct {
 func (w *world) spawn(name string, run func(*client)) {
 	c := &client{
 		process: &process{host: w.addHost(0, name)}, w: w, timeout: requestTimeout + 500*time.Millisecond,
-		sockets: map[metadata.BrokerID]*socket{}, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(name)),
+		sockets: map[metadata.BrokerID]*socket{}, partitions: map[metadata.PartitionID]*metadata.Partition{},
+		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(name)),
 	}
 	c.host.process = c.process
 	w.tasks.Go(func() {
@@ -64,10 +66,24 @@ func (c *client) metadata() *metadata.Image {
 
 // leaderOf may be out of date, or NoBroker.
 func (c *client) leaderOf(topic string, index int32) metadata.BrokerID {
-	if t := c.metadata().Topic(topic); t != nil && t.Partition(index) != nil {
-		return t.Partition(index).Leader
+	t := c.metadata().Topic(topic)
+	if t == nil {
+		return metadata.NoBroker
 	}
-	return metadata.NoBroker
+	leader, _ := c.route(metadata.PartitionID{Topic: t.ID, Index: index})
+	return leader
+}
+
+// route returns a partition's leader and epoch. Like a real client, it never goes back to an earlier epoch (KIP-320).
+func (c *client) route(id metadata.PartitionID) (metadata.BrokerID, int32) {
+	known := c.partitions[id]
+	if told := c.metadata().Partition(id); told != nil && (known == nil || told.LeaderEpoch > known.LeaderEpoch) {
+		known, c.partitions[id] = told, told
+	}
+	if known == nil {
+		return metadata.NoBroker, -1
+	}
+	return known.Leader, int32(known.LeaderEpoch)
 }
 
 // ask returns nil if no reply came. A request of version 0 is sent in the newest that brokers serve.

@@ -107,14 +107,6 @@ func (s *streams) recreate(c *client) {
 	}
 }
 
-// route returns a partition's leader and epoch as some broker knows them.
-func (c *client) route(id metadata.PartitionID) (metadata.BrokerID, int32) {
-	if p := c.metadata().Partition(id); p != nil {
-		return p.Leader, int32(p.LeaderEpoch)
-	}
-	return metadata.NoBroker, -1
-}
-
 // consume reads, at times from a follower, until it has all that the producers wrote.
 func (s *streams) consume(c *client, id metadata.PartitionID) {
 	l := s.ledger(id)
