@@ -189,6 +189,7 @@ func (w *sweep) hardestCrash() (hardest *stage) {
 
 // goOn restarts after a crash, writes more, and loses the power before and after a sync.
 func (w *sweep) goOn(s *stage) {
+	time.Sleep(time.Second) // A bubble's clock stands still, and files are named by it.
 	w.checkEachDiskAlone(s)
 	s.restart()
 	if s.log == nil {

@@ -32,6 +32,8 @@ type world struct {
 	brokers map[metadata.BrokerID]*testBroker
 	// selector is the replica.selector.class of the brokers that start from now on.
 	selector string
+	// disk is theirs too, unless it is nil.
+	disk vfs.FS
 }
 
 type testBroker struct {
@@ -87,7 +89,7 @@ func (w *world) start(id metadata.BrokerID, dir string) *testBroker {
 		"max.incremental.fetch.session.cache.slots": "2", "replica.selector.class": w.selector,
 	}, config.RoleBroker)
 	w.check(err)
-	store, err := logstore.Open(logstore.Options{Dirs: []string{dir}})
+	store, err := logstore.Open(logstore.Options{FS: w.disk, Dirs: []string{dir}})
 	w.check(err)
 	b := &testBroker{t: w.t, dir: dir, proposals: make(chan *alterCall)}
 	unreachable := func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }

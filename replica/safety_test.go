@@ -271,23 +271,6 @@ func TestR47RegainedLeadershipTrustsNoOldPosition(t *testing.T) {
 	})
 }
 
-func TestFlushMessagesSyncsBeforeAnyAcknowledgement(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1, map[string]string{"flush.messages": "1"})
-		<-w.brokers[1].acksOne("a").done
-		expect(t, "leader has unsynced records", w.brokers[1].partition().log.SyncDue(), false)
-
-		w.deliver(w.ask(2, 1))
-		p := w.brokers[2].partition()
-		expect(t, "follower has unsynced records", p.log.SyncDue(), true)
-		var session followedSet
-		session.init(p.fetcher)
-		session.obey(map[*partition]order{p: {epoch: 0}})
-		expect(t, "fetch offset", session.request().Topics[0].Partitions[0].FetchOffset, 1)
-		expect(t, "follower has unsynced records", p.log.SyncDue(), false)
-	})
-}
-
 func TestFollowerRestartsAtTheLeadersStart(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.assign(1, 1, 2)

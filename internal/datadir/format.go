@@ -135,7 +135,7 @@ func makeDirs(fsys vfs.FS, path string) error {
 // may only just have made. A parent that this user cannot read or sync is of longer standing.
 func syncFoundName(fsys vfs.FS, parent string) error {
 	err := vfs.Sync(fsys, parent)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
 		return nil
 	}
 	return err
