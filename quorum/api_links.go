@@ -107,7 +107,7 @@ func (r *reign) depose(ctx context.Context, leader *metadata.Broker, timeout tim
 			return records
 		})
 	if outcome.Wrote {
-		r.log.Warn("moved leadership off a broker that its followers cannot reach", "broker", leader.ID, "followers", cut, "partitions", moved)
+		r.log.Warn("took partitions from a broker that its followers cannot reach", "broker", leader.ID, "followers", cut, "partitions", moved)
 	}
 	return err
 }

@@ -11,6 +11,9 @@
 // has agreed, and neither a marker of that transaction nor another leader has come
 // since the question was put. The coordinator is asked with no lock held.
 //
+// A leader whose image is old may have been replaced. It then acknowledges only what
+// is replicated, and speaks of its log's end only while its followers still fetch.
+//
 // The leader's decisions are in internal/isr, without I/O; a partition is the
 // shell that carries them out. An idle partition has no goroutine or timer.
 //
@@ -22,5 +25,6 @@
 //
 // Goroutines, all of which Close waits for: one fetcher per source broker and
 // num.replica.fetchers, the proposer of ISR changes, the reporter of leaderless
-// logs, that of offline replicas, the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
+// logs, that of offline replicas, that of unreachable leaders with its probes,
+// the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
 package replica

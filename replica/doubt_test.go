@@ -93,11 +93,12 @@ func TestR11R50LeaderWithOldMetadataNeedsItsFollowersToShowTheEnd(t *testing.T) 
 
 func TestR11OnlyAReplicaThatCanBeElectedCastsDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, _ := doubtingWorld(t, "1")
+		w, leader := doubtingWorld(t, "1")
 		fetch := w.followInSession(2)
 		fetch(false)
 		fetch(false)
 		w.wantEndShown("while an absent follower could commit alone", false)
+		leader.acksOne("b") // Or broker 3 would be proposed again at once.
 		w.assign(1, 1, 2)
 		w.wantEndShown("once that one is out of the ISR", true)
 	})

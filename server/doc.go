@@ -11,11 +11,13 @@
 // later generation stops the broker, which reports its logs before it closes them
 // and ends with ErrRestored.
 //
+// A disk that hangs ends the broker at once. That stop alone waits for no goroutine.
+//
 // apis.go lists every API. A handler translates, and calls the package that owns
 // the rule.
 //
 // Goroutines: the metadata observer, on which all publishers run; the membership
-// loop; the supplier of producer IDs; the watches for pauses and failed directories;
+// loop; the supplier of producer IDs; the watches for pauses, failed directories and hung disks;
 // short-lived ones that
 // create topics and check the advertised addresses; and the one that waits to stop
 // them all. No lock here is held while taking another.

@@ -101,6 +101,13 @@ groups:
         annotations:
           summary: "{{ $value }} partitions of {{ $labels.job }} are under-replicated."
           description: "Run `kctl cluster health`."
+      - alert: KontikiBrokerUnreachable
+        expr: kontiki_unreachable_brokers > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot connect to a broker that is not fenced."
+          description: "Its log names the broker. Check the network between them, and that broker's advertised.listeners."
       - alert: KontikiDiskFilling
         expr: kontiki_disk_usable_bytes / kontiki_disk_size_bytes < 0.2 and predict_linear(kontiki_disk_usable_bytes[6h], 86400) < 0
         for: 30m

@@ -23,7 +23,7 @@ func TestR45LeaderCutOffFromItsFollowersIsReplaced(t *testing.T) {
 	c := start(t, impatientFollowers, nil)
 	c.cut(func(from, to int32) bool { return to != controller && (from == 1 || to == 1) })
 	c.awaitSuccessors()
-	c.awaitLog("moved leadership off a broker that its followers cannot reach: broker=1")
+	c.awaitLog("took partitions from a broker that its followers cannot reach: broker=1")
 	c.cut(nil)
 	c.verify()
 }
@@ -38,7 +38,11 @@ func TestLeaderThatCanFetchButNotBeFetchedFromIsReplaced(t *testing.T) {
 	c.verify()
 }
 
-var impatientWithDisks = properties{"kontiki.disk.timeout.ms": "2000"}
+var (
+	impatientWithDisks = properties{"kontiki.disk.timeout.ms": "2000"}
+	// A busy machine may close the ports too late for the controller's first look.
+	longSessions = properties{"broker.session.timeout.ms": "20000"}
+)
 
 // hang holds up broker 1's calls of a kind until release.
 func (c *cluster) hang(op faultfs.Op, suffix string) (release func()) {
@@ -77,7 +81,7 @@ func (c *cluster) restartAfterHang() {
 }
 
 func TestR9R20LeaderWhoseDiskHangsStepsOut(t *testing.T) {
-	c := start(t, nil, impatientWithDisks)
+	c := start(t, longSessions, impatientWithDisks)
 	release := c.hang(faultfs.Write, ".log")
 	c.awaitSuccessors()
 	c.awaitHungStop()
@@ -90,7 +94,7 @@ func TestR9R20LeaderWhoseDiskHangsStepsOut(t *testing.T) {
 }
 
 func TestR9StopEndsThoughTheDiskHangs(t *testing.T) {
-	c := start(t, nil, impatientWithDisks)
+	c := start(t, longSessions, impatientWithDisks)
 	release := c.hang(faultfs.Write, "")
 	c.awaitHungStop()
 	c.awaitSuccessors()

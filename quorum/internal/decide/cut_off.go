@@ -30,7 +30,8 @@ func (l Links) CutFrom(img *metadata.Image, id metadata.BrokerID) []metadata.Bro
 }
 
 // Depose takes from a broker the partitions whose followers cannot reach it, where they
-// would do better without it. The reports decide only whether that is worth doing:
+// would do better without it. It also leaves the ISRs in which it would hold up writes
+// until replica.lag.time.max.ms. The reports decide only whether that is worth doing:
 // the successor holds every committed record, as after a fencing, whatever they say.
 func Depose(img *metadata.Image, links Links, leader metadata.BrokerID) []metadata.Record {
 	// One broker's word does not tell which end of the link is at fault.
@@ -49,15 +50,22 @@ func Depose(img *metadata.Image, links Links, leader metadata.BrokerID) []metada
 	if len(backers) == 0 {
 		return nil
 	}
+	unfollowable := slices.DeleteFunc(slices.Clone(cut), func(id metadata.BrokerID) bool {
+		return len(backers[id]) == 0 || !slices.Contains(links.CutFrom(img, id), leader)
+	})
 	var records []metadata.Record
 	for t := range img.Topics() {
 		for i, p := range t.Partitions() {
-			if p.Leader != leader {
-				continue
-			}
-			c := changeOf(img, t, i)
-			if successor := c.successor(cut, backers); successor != metadata.NoBroker {
-				c.handOver(successor)
+			switch {
+			case p.Leader == leader:
+				c := changeOf(img, t, i)
+				if successor := c.successor(cut, backers); successor != metadata.NoBroker {
+					c.handOver(successor)
+					records = append(records, c.record())
+				}
+			case slices.Contains(unfollowable, p.Leader) && slices.Contains(p.ISR, leader) && len(p.ISR) > img.MinISR(t, p):
+				c := changeOf(img, t, i)
+				c.setISR(without(p.ISR, leader))
 				records = append(records, c.record())
 			}
 		}

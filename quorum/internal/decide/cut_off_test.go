@@ -45,11 +45,11 @@ func TestR8R45FalseReportsOfLinksLoseNothing(t *testing.T) {
 			s := newSimulation(t, seed, 3)
 			for range 300 {
 				if s.step(); s.rng.IntN(10) == 0 {
-					leader, links := s.img.Partition(s.id).Leader, Links{}
+					isolated, links := metadata.BrokerID(1+s.rng.IntN(3)), Links{}
 					for b := range s.img.Brokers() {
-						links[b.ID] = s.linkReport(b.ID, func(id metadata.BrokerID) bool { return id == leader })
+						links[b.ID] = s.linkReport(b.ID, func(id metadata.BrokerID) bool { return (id == isolated) != (b.ID == isolated) })
 					}
-					records := Depose(s.img, links, leader)
+					records := Depose(s.img, links, isolated)
 					deposed += len(records)
 					s.commit(records)
 				}
