@@ -21,6 +21,10 @@ type AbortedTransaction struct {
 func (l *Log) ReadCommitted(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range, []AbortedTransaction, error) {
 	for {
 		history := l.history.Load()
+		upTo, err := l.beforeDoubt(from, upTo)
+		if err != nil {
+			return vfs.Range{}, nil, err
+		}
 		r, err := l.Read(from, upTo, maxBytes, atLeastOne)
 		if err != nil || r.Length == 0 {
 			return r, nil, err

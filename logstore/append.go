@@ -23,7 +23,7 @@ const (
 	// leapOffsets is the largest gap that a segment may start with. Each starts at
 	// the end of the last, so that recovery can see a lost tail; but a gap too long
 	// for an index entry has to fall between two segments.
-	leapOffsets = 1 << 30
+	leapOffsets = segment.Leap
 )
 
 // Appended says where a batch is.

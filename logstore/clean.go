@@ -287,6 +287,12 @@ func (c *cleaning) tooFarApart(oldest, newest int64) bool {
 func (c *cleaning) rewrite(g group) error {
 	out := newSegmentCopy(c, g)
 	defer out.discard()
+	// Damage before the log's start is left behind, so the copy shares nothing with its source.
+	if c.log.hasHoles(g.sources[0].logSegment) {
+		if err := out.diverge(); err != nil {
+			return err
+		}
+	}
 	for _, s := range g.sources {
 		err := c.scan(s, s.base, func(scan *segment.Scanner) (bool, error) {
 			sift := c.sift

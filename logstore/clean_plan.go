@@ -72,9 +72,9 @@ func (l *Log) planCleaning(now time.Time) (cleaningPlan, error) {
 // cleanableLimit is the place of the first segment that compaction must leave
 // alone. A record may erase an earlier one only once neither a truncation nor a
 // crash can take it back: it is committed, and synced, and no transaction at or
-// before it is undecided. It needs mu.
+// before it is undecided. Damage stops it too. It needs mu.
 func (l *Log) cleanableLimit() int {
-	return l.segmentAt(min(l.lastStable(l.highWatermark.Load()), l.recovery.segment))
+	return l.segmentAt(min(l.lastStable(l.highWatermark.Load()), l.recovery.segment, l.soundUpTo()))
 }
 
 // rollIfLagging needs mu.

@@ -351,13 +351,13 @@ func (l *Log) describe() checkpoint.Log {
 	entry := checkpoint.Log{
 		Name: l.id.Name, Topic: l.id.Partition.Topic, Partition: l.id.Partition.Index,
 		Start: max(l.start.Load(), l.startBeforeCut), HighWatermark: l.highWatermark.Load(), RecoveryPoint: l.recovery.offset,
-		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon, Ending: l.producers.HasEnding(),
+		CleanedTo: l.compaction.cleanedTo, DeleteHorizon: l.compaction.horizon, Ending: l.producers.HasEnding(), Unseen: l.unseen,
 		Epochs: storedEpochs(l.epochs.written[:l.epochs.before(l.recovery.offset)]),
 	}
 	last := l.segmentAt(l.recovery.segment)
 	for _, s := range l.segments[:last] {
-		entry.Segments = append(entry.Segments, storedSegment(s.base, s.size, s.aborts.Seal()))
+		entry.Segments = append(entry.Segments, storedSegment(s, s.size, s.aborts.Seal()))
 	}
-	entry.Segments = append(entry.Segments, storedSegment(l.recovery.segment, l.recovery.position, l.segments[last].syncedAborts()))
+	entry.Segments = append(entry.Segments, storedSegment(l.segments[last], l.recovery.position, l.segments[last].syncedAborts()))
 	return entry
 }

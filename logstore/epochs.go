@@ -4,6 +4,7 @@ import (
 	"sort"
 
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -51,6 +52,25 @@ func (h *epochHistory) from(start int64) []EpochStart {
 		epochs[0].Offset = max(epochs[0].Offset, Offset(start))
 	}
 	return epochs
+}
+
+// between returns the epochs of the offsets from one and below another.
+func (h *epochHistory) between(from, to int64) []segment.EpochStart {
+	last := h.before(to)
+	written := h.written[min(last, max(0, h.before(from+1)-1)):last]
+	epochs := make([]segment.EpochStart, len(written))
+	for i, e := range written {
+		epochs[i] = segment.EpochStart{Epoch: int32(e.Epoch), Offset: int64(e.Offset)}
+	}
+	return epochs
+}
+
+// at is the epoch in which an offset was written, or NoLeaderEpoch.
+func (h *epochHistory) at(offset int64) metadata.LeaderEpoch {
+	if n := h.before(offset + 1); n > 0 {
+		return h.written[n-1].Epoch
+	}
+	return metadata.NoLeaderEpoch
 }
 
 func storedEpochs(epochs []EpochStart) []checkpoint.Epoch {
@@ -116,10 +136,7 @@ func (l *Log) EpochAt(offset Offset) metadata.LeaderEpoch {
 	if begun := l.epochs.begun; begun != noEpoch && offset >= begun.Offset {
 		return begun.Epoch
 	}
-	if n := l.epochs.before(int64(offset) + 1); n > 0 {
-		return l.epochs.written[n-1].Epoch
-	}
-	return metadata.NoLeaderEpoch
+	return l.epochs.at(int64(offset))
 }
 
 // Epochs lists the epochs that have batches, from Start on.

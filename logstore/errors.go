@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
 // Errors to test for with errors.Is.
@@ -22,6 +23,10 @@ var (
 	ErrBatchLargerThanSegment = errors.New("batch is larger than a segment")
 	// ErrDiskFull refuses a write for lack of space. Nothing was stored, and it may be tried again.
 	ErrDiskFull = errors.New("disk full")
+	// ErrDamaged refuses what needs records that this copy cannot give, until they are repaired.
+	ErrDamaged = segment.ErrDamaged
+	// ErrBadRepair refuses batches that are corrupt, or do not belong where a log is damaged.
+	ErrBadRepair = errors.New("the batches cannot repair the log")
 	// ErrClosed says that the log was deleted or set aside, or its store closed.
 	ErrClosed = errors.New("log is closed")
 	// ErrOffline says that a log directory has failed.

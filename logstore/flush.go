@@ -163,7 +163,7 @@ func (l *Log) captureFlush(closing bool) (f *flush, snapshot []byte, err error) 
 			continue
 		}
 		v := l.view(s)
-		if s.index != nil && !s.index.Partial {
+		if s.index != nil {
 			if err := v.WriteIndex(); err != nil {
 				return nil, nil, l.dir.check(err)
 			}

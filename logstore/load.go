@@ -212,7 +212,7 @@ func (d *directory) loadLog(id ID, entry *checkpoint.Log, clean bool) (unchanged
 	case garbled != nil && entry == nil:
 		d.logger.Warn("ignoring a folder that has no readable topic ID", "folder", filepath.Dir(path))
 		return false, nil
-	case garbled != nil:
+	case garbled != nil || entry != nil && hasRotted(topic, entry.Topic):
 		d.logger.Warn("restoring a topic ID from the checkpoint", "file", path)
 		topic = entry.Topic
 		if err := vfs.WriteAtomic(d.disk, path, checkpoint.EncodePartitionMetadata(topic)); err != nil {
@@ -233,4 +233,17 @@ func (d *directory) loadLog(id ID, entry *checkpoint.Log, clean bool) (unchanged
 		return false, fmt.Errorf("%s and %s %w", twin.folder(), l.folder(), errSameDirectoryTwins)
 	}
 	return l.recover(entry, clean)
+}
+
+// hasRotted tells a garbled topic ID from that of a later topic of the same name, which would get
+// the log set aside. IDs are random, so two that differ in one letter are the same one.
+func hasRotted(topic, saved metadata.UUID) bool {
+	got, want := checkpoint.EncodePartitionMetadata(topic), checkpoint.EncodePartitionMetadata(saved)
+	wrong := 0
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] {
+			wrong++
+		}
+	}
+	return wrong == 1
 }

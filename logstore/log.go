@@ -13,6 +13,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
@@ -62,6 +63,7 @@ type Log struct {
 	snapshots []int64 // The offsets of the producer snapshots, rising.
 
 	compaction compaction
+	unseen     *checkpoint.Unseen // Replaced, never changed.
 
 	activeSinceMillis int64
 	jitter            float32 // The share of segment.jitter.ms that this log draws.
@@ -93,6 +95,7 @@ type logSegment struct {
 	file       *fdcache.File  // Nil until the first write of a new log.
 	index      *segment.Index // Nil for a closed segment that nobody has needed yet.
 	aborts     *aborts.Index  // Nil if none of its markers has aborted a transaction.
+	holes      []segment.Hole // Replaced, never changed.
 }
 
 // defaultConfig serves a log that was found on disk, until SetConfig.
@@ -219,7 +222,7 @@ func (l *Log) view(s *logSegment) *segment.View {
 	path := s.file.Path()
 	return &segment.View{
 		FS: l.dir.disk, Stem: path[:len(path)-len(segment.LogSuffix)],
-		File: s.file, Base: s.base, Size: s.size, Index: s.index,
+		File: s.file, Base: s.base, Size: s.size, Index: s.index, Holes: s.holes,
 	}
 }
 

@@ -1,9 +1,12 @@
 package logstore
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
@@ -14,6 +17,7 @@ import (
 // wholly below upTo and in one segment. It returns at most maxBytes, so the last
 // batch may be cut short. If the first is larger than that, the Range is that
 // batch when atLeastOne is set, and otherwise empty. The caller must Release it.
+// A read stops short of known damage, and one that begins there fails with ErrDamaged.
 func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range, error) {
 	for {
 		history := l.history.Load()
@@ -24,6 +28,9 @@ func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range,
 				r = vfs.Range{Source: file, Offset: position, Length: int(length)}
 			}
 		}
+		if errors.Is(err, fs.ErrNotExist) {
+			l.Suspect(from)
+		}
 		if !l.overtaken(history, err) {
 			return r, err
 		}
@@ -32,14 +39,19 @@ func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range,
 }
 
 // SpansSegments reports whether the offsets from one and below another lie in
-// several segments. Read then stops with more to follow, however much is asked for.
+// several segments, or reach damage. Read then stops with more to follow, however much is asked for.
 func (l *Log) SpansSegments(from, upTo Offset) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.endOf(l.segmentAt(int64(from))) < min(int64(upTo), l.end.Load())
+	i := l.segmentAt(int64(from))
+	end := l.endOf(i)
+	if h, ok := l.segments[i].holeAfter(int64(from)); ok {
+		end = h.From
+	}
+	return end < min(int64(upTo), l.end.Load())
 }
 
-// overtaken reports whether truncation, retention or compaction has voided a lookup.
+// overtaken reports whether truncation, retention, compaction or news of damage has voided a lookup.
 func (l *Log) overtaken(history uint32, err error) bool {
 	return l.history.Load() != history || errors.Is(err, fdcache.ErrRetired)
 }
@@ -67,9 +79,15 @@ func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.F
 			found.end, _ = l.tail.locate(s, upTo)
 			endKnown = true
 		}
+		hole, damaged := s.holeAfter(from)
 		l.mu.Unlock()
 
-		if !inTail && found.end > 0 {
+		if damaged && from >= hole.From {
+			return nil, 0, 0, hole.Err(file.Path())
+		} else if damaged && upTo >= hole.From {
+			found.end, endKnown = hole.Position, true
+		}
+		if !inTail && (found.end > 0 || damaged) {
 			if found, err = l.findOnDisk(s, from, upTo, found.end, endKnown); err != nil {
 				return nil, 0, 0, err
 			}
@@ -109,60 +127,97 @@ func (l *Log) findOnDisk(s *logSegment, from, upTo, end int64, endKnown bool) (s
 }
 
 // inspect runs f, with no lock held, on a private view of a segment that has a
-// file. If f finds the index bad, it runs again with a new one.
+// file. If f finds the index bad, it runs again with a new one. If it trips over
+// damage, the segment is checked before its error is returned.
 func (l *Log) inspect(s *logSegment, f func(*segment.View) error) error {
-	if err := s.file.Pin(); err != nil {
+	var file io.ReaderAt = s.file
+	switch err := s.file.Pin(); {
+	case err == nil:
+		defer s.file.Unpin()
+	case errors.Is(err, fs.ErrNotExist):
+		file = bytes.NewReader(nil)
+	default:
 		return err
 	}
-	defer s.file.Unpin()
-	if err := l.inspectPinned(s, f); err != nil {
+	if err := l.inspectFile(s, file, f); err != nil {
 		// The index files of a retired segment are gone, or those of its successor.
 		return cmp.Or(s.file.Listed(), err)
 	}
 	return nil
 }
 
-func (l *Log) inspectPinned(s *logSegment, f func(*segment.View) error) error {
-	v, index := l.privateView(s)
+func (l *Log) inspectFile(s *logSegment, file io.ReaderAt, f func(*segment.View) error) error {
+	v, index := l.privateView(s, file)
 	if index == nil {
-		if err := l.reindex(s, nil); err != nil {
+		if err := l.reindex(s, file, nil); err != nil {
 			return err
 		}
-		v, index = l.privateView(s)
+		v, index = l.privateView(s, file)
 	}
-	if err := f(v); !errors.Is(err, segment.ErrBadIndex) {
-		return err
+	err := f(v)
+	if errors.Is(err, segment.ErrBadIndex) {
+		if err := l.reindex(s, file, index); err != nil {
+			return err
+		}
+		v, index = l.privateView(s, file)
+		err = f(v)
 	}
-	if err := l.reindex(s, index); err != nil {
-		return err
+	if bad, ok := errors.AsType[*segment.CorruptionError](err); ok && !bad.Known {
+		return cmp.Or(l.reindex(s, file, index), err)
 	}
-	v, _ = l.privateView(s)
-	return f(v)
+	return err
 }
 
 // privateView also returns the index that the view's was copied from.
-func (l *Log) privateView(s *logSegment) (*segment.View, *segment.Index) {
+func (l *Log) privateView(s *logSegment, file io.ReaderAt) (*segment.View, *segment.Index) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	v := l.view(s)
-	if s.index != nil {
+	if v.File = file; s.index != nil {
 		v.Index = s.index.Clone()
 	}
+	l.situate(s, v)
 	return v, s.index
 }
 
-// reindex loads a pinned segment's index if old is nil, and otherwise rebuilds it.
-func (l *Log) reindex(s *logSegment, old *segment.Index) error {
+// situate tells a view what the log knows of its segment. It needs mu.
+func (l *Log) situate(s *logSegment, v *segment.View) {
+	if i := l.segmentAt(s.base); l.segments[i] == s {
+		v.End, v.Past = l.endOf(i), l.start.Load()
+		v.Epochs, v.EpochsEnd = l.epochs.between(s.base, v.End), v.End
+	}
+}
+
+// reindex loads a segment's index if old is nil. Otherwise, or if that meets
+// damage, it checks the whole segment and rebuilds the index.
+func (l *Log) reindex(s *logSegment, file io.ReaderAt, old *segment.Index) (err error) {
 	l.indexMu.Lock()
 	defer l.indexMu.Unlock()
 	history := l.history.Load()
-	v, current := l.privateView(s)
+	v, current := l.privateView(s, file)
 	if err := s.file.Listed(); err != nil || current != old { // Another reader may have done it.
 		return err
 	}
-	if err := l.scanIndex(s, v, old != nil); err != nil {
-		return err
+	known, rebuilt := len(v.Holes), old != nil
+	if old == nil {
+		if err = v.AdoptIndex(); err == nil {
+			rebuilt, err = v.Resume(noLimit, l.indexInterval())
+		}
 	}
+	if old != nil || segment.IsCorruption(err) {
+		err = l.examine(v, nil)
+	}
+	if err == nil {
+		err = l.install(s, v, history)
+	}
+	if err == nil && rebuilt && len(v.Holes) == known {
+		l.home().logger.Warn("rebuilt an index that did not match its segment", "segment", v.Stem+segment.LogSuffix)
+	}
+	return err
+}
+
+// install makes v's index and holes the segment's. It needs indexMu.
+func (l *Log) install(s *logSegment, v *segment.View, history uint32) error {
 	for {
 		scanned := v.Size
 		if done, err := l.installIndex(s, v, history); done || err != nil {
@@ -180,27 +235,6 @@ func (l *Log) indexInterval() int {
 	return l.config.Value().IndexIntervalBytes
 }
 
-func (l *Log) scanIndex(s *logSegment, v *segment.View, rebuild bool) (err error) {
-	if rebuild {
-		v.Index = segment.NewIndex(v.Base)
-		err = v.Extend(0, l.indexInterval())
-	} else if err = v.AdoptIndex(); err == nil {
-		rebuild, err = v.Resume(noLimit, l.indexInterval())
-	}
-	if segment.IsCorruption(err) {
-		// What lies before the damage can still be read. What lies after it may be
-		// as new as the file, so neither lookups nor retention may pass it over.
-		l.dir.logger.Error("a segment is damaged", "error", err)
-		modified, err := l.modifiedMillis(v.Base)
-		v.Index.MaxTimestamp, v.Index.Partial = max(v.Index.MaxTimestamp, modified), true
-		return err
-	}
-	if rebuild && err == nil && s.file.Listed() == nil {
-		l.dir.logger.Warn("rebuilt an index that did not match its segment", "segment", v.Stem+segment.LogSuffix)
-	}
-	return err
-}
-
 // installIndex makes v's index the segment's. If the segment has grown, it
 // only brings v.Size up to date.
 func (l *Log) installIndex(s *logSegment, v *segment.View, history uint32) (done bool, err error) {
@@ -210,17 +244,13 @@ func (l *Log) installIndex(s *logSegment, v *segment.View, history uint32) (done
 	if l.history.Load() != history || l.closed || l.segments[l.segmentAt(s.base)] != s {
 		return false, fdcache.ErrRetired
 	}
-	if v.Index.Partial && s == l.active() {
-		return false, &segment.CorruptionError{File: s.file.Path(), Reason: "a batch of the active segment cannot be read"}
-	}
 	if s.size > v.Size {
 		v.Size = s.size
+		l.situate(s, v)
 		return false, nil
 	}
 	s.index = v.Index
-	if s.index.Partial {
-		return true, nil
-	}
+	l.setHoles(s, v.Holes)
 	if s != l.active() {
 		s.index.IndexPeak()
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // recovery opens one log. Nobody else can see the log yet.
@@ -50,7 +49,10 @@ func (l *Log) recover(saved *checkpoint.Log, clean bool) (unchanged bool, err er
 		return false, err
 	}
 	unchanged = saved != nil && !r.lost && !r.altered && l.end.Load() == saved.RecoveryPoint
-	return unchanged, r.finish(clean && unchanged)
+	if err := r.finish(clean && unchanged); err != nil {
+		return false, err
+	}
+	return unchanged, r.keepDamage()
 }
 
 // run finds the valid batches, checking all of them unless it trusts the checkpoint.
@@ -58,7 +60,12 @@ func (r *recovery) run(trust bool) error {
 	if err := r.listFiles(); err != nil {
 		return err
 	}
-	r.epochs.written = nil
+	if !trust {
+		if err := r.restoreMissingSegments(); err != nil {
+			return err
+		}
+	}
+	r.epochs.written, r.unseen = nil, r.saved.Unseen
 	first := r.segments[0]
 	r.recovery = point{offset: first.base, segment: first.base}
 	if trust {
@@ -156,6 +163,7 @@ func (r *recovery) resume() error {
 		if s := r.segments[i]; s.base != want.Base || s.size < want.Size || i < last && s.size > want.Size {
 			return errUntrusted
 		}
+		r.segments[i].holes = loadedHoles(want.Holes)
 	}
 	s := r.segments[last]
 	s.index = segment.NewIndex(s.base)
@@ -189,71 +197,6 @@ func (r *recovery) resume() error {
 	return nil
 }
 
-// checkFrom checks and indexes every batch after a point, and cuts the log at the first bad one.
-func (r *recovery) checkFrom(p point) error {
-	first := r.segmentAt(p.segment)
-	left, unchecked := &r.dir.store.options.Progress.segmentsLeft, int64(len(r.segments)-first)
-	left.Add(unchecked)
-	defer func() { left.Add(-unchecked) }()
-	for i := first; i < len(r.segments); i++ {
-		s, position := r.segments[i], p.position
-		if i > first {
-			previous := r.segments[i-1]
-			if gap := s.base - previous.index.Next; gap < 0 || gap > 0 && (gap <= leapOffsets || r.wasLonger(previous)) {
-				return r.cut(i-1, &segment.CorruptionError{File: previous.file.Path(), Position: previous.size, Reason: "the next segment does not continue it"})
-			}
-			previous.index.IndexPeak()
-			s.index, position = segment.NewIndex(s.base), 0
-		}
-		err := r.checkSegment(s, position)
-		unchecked--
-		left.Add(-1)
-		if bad, ok := errors.AsType[*segment.CorruptionError](err); ok {
-			return r.cut(i, bad)
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// wasLonger reports whether a segment has lost synced bytes.
-func (r *recovery) wasLonger(s *logSegment) bool { return s.size < r.syncedSize(s) }
-
-func (r *recovery) syncedSize(s *logSegment) int64 {
-	if i := slices.IndexFunc(r.saved.Segments, func(saved checkpoint.Segment) bool { return saved.Base == s.base }); i >= 0 {
-		return r.saved.Segments[i].Size
-	}
-	return 0
-}
-
-func (r *recovery) checkSegment(s *logSegment, position int64) error {
-	if position == s.size {
-		return nil
-	}
-	if err := s.file.Pin(); err != nil {
-		return err
-	}
-	defer s.file.Unpin()
-	scan := r.view(s).Scan(position)
-	defer scan.Close()
-	scan.CheckCRC = true
-	interval, synced := r.indexInterval(), r.syncedSize(s)
-	for scan.Next() {
-		// The CRC covers neither the offset nor the epoch.
-		b, epoch := scan.Header, metadata.LeaderEpoch(scan.Header.LeaderEpoch())
-		if b.BaseOffset() < s.index.Next || epoch < r.epochs.last() || scan.Position < synced && b.NextOffset() > r.saved.RecoveryPoint {
-			return scan.Corrupt("offset %d of leader epoch %d cannot follow offset %d of epoch %d",
-				b.BaseOffset(), epoch, s.index.Next-1, r.epochs.last())
-		}
-		s.index.Add(s.base, b, scan.Position, interval)
-		r.epochs.observe(epoch, b.BaseOffset())
-		r.sawMarker = r.sawMarker || b.IsControl()
-		r.dir.store.options.Progress.bytesChecked.Add(int64(b.Size()))
-	}
-	return scan.Err()
-}
-
 // restartEmpty serves a log whose start had been moved past what a crash has left of it.
 func (r *recovery) restartEmpty() error {
 	for _, s := range r.segments {
@@ -266,7 +209,7 @@ func (r *recovery) restartEmpty() error {
 		return err
 	}
 	start := r.saved.Start
-	r.segments, r.snapshots, r.epochs.written = []*logSegment{emptySegment(start)}, nil, nil
+	r.segments, r.snapshots, r.epochs.written, r.unseen = []*logSegment{emptySegment(start)}, nil, nil, nil
 	r.recovery, r.altered = point{offset: start, segment: start}, true
 	r.end.Store(start)
 	return r.createFile(r.segments[0])
@@ -289,6 +232,7 @@ func (r *recovery) restoreRollSnapshots() error {
 				return err
 			}
 			r.noteSnapshot(s.base)
+			r.unseen = joinUnseen(r.unseen, state.missed)
 		}
 	}
 	return nil
@@ -304,6 +248,7 @@ func (r *recovery) loadProducers() error {
 		return err
 	}
 	r.producers, r.unsnappedBytes = state.table, state.bytes
+	r.unseen = joinUnseen(r.unseen, state.missed)
 	// A snapshot from past the end must be gone for good before the log grows past it.
 	if stale := r.unlistSnapshots(func(offset int64) bool { return offset > end || slices.Contains(state.bad, offset) }); len(stale) > 0 {
 		if err := r.removeSnapshots(stale); err != nil {

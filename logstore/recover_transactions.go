@@ -7,8 +7,10 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
-func storedSegment(base, size int64, seal aborts.Seal) checkpoint.Segment {
-	return checkpoint.Segment{Base: base, Size: size, Aborts: seal.Count, AbortsCRC: seal.CRC, OldestAborted: seal.Oldest}
+func storedSegment(s *logSegment, size int64, seal aborts.Seal) checkpoint.Segment {
+	return checkpoint.Segment{
+		Base: s.base, Size: size, Aborts: seal.Count, AbortsCRC: seal.CRC, OldestAborted: seal.Oldest, Holes: storedHoles(s.holes, size),
+	}
 }
 
 // adoptAborts gives the segments the abort indexes that the checkpoint has sealed. None is read until it is needed.
@@ -33,7 +35,7 @@ func (r *recovery) replayMarkers() error {
 	}
 	end := r.end.Load()
 	highWatermark := min(max(r.saved.HighWatermark, r.saved.Start, r.segments[0].base), end)
-	p := &replay{Log: r.Log, from: min(highWatermark, r.recovery.offset), upTo: end, settledTo: highWatermark}
+	p := &replay{Log: r.Log, from: min(highWatermark, r.recovery.offset), upTo: end, settledTo: highWatermark, pastHoles: true}
 	p.onAbort = func(e aborts.Entry) {
 		if e.Marker >= r.recovery.offset {
 			r.segments[r.segmentAt(e.Marker)].noteAbort(e)
@@ -42,6 +44,7 @@ func (r *recovery) replayMarkers() error {
 	if err := p.run(); err != nil {
 		return err
 	}
+	r.unseen = joinUnseen(r.unseen, p.missed)
 	r.producers.AdoptEnding(&p.table, end)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
@@ -76,12 +77,14 @@ type replayed struct {
 	table producers.Table
 	bytes int64   // Read to get there from a snapshot.
 	bad   []int64 // The snapshots that proved unusable.
+	// missed bounds the damaged batches that it had to do without, or is nil.
+	missed *checkpoint.Unseen
 }
 
 // replayProducers works out the producers as of an offset, from the latest good
 // snapshot and the batches after it. It changes nothing.
 func (l *Log) replayProducers(upTo int64) (replayed, error) {
-	r := &replay{Log: l, from: upTo, upTo: upTo, settledTo: noLimit}
+	r := &replay{Log: l, from: upTo, upTo: upTo, settledTo: noLimit, pastHoles: true}
 	err := r.run()
 	return r.replayed, err
 }
@@ -93,6 +96,8 @@ type replay struct {
 	// settledTo is the high watermark: transactions that end below it are forgotten.
 	settledTo int64
 	onAbort   func(aborts.Entry) // It may be nil.
+	// pastHoles makes it go on past known damage, where it would otherwise fail.
+	pastHoles bool
 
 	replayed
 	earliestMillis, nowMillis int64
@@ -125,6 +130,13 @@ func (r *replay) seen(timestamp int64) int64 {
 }
 
 func (r *replay) scan(v *segment.View, from int64) error {
+	if r.pastHoles {
+		v.Past, v.OnSkip = noLimit, func(h segment.Hole) {
+			if h.To > from && h.From < r.upTo {
+				r.missed = joinUnseen(r.missed, &checkpoint.Unseen{From: h.From, To: h.To, Doubt: min(h.From, r.table.FirstUnstable(noLimit))})
+			}
+		}
+	}
 	scan, found, err := v.ScanAt(from)
 	if err != nil {
 		return err
@@ -133,9 +145,12 @@ func (r *replay) scan(v *segment.View, from int64) error {
 	for ; found && scan.Header.NextOffset() <= r.upTo; found = scan.Next() {
 		b := scan.Header
 		if b.IsControl() {
-			if b, err = scan.Borrow(&r.spill); err != nil {
-				return err
-			}
+			b, err = scan.Borrow(&r.spill)
+		} else if b.ProducerID() != -1 { // Or a snapshot would put a good CRC on a flipped bit.
+			err = scan.Verify()
+		}
+		if err != nil {
+			return err
 		}
 		if abort, aborted := r.table.Record(b, r.seen(b.MaxTimestamp())); aborted && r.onAbort != nil {
 			r.onAbort(abort)

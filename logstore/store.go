@@ -55,6 +55,9 @@ type Options struct {
 	// OnStartChange hears that retention has moved a log's start. No lock is held,
 	// but Close waits for it.
 	OnStartChange func(*Log)
+	// OnDamage hears that a log has new Damage, or had some at Open. No lock is held,
+	// but Close waits for it.
+	OnDamage func(*Log)
 
 	// maxOpenFiles bounds the segments kept open; by default, half of RLIMIT_NOFILE.
 	maxOpenFiles int
@@ -94,6 +97,7 @@ type Store struct {
 	cleanEpoch metadata.BrokerEpoch
 	cleaner    *cleaner
 	mover      *mover
+	scrubber   *scrubber
 
 	producerLifetime atomic.Int64 // A time.Duration.
 	reserve          atomic.Int64
@@ -119,6 +123,7 @@ func Open(o Options) (*Store, error) {
 	}
 	s.background.Go(func() { s.cleaner.run(s.stop) })
 	s.background.Go(func() { s.mover.run(s.stop) })
+	s.background.Go(func() { s.scrubber.run(s.stop) })
 	return s, nil
 }
 
@@ -131,7 +136,7 @@ func open(o Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{options: o, files: fdcache.New(o.maxOpenFiles), stop: make(chan struct{})}
-	s.cleaner, s.mover = newCleaner(s), newMover(s)
+	s.cleaner, s.mover, s.scrubber = newCleaner(s), newMover(s), newScrubber(s)
 	s.reserve.Store(o.ReserveBytes)
 	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {

@@ -71,7 +71,7 @@ func (o *segmentCopy) commit(path string) (s *logSegment, snapshots []int64, err
 		entry := l.describe()
 		if l == o.log {
 			first := slices.IndexFunc(entry.Segments, func(listed checkpoint.Segment) bool { return listed.Base == o.base })
-			entry.Segments = slices.Replace(entry.Segments, first, first+len(o.sources), storedSegment(s.base, s.size, s.aborts.Seal()))
+			entry.Segments = slices.Replace(entry.Segments, first, first+len(o.sources), storedSegment(s, s.size, s.aborts.Seal()))
 			entry.DeleteHorizon = earlierHorizon(entry.DeleteHorizon, o.horizon)
 		}
 		return entry

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -33,6 +34,9 @@ type timeQuery struct {
 	segments    []*logSegment // None is empty.
 	start, upTo int64
 
+	// damage is the error for a search that needs more than lies below upTo, or nil.
+	damage error
+
 	maxExpandedBytes int
 }
 
@@ -44,6 +48,9 @@ func (l *Log) lookUp(upTo Offset, search func(timeQuery) (Found, bool, error)) (
 		for _, s := range l.segments[l.segmentAt(q.start):] {
 			if s.size > 0 && s.base < q.upTo {
 				q.segments = append(q.segments, s)
+			}
+			if h, ok := s.holeAfter(q.start); ok && max(h.From, q.start) < q.upTo {
+				q.upTo, q.damage = h.From, h.Err(s.file.Path())
 			}
 		}
 		err := l.usable()
@@ -81,8 +88,11 @@ func (l *Log) timesOf(s *logSegment) (first, newest int64, err error) {
 	if !summary.HasRecords {
 		newest = max(newest, first)
 	}
-	if err == nil && newest < 0 {
-		newest, err = l.modifiedMillis(s.base)
+	// Damaged batches may be as new as the file, and retention must not take them early.
+	if err == nil && (newest < 0 || l.hasHoles(s)) {
+		var modified int64
+		modified, err = l.modifiedMillis(s.base)
+		newest = max(newest, modified)
 	}
 	if first < 0 {
 		first = newest
@@ -108,14 +118,14 @@ func (q timeQuery) firstAtOrAfter(timestamp int64) (found Found, ok bool, err er
 				if err != nil {
 					return err
 				}
-				return scan.Err()
+				return q.failure(scan)
 			})
 		}
 		if ok || err != nil {
 			return found, ok, err
 		}
 	}
-	return Found{}, false, nil
+	return Found{}, false, q.damage
 }
 
 func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool, error) {
@@ -133,6 +143,9 @@ func (q timeQuery) inBatch(scan *segment.Scanner, timestamp int64) (Found, bool,
 // newest finds the largest timestamp, and then its first record. It goes from
 // the last segment back, since that one usually rules the others out.
 func (q timeQuery) newest() (Found, bool, error) {
+	if q.damage != nil {
+		return Found{}, false, q.damage
+	}
 	best := int64(segment.NoTimestamp)
 	for _, s := range slices.Backward(q.segments) {
 		summary, err := q.log.summaryOf(s)
@@ -177,5 +190,13 @@ func (q timeQuery) largestIn(v *segment.View, best int64) (int64, error) {
 			}
 		}
 	}
-	return best, scan.Err()
+	return best, q.failure(scan)
+}
+
+// failure is the error of a scan, unless that only ran into damage that the search does not need.
+func (q timeQuery) failure(scan *segment.Scanner) error {
+	if bad, ok := errors.AsType[*segment.CorruptionError](scan.Err()); ok && bad.Known {
+		return q.damage
+	}
+	return scan.Err()
 }

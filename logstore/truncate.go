@@ -22,7 +22,7 @@ type cut struct {
 }
 
 // Truncate durably removes the batch that holds an offset, and all later ones.
-// If the offset is before the first segment, the log restarts there.
+// If the offset is before the first segment, the log restarts there. A damaged range goes as a whole.
 func (l *Log) Truncate(to Offset) error {
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
@@ -39,7 +39,12 @@ func (l *Log) Truncate(to Offset) error {
 	case int64(to) < s.base:
 		return l.reset(int64(to))
 	}
+	history := l.history.Load()
 	c, err := l.planCut(s, int64(to))
+	for errors.Is(err, ErrDamaged) && l.history.Load() != history { // The damage is known now.
+		history = l.history.Load()
+		c, err = l.planCut(s, int64(to))
+	}
 	if err != nil {
 		return err
 	}
@@ -54,10 +59,14 @@ func (l *Log) planCut(s *logSegment, to int64) (cut, error) {
 	var err error
 	if s.size > 0 {
 		err = l.inspect(s, func(v *segment.View) (err error) {
-			if c.position, _, err = v.Locate(to); err != nil {
+			v.Past = 0
+			c.position, _, err = v.Locate(to)
+			if bad, ok := errors.AsType[*segment.CorruptionError](err); ok && bad.Known {
+				c.position = bad.Position
+			} else if err != nil {
 				return err
 			}
-			v.Size = c.position
+			v.Size, v.End = c.position, 0
 			_, err = v.Resume(to, l.indexInterval())
 			c.index = v.Index
 			return err
@@ -182,6 +191,7 @@ func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
 	synced := c.segment.syncedAborts()
 	c.segment.size, c.segment.index, c.segment.aborts = c.position, c.index, c.aborts
 	c.segment.setSyncedAborts(synced)
+	l.cutDamage(c)
 	l.startBeforeCut = l.start.Load()
 	l.start.Store(min(l.startBeforeCut, end))
 	l.highWatermark.Store(min(l.highWatermark.Load(), end))

@@ -178,7 +178,7 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 	return nil
 }
 
-// configureStore gives the store the settings that can change while it runs. The first call starts the cleaner.
+// configureStore gives the store the settings that can change while it runs. The first call starts the cleaner and the scrub.
 func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 	if b.isReady() && !d.NodeConfigs {
 		return
@@ -187,6 +187,7 @@ func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 	b.store.SetMoveRate(config.AlterLogDirsRate.Get(c))
 	b.store.SetProducerIDExpiration(config.ProducerIDExpiration.Get(c))
 	b.store.SetReserve(config.DiskReserveBytes.Get(c))
+	b.store.SetScrub(logstore.ScrubOptions{Interval: config.ScrubInterval.Get(c), BytesPerSecond: config.ScrubRate.Get(c)})
 	if config.LogCleanerEnable.Get(c) {
 		b.store.SetCleaner(logstore.CleanerOptions{
 			Threads:           config.LogCleanerThreads.Get(c),

@@ -120,6 +120,16 @@ var (
 		"Replicas that are moving, or waiting to move, between this broker's log directories.", "")
 	Uncleanable = declare(Brokers, Gauge, "kontiki_cleaner_uncleanable_partitions",
 		"Logs that the cleaner has set aside after an error.", "kafka.log:type=LogCleanerManager,name=uncleanable-partitions-count")
+	DamagedLogs = declare(Brokers, Gauge, "kontiki_damaged_logs",
+		"Logs with records that this broker cannot read until they are repaired.", "")
+	DamagedOffsets = declare(Brokers, Gauge, "kontiki_damaged_offsets",
+		"Offsets that this broker cannot read until they are repaired.", "")
+	ScrubBytes = declare(Brokers, Counter, "kontiki_scrub_bytes_total",
+		"Bytes of segments that the background scrub has read.", "")
+	ScrubPasses = declare(Brokers, Counter, "kontiki_scrub_passes_total",
+		"Passes of the background scrub over every log that have finished.", "")
+	ScrubLastPass = declare(Brokers, Gauge, "kontiki_scrub_last_pass_timestamp_seconds",
+		"When the latest finished pass of the scrub began, in Unix time, or 0. It survives restarts.", "")
 )
 
 // The quorum and the cluster as a whole.

@@ -55,6 +55,24 @@ type Log struct {
 	CleanedTo, DeleteHorizon int64
 	// Ending says that a marker at or past HighWatermark has ended a transaction.
 	Ending bool
+	// Unseen is nil unless producer or transaction state was rebuilt without damaged batches.
+	Unseen *Unseen
+}
+
+// Unseen bounds the batches that a log's state has missed.
+type Unseen struct {
+	_        struct{} `cbor:",toarray"`
+	From, To int64
+	// Doubt is the start of the oldest transaction that was open at From, or From.
+	Doubt int64
+}
+
+// Hole is the offsets and bytes of a segment that are known to be damaged.
+type Hole struct {
+	_                       struct{} `cbor:",toarray"`
+	From, To, Position, End int64
+	Cause                   string
+	Unreadable              bool
 }
 
 // Segment is a segment and its synced bytes.
@@ -66,6 +84,7 @@ type Segment struct {
 	Aborts        int
 	AbortsCRC     uint32
 	OldestAborted int64
+	Holes         []Hole
 }
 
 // Epoch is a leader epoch and its first offset.
@@ -76,8 +95,10 @@ type Epoch struct {
 }
 
 // Encode returns the contents of StateFile.
-func (s State) Encode() []byte {
-	body, err := cbor.Marshal(s)
+func (s State) Encode() []byte { return seal(s) }
+
+func seal(value any) []byte {
+	body, err := cbor.Marshal(value)
 	if err != nil {
 		panic(err) // Every value of these types has an encoding.
 	}
@@ -87,22 +108,25 @@ func (s State) Encode() []byte {
 }
 
 // Decode reads what Encode wrote.
-func Decode(data []byte) (State, error) {
+func Decode(data []byte) (State, error) { return unseal[State](data) }
+
+func unseal[T any](data []byte) (T, error) {
+	var none T
 	switch {
 	case len(data) < headerBytes:
-		return State{}, fmt.Errorf("%d bytes are too few for a checkpoint", len(data))
+		return none, fmt.Errorf("%d bytes are too few for a checkpoint", len(data))
 	case binary.BigEndian.Uint16(data) != stateVersion:
-		return State{}, fmt.Errorf("the version is %d, not %d", binary.BigEndian.Uint16(data), stateVersion)
+		return none, fmt.Errorf("the version is %d, not %d", binary.BigEndian.Uint16(data), stateVersion)
 	case binary.BigEndian.Uint32(data[crcAt:]) != crc32.Checksum(data[headerBytes:], castagnoli):
-		return State{}, errors.New("the CRC does not match")
+		return none, errors.New("the CRC does not match")
 	}
 	decoder, err := cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
 	if err != nil {
-		return State{}, err
+		return none, err
 	}
-	var s State
+	var s T
 	if err := decoder.Unmarshal(data[headerBytes:], &s); err != nil {
-		return State{}, err
+		return none, err
 	}
 	return s, nil
 }

@@ -3,6 +3,7 @@ package segment
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
@@ -18,8 +19,6 @@ type Index struct {
 	// FirstTimestamp is the largest in the first batch; MaxTimestamp, in any that
 	// has records. A batch that compaction has emptied still states a time.
 	FirstTimestamp, MaxTimestamp int64
-	// Partial marks the index of a damaged segment, whose MaxTimestamp is a guess.
-	Partial bool
 
 	hasRecords       bool
 	offsets, times   table
@@ -124,6 +123,8 @@ func (v *View) AdoptIndex() error {
 // them, checking the CRCs from the last offset entry on. rebuilt says that the
 // entries were no good. After a CorruptionError, Index covers what came before.
 func (v *View) Resume(upTo int64, interval int) (rebuilt bool, err error) {
+	defer func(past int64) { v.Past = past }(v.Past)
+	v.Past = math.MaxInt64
 	position, err := v.rewind(upTo)
 	if rebuilt = errors.Is(err, ErrBadIndex) || IsCorruption(err); rebuilt {
 		v.Index, position = NewIndex(v.Base), 0
@@ -136,6 +137,7 @@ func (v *View) Resume(upTo int64, interval int) (rebuilt bool, err error) {
 	for s.CheckCRC = position >= checkFrom; s.Next(); s.CheckCRC = s.following >= checkFrom {
 		v.Index.Add(v.Base, s.Header, s.Position, interval)
 	}
+	v.Index.Next = max(v.Index.Next, s.nextOffset) // It may end with a hole.
 	return rebuilt, s.Err()
 }
 
@@ -167,7 +169,7 @@ func (v *View) rewind(upTo int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	x.Next, x.FirstTimestamp, x.Partial, x.hasRecords = v.Base, NoTimestamp, false, peak != noTimeEntry
+	x.Next, x.FirstTimestamp, x.hasRecords = v.Base, NoTimestamp, peak != noTimeEntry
 	x.indexedPosition, x.peakOffset = int32(lastOffset.value), int32(peak.offset)
 	x.indexedTimestamp, x.MaxTimestamp = peak.value, peak.value
 	position := min(lastOffset.value, peakPosition)
@@ -176,7 +178,7 @@ func (v *View) rewind(upTo int64) (int64, error) {
 	}
 	first := v.Scan(0)
 	defer first.Close()
-	if first.Next() {
+	if first.Next() && first.Position == 0 {
 		x.FirstTimestamp = first.Header.MaxTimestamp()
 	}
 	return position, first.Err()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 )
@@ -21,6 +22,8 @@ const (
 	// interval, so a lookup takes one read.
 	HeaderWindow = 8 << 10
 	bodyWindow   = 128 << 10
+	// pageBytes is the least that the kernel fails to read.
+	pageBytes = 4 << 10
 )
 
 var (
@@ -33,13 +36,23 @@ type CorruptionError struct {
 	File     string
 	Position int64
 	Reason   string
+	// Known says that it is one of the view's holes.
+	Known bool
+	// Cause is the error of a read that failed.
+	Cause error
 }
+
+// Is makes it ErrDamaged.
+func (e *CorruptionError) Is(target error) bool { return target == ErrDamaged }
+
+// Unwrap returns Cause.
+func (e *CorruptionError) Unwrap() error { return e.Cause }
 
 func (e *CorruptionError) Error() string {
 	return fmt.Sprintf("%s is corrupt at byte %d: %s", e.File, e.Position, e.Reason)
 }
 
-// IsCorruption reports whether err is about a segment's bytes, not about reading them.
+// IsCorruption reports whether err is about a segment's bytes, or the disk's failure to give them up.
 func IsCorruption(err error) bool {
 	_, ok := errors.AsType[*CorruptionError](err)
 	return ok
@@ -56,6 +69,8 @@ type Scanner struct {
 	view       *View
 	following  int64 // The position of the batch after the current one.
 	nextOffset int64
+	anchored   bool  // nextOffset is where the batch before ended.
+	past       int64 // Holes that end by this offset are passed over.
 	err        error
 
 	header   [batch.HeaderBytes]byte
@@ -66,7 +81,10 @@ type Scanner struct {
 
 // Scan starts at a position. The caller must Close the scanner.
 func (v *View) Scan(position int64) *Scanner {
-	return &Scanner{view: v, following: position, nextOffset: v.Base, buffer: windows.Get().(*[bodyWindow]byte)}
+	return &Scanner{
+		view: v, following: position, nextOffset: v.Base, anchored: position == 0, past: v.Past,
+		buffer: windows.Get().(*[bodyWindow]byte),
+	}
 }
 
 // Close frees the scanner's buffer.
@@ -77,6 +95,9 @@ func (s *Scanner) Err() error { return s.err }
 
 // Next moves to the following batch.
 func (s *Scanner) Next() bool {
+	if s.err == nil && len(s.view.Holes) > 0 {
+		s.err = s.passHoles()
+	}
 	s.Position = s.following
 	if s.err != nil || s.Position >= s.view.Size {
 		return false
@@ -85,8 +106,25 @@ func (s *Scanner) Next() bool {
 		return false
 	}
 	s.following += int64(s.Header.Size())
-	s.nextOffset = s.Header.NextOffset()
+	s.nextOffset, s.anchored = s.Header.NextOffset(), true
 	return true
+}
+
+func (s *Scanner) passHoles() error {
+	for s.following < s.view.Size {
+		h, in := HoleAt(s.view.Holes, s.following)
+		if !in {
+			break
+		}
+		if h.To > s.past {
+			return h.Err(s.view.Stem + LogSuffix)
+		}
+		if s.view.OnSkip != nil {
+			s.view.OnSkip(h)
+		}
+		s.following, s.nextOffset, s.anchored = h.End, h.To, true
+	}
+	return nil
 }
 
 // Corrupt blames the current batch.
@@ -94,7 +132,8 @@ func (s *Scanner) Corrupt(format string, args ...any) error {
 	return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.Position, Reason: fmt.Sprintf(format, args...)}
 }
 
-func (s *Scanner) load() error {
+// frame reads the header at Position, and checks its magic and length.
+func (s *Scanner) frame() error {
 	left := s.view.Size - s.Position
 	if left < batch.HeaderBytes {
 		return s.Corrupt("%d bytes are too few for a batch", left)
@@ -110,50 +149,122 @@ func (s *Scanner) load() error {
 		return s.Corrupt("magic is %d, not 2", h.Magic())
 	case h.Size() < batch.HeaderBytes || int64(h.Size()) > left:
 		return s.Corrupt("a batch claims %d bytes where %d are left", h.Size(), left)
-	case h.BaseOffset() < s.nextOffset || h.LastOffset() < h.BaseOffset() || !Fits(s.view.Base, h.LastOffset()):
-		return s.Corrupt("offsets %d to %d cannot follow %d", h.BaseOffset(), h.LastOffset(), s.nextOffset-1)
-	case s.CheckCRC:
-		return s.verify()
 	}
 	return nil
 }
 
-// verify sums the batch in pieces, since a garbled length can be a gigabyte.
-func (s *Scanner) verify() error {
-	var sum uint32
-	for at, end := s.Position+crcCoversAt, s.Position+int64(s.Header.Size()); at < end; {
+func (s *Scanner) load() error {
+	if err := s.frame(); err != nil {
+		return err
+	}
+	h := s.Header
+	if h.BaseOffset() < s.nextOffset || h.LastOffset() < h.BaseOffset() || !Fits(s.view.Base, h.LastOffset()) {
+		return s.Corrupt("offsets %d to %d cannot follow %d", h.BaseOffset(), h.LastOffset(), s.nextOffset-1)
+	}
+	if epoch, known := s.view.epochAt(h.BaseOffset()); known && epoch != h.LeaderEpoch() {
+		return s.Corrupt("offset %d has leader epoch %d, but was written in epoch %d", h.BaseOffset(), h.LeaderEpoch(), epoch)
+	}
+	if s.anchored && h.BaseOffset() > s.nextOffset && s.view.End > 0 && s.hasMoved() {
+		return s.Corrupt("offsets %d to %d do not fit before what follows them", h.BaseOffset(), h.LastOffset())
+	}
+	if s.CheckCRC {
+		return s.Verify()
+	}
+	return nil
+}
+
+// hasMoved tells a wrong base offset from the gap that compaction leaves before a batch.
+func (s *Scanner) hasMoved() bool {
+	next, end := s.Header.NextOffset(), s.Position+int64(s.Header.Size())
+	if h, in := HoleAt(s.view.Holes, end); in {
+		return next > h.From
+	}
+	if end == s.view.Size {
+		return next > s.view.End || fallsShort(next, s.view.End)
+	}
+	var base [8]byte
+	return s.peek(base[:], end) == nil && next > int64(binary.BigEndian.Uint64(base[:]))
+}
+
+// Verify checks the CRC of the current batch.
+func (s *Scanner) Verify() error { return s.verify(int64(s.Header.Size())) }
+
+func (s *Scanner) verify(size int64) error {
+	sum, err := s.sum(s.Position, size)
+	if stored := binary.BigEndian.Uint32(s.header[crcAt:]); err == nil && sum != stored {
+		return s.Corrupt("the CRC is %08x, but the batch says %08x", sum, stored)
+	}
+	return err
+}
+
+// sum works out a batch's CRC in pieces, since a garbled length can be a gigabyte.
+func (s *Scanner) sum(position, size int64) (sum uint32, err error) {
+	for at, end := position+crcCoversAt, position+size; at < end; {
 		data, err := s.bytesAt(at, 1)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		data = data[:min(int64(len(data)), end-at)]
 		sum = crc32.Update(sum, castagnoli, data)
 		at += int64(len(data))
 	}
-	if stored := binary.BigEndian.Uint32(s.header[crcAt:]); sum != stored {
-		return s.Corrupt("the CRC is %08x, but the batch says %08x", sum, stored)
+	return sum, nil
+}
+
+func (s *Scanner) holds(position int64, n int) bool {
+	return position >= s.windowAt && position+int64(n) <= s.windowAt+int64(len(s.window))
+}
+
+// peek reads a few bytes, and leaves the window where it is.
+func (s *Scanner) peek(p []byte, position int64) error {
+	if s.holds(position, len(p)) {
+		copy(p, s.window[position-s.windowAt:])
+		return nil
 	}
-	return nil
+	read := make([]byte, len(p)) // Or p would escape to the heap on the common path too.
+	_, err := s.readAt(read, position, len(p))
+	copy(p, read)
+	return err
 }
 
 // bytesAt returns at least the given number of bytes from a position.
 func (s *Scanner) bytesAt(position int64, atLeast int) ([]byte, error) {
-	if position >= s.windowAt && position+int64(atLeast) <= s.windowAt+int64(len(s.window)) {
+	if s.holds(position, atLeast) {
 		return s.window[position-s.windowAt:], nil
 	}
 	size := int64(HeaderWindow)
 	if s.CheckCRC || atLeast > batch.HeaderBytes {
 		size = bodyWindow
 	}
-	n, err := s.view.File.ReadAt(s.buffer[:min(size, s.view.Size-position)], position)
+	n, err := s.readAt(s.buffer[:min(size, s.view.Size-position)], position, atLeast)
 	s.window, s.windowAt = s.buffer[:n], position
+	return s.window, err
+}
+
+// readAt tries a failed read once more, for no more pages than it needs.
+func (s *Scanner) readAt(p []byte, position int64, atLeast int) (int, error) {
+	n, err := s.view.File.ReadAt(p, position)
+	if n < atLeast && Unreadable(err) {
+		pagesEnd := (position + int64(atLeast) + pageBytes - 1) / pageBytes * pageBytes
+		n, err = s.view.File.ReadAt(p[:min(int64(len(p)), pagesEnd-position)], position)
+	}
+	bad := func(reason string) error {
+		return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.Position, Reason: reason, Cause: err}
+	}
 	switch {
 	case n >= atLeast:
-		return s.window, nil
+		return n, nil
 	case errors.Is(err, io.EOF):
-		return nil, s.Corrupt("the file is shorter than its %d bytes", s.view.Size)
+		return n, bad(fmt.Sprintf("the file is missing, or shorter than its %d bytes", s.view.Size))
+	case Unreadable(err):
+		return n, bad(fmt.Sprintf("the disk cannot read byte %d", position+int64(n)))
 	}
-	return nil, err
+	return n, err
+}
+
+// Unreadable reports whether a read has met a bad sector, or a file system's own checksum has failed.
+func Unreadable(err error) bool {
+	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EBADMSG) || errors.Is(err, syscall.ENODATA)
 }
 
 // Borrow reads and checks the whole of the current batch, which is valid until
@@ -176,12 +287,12 @@ func (s *Scanner) Borrow(spill *[]byte) (b batch.Batch, err error) {
 
 func (s *Scanner) readInto(spill *[]byte, size int) ([]byte, error) {
 	if size > cap(*spill) {
-		if err := s.verify(); err != nil { // Before memory is spent on a garbled length.
+		if err := s.Verify(); err != nil { // Before memory is spent on a garbled length.
 			return nil, err
 		}
 		*spill = slices.Grow((*spill)[:0], size)
 	}
-	_, err := s.view.File.ReadAt((*spill)[:size], s.Position)
+	_, err := s.readAt((*spill)[:size], s.Position, size)
 	return (*spill)[:size], err
 }
 

@@ -56,6 +56,17 @@ type View struct {
 	Index *Index
 	// IndexEnding is added to the names of the index files that WriteIndex writes.
 	IndexEnding string
+
+	// End is the offset at which its Size bytes end, or 0 if that is not known.
+	End int64
+	// Epochs, rising, say in which leader epoch the offsets below EpochsEnd were written.
+	Epochs    []EpochStart
+	EpochsEnd int64
+	// Holes is its known damage, by position. A scan fails at a hole, unless that
+	// ends by offset Past. Then it tells OnSkip, if there is one, and goes on.
+	Holes  []Hole
+	Past   int64
+	OnSkip func(Hole)
 }
 
 // ScanAt returns a scanner whose current batch is the first that ends after
@@ -67,22 +78,38 @@ func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
 		return nil, false, err
 	}
 	s = v.Scan(entry.value)
+	s.past = max(s.past, offset)
 	found = s.Next()
-	if entry != noOffsetEntry && (!found || s.Header.LastOffset() != v.Base+entry.offset) {
+	if entry != noOffsetEntry && (!found || s.Position != entry.value || s.Header.LastOffset() != v.Base+entry.offset) {
 		if err = s.Err(); err == nil || IsCorruption(err) {
 			err = ErrBadIndex
 		}
 		s.Close()
 		return nil, false, err
 	}
+	passed := int64(-1)
 	for found && s.Header.LastOffset() < offset {
-		found = s.Next()
+		passed, found = s.Position, s.Next()
 	}
-	if s.Err() != nil {
+	err = s.Err()
+	// A gap is believed only if the batch before it is sound, or a bad length would hide records.
+	if err == nil && passed >= 0 && offset < v.End && (!found || s.Header.BaseOffset() > offset) {
+		err = v.verifyAt(passed)
+	}
+	if err != nil {
 		s.Close()
-		return nil, false, s.Err()
+		return nil, false, err
 	}
 	return s, found, nil
+}
+
+func (v *View) verifyAt(position int64) error {
+	s := v.Scan(position)
+	defer s.Close()
+	if !s.Next() {
+		return s.Err()
+	}
+	return s.Verify()
 }
 
 // Locate returns the position and size of the first batch that ends after
@@ -124,7 +151,9 @@ func (v *View) checkTimeEntry(e entry) (int64, error) {
 		return 0, nil
 	}
 	s, found, err := v.ScanAt(v.Base + e.offset)
-	if err != nil {
+	if bad, ok := errors.AsType[*CorruptionError](err); ok && bad.Known {
+		return 0, ErrBadIndex
+	} else if err != nil {
 		return 0, err
 	}
 	defer s.Close()

@@ -1,0 +1,214 @@
+package logstore
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+// Damage is the offsets from From and below To, which this copy of a log cannot give.
+type Damage struct {
+	From, To Offset
+	Cause    string
+	// Unseen says that the log rebuilt its producers, transactions or leader
+	// epochs without these batches. Their repair rebuilds those again.
+	Unseen bool
+}
+
+// Damage lists the known damage from Start on, rising. It survives restarts, or is found again at Open.
+func (l *Log) Damage() []Damage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.damage()
+}
+
+// damage needs mu.
+func (l *Log) damage() (list []Damage) {
+	start := l.start.Load()
+	for _, s := range l.segments {
+		for _, h := range s.holes {
+			if u := l.unseen; h.To > start {
+				list = append(list, Damage{Offset(max(h.From, start)), Offset(h.To), h.Cause, u != nil && h.From < u.To && u.From < h.To})
+			}
+		}
+	}
+	return list
+}
+
+// holeAfter finds the first hole that ends after an offset. It needs mu.
+func (s *logSegment) holeAfter(offset int64) (segment.Hole, bool) {
+	for _, h := range s.holes {
+		if h.To > offset {
+			return h, true
+		}
+	}
+	return segment.Hole{}, false
+}
+
+func (l *Log) hasHoles(s *logSegment) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(s.holes) > 0
+}
+
+// soundUpTo is the first offset that is damaged, or in a transaction whose outcome damage has hidden. It needs mu.
+func (l *Log) soundUpTo() int64 {
+	offset := int64(noLimit)
+	if damage := l.damage(); len(damage) > 0 {
+		offset = int64(damage[0].From)
+	}
+	if u := l.unseen; u != nil && u.To > l.start.Load() {
+		offset = min(offset, u.Doubt)
+	}
+	return offset
+}
+
+// examine checks every byte of a view. It adds what damage it finds to the view's
+// holes, and gives it a new index. The audit may be nil.
+func (l *Log) examine(v *segment.View, audit *segment.Audit) error {
+	index, interval := segment.NewIndex(v.Base), l.indexInterval()
+	var found []segment.Hole
+	c := segment.Check{View: v, Next: v.Base, Epoch: -1, EpochAfter: -1, SureSize: v.Size, SureEnd: v.End}
+	c.OnBatch = func(b batch.Batch, position int64) {
+		if _, in := segment.HoleAt(v.Holes, position); in {
+			return
+		}
+		if index.Add(v.Base, b, position, interval); audit != nil {
+			audit.Observe(b, position)
+		}
+	}
+	c.OnHole = func(h segment.Hole) error {
+		if h.To > h.From && h.End > h.Position {
+			found = append(found, h)
+		}
+		return nil
+	}
+	if err := c.Run(0); err != nil {
+		return err
+	}
+	v.Index, v.Holes = index, segment.JoinHoles(v.Holes, found)
+	if n := len(v.Holes); n > 0 {
+		index.Next = max(index.Next, v.Holes[n-1].To)
+	}
+	return nil
+}
+
+// setHoles needs mu.
+func (l *Log) setHoles(s *logSegment, holes []segment.Hole) {
+	if slices.Equal(s.holes, holes) {
+		return
+	}
+	for _, h := range holes {
+		if !slices.ContainsFunc(s.holes, func(old segment.Hole) bool { return old.From <= h.From && h.To <= old.To }) && l.dir.store.serving.Load() {
+			l.reportHole(s, h)
+			l.dir.store.scrubber.note(l, func(t *task) { t.announce = true })
+		}
+	}
+	s.holes, l.tail = holes, nil
+	l.history.Add(1)
+	l.compaction.abort()
+	l.nominate(0)
+	l.queueFlush()
+	l.dir.flushSoon(l)
+	l.dir.noteChange()
+}
+
+func (l *Log) reportHole(s *logSegment, h segment.Hole) {
+	l.dir.logger.Error("records are damaged, and cannot be read from this copy until they are repaired",
+		"file", s.file.Path(), "position", h.Position, "first_offset", h.From, "last_offset", h.To-1, "reason", h.Cause)
+}
+
+// cutDamage forgets the damage that a truncation removes, and notes what its replay had to do without. It needs mu.
+func (l *Log) cutDamage(c cut) {
+	c.segment.holes = slices.DeleteFunc(slices.Clone(c.segment.holes), func(h segment.Hole) bool { return h.Position >= c.position })
+	if l.unseen = joinUnseen(l.unseen, c.producers.missed); l.unseen == nil {
+		return
+	}
+	if u := *l.unseen; u.From >= c.index.Next || c.position == 0 && c.segment == l.segments[0] {
+		l.unseen = nil
+	} else {
+		u.To = min(u.To, c.index.Next)
+		l.unseen = &u
+		l.dir.store.scrubber.note(l, func(*task) {})
+	}
+	l.dir.noteChange()
+}
+
+func storedHoles(holes []segment.Hole, size int64) (stored []checkpoint.Hole) {
+	for _, h := range holes {
+		if h.End <= size {
+			stored = append(stored, checkpoint.Hole{From: h.From, To: h.To, Position: h.Position, End: h.End, Cause: h.Cause, Unreadable: h.Unreadable})
+		}
+	}
+	return stored
+}
+
+func loadedHoles(stored []checkpoint.Hole) (holes []segment.Hole) {
+	for _, h := range stored {
+		holes = append(holes, segment.Hole{From: h.From, To: h.To, Position: h.Position, End: h.End, Cause: h.Cause, Unreadable: h.Unreadable})
+	}
+	return holes
+}
+
+// ReadVerified appends to dst whole batches whose CRCs, offsets and leader epochs it has just
+// checked, from the one that holds from, or the first after it. It stops at to, at maxBytes,
+// at damage or at the end of a segment, but gives at least one batch unless from is End.
+// They are all that the log has from from and below covered.
+func (l *Log) ReadVerified(dst []byte, from, to Offset, maxBytes int) (data []byte, covered Offset, err error) {
+	for at := int64(from); ; {
+		history := l.history.Load()
+		l.mu.Lock()
+		err, atEnd := l.readable(at), at == l.end.Load()
+		i := l.segmentAt(at)
+		s, segmentEnd, empty := l.segments[i], l.endOf(i), l.segments[i].size == 0
+		l.mu.Unlock()
+		if err != nil || atEnd {
+			return dst, Offset(at), err
+		}
+		if data = dst; !empty {
+			err = l.inspect(s, func(v *segment.View) (err error) {
+				data, covered, err = readVerified(v, dst, at, int64(to), maxBytes)
+				return err
+			})
+		}
+		switch {
+		case l.overtaken(history, err):
+			at = int64(from)
+		case err != nil:
+			return dst, from, err
+		case len(data) == len(dst):
+			at = segmentEnd
+		default:
+			return data, covered, nil
+		}
+	}
+}
+
+func readVerified(v *segment.View, dst []byte, from, to int64, maxBytes int) ([]byte, Offset, error) {
+	scan, more, err := v.ScanAt(from)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer scan.Close()
+	var spill []byte
+	data, covered := dst, from
+	for ; more; more = scan.Next() {
+		if h := scan.Header; covered > from && (h.BaseOffset() >= to || len(data)-len(dst)+h.Size() > maxBytes) {
+			return data, Offset(max(covered, min(to, h.BaseOffset()))), nil
+		}
+		b, err := scan.Borrow(&spill)
+		if err != nil {
+			return nil, 0, err
+		}
+		if data, covered = append(data, b...), b.NextOffset(); covered >= to {
+			break
+		}
+	}
+	if bad, ok := errors.AsType[*segment.CorruptionError](scan.Err()); ok && bad.Known {
+		return data, Offset(covered), nil
+	}
+	return data, Offset(covered), scan.Err()
+}

@@ -1,0 +1,265 @@
+package logstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
+	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
+	"github.com/kontiki-log/kontiki/logstore/internal/producers"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+)
+
+// scrubber looks for damage: at once where it is suspected, and everywhere in passes.
+type scrubber struct {
+	store *Store
+	wake  chan struct{}
+
+	bytes, passes  atomic.Int64
+	lastPassMillis atomic.Int64 // When the latest whole pass began.
+
+	mu      sync.Mutex
+	tasks   map[*Log]*task
+	order   []*Log
+	options ScrubOptions
+	retuned chan struct{} // Closed when options change.
+}
+
+// task is what a log needs of the scrubber now.
+type task struct {
+	announce bool    // OnDamage has yet to hear.
+	review   bool    // Its holes are from before Open, and may be no more.
+	suspects []int64 // The bases of segments.
+}
+
+func newScrubber(s *Store) *scrubber {
+	return &scrubber{store: s, wake: make(chan struct{}, 1), tasks: map[*Log]*task{}, retuned: make(chan struct{})}
+}
+
+// Suspect has the segment that holds an offset checked soon, as readers get it. It does not wait.
+func (l *Log) Suspect(from Offset) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	base := l.segments[l.segmentAt(int64(from))].base
+	l.dir.store.scrubber.note(l, func(t *task) {
+		if !slices.Contains(t.suspects, base) {
+			t.suspects = append(t.suspects, base)
+		}
+	})
+}
+
+func (c *scrubber) note(l *Log, change func(*task)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tasks[l] == nil {
+		c.tasks[l], c.order = &task{}, append(c.order, l)
+	}
+	change(c.tasks[l])
+	signal(c.wake)
+}
+
+func (c *scrubber) run(stop <-chan struct{}) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var workers sync.WaitGroup
+	workers.Go(func() { c.runPasses(ctx) })
+	workers.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case <-c.wake:
+				began := time.Now()
+				c.serve(ctx)
+				rest(ctx, time.Since(began)) // However often it is asked, it leaves the disk half of the time.
+			}
+		}
+	})
+	<-stop
+	cancel()
+	workers.Wait()
+}
+
+func rest(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// serve does the tasks that are waiting.
+func (c *scrubber) serve(ctx context.Context) {
+	c.mu.Lock()
+	tasks, order := c.tasks, c.order
+	c.tasks, c.order = map[*Log]*task{}, nil
+	c.mu.Unlock()
+	for _, l := range order {
+		if notify := c.store.options.OnDamage; notify != nil && tasks[l].announce {
+			notify(l)
+		}
+	}
+	unpaced := func(int) error { return ctx.Err() }
+	for _, l := range order {
+		for _, base := range tasks[l].suspects {
+			c.complain(ctx, l, l.scrubSegment(base, false, unpaced))
+		}
+		if tasks[l].review {
+			for _, d := range l.Damage() {
+				c.complain(ctx, l, l.scrubSegment(int64(d.From), true, unpaced))
+			}
+		}
+		l.upkeepMu.Lock()
+		err := l.seeUnseen()
+		l.upkeepMu.Unlock()
+		c.complain(ctx, l, err)
+	}
+}
+
+func (c *scrubber) complain(ctx context.Context, l *Log, err error) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrOffline) && !errors.Is(err, fdcache.ErrRetired) {
+		c.store.options.Logger.Warn("cannot check a log for damage", "log", l.id, "error", err)
+	}
+}
+
+// scrubAttempts bounds the checks of one segment that truncations or moves may void in a row.
+const scrubAttempts = 3
+
+// scrubSegment checks the segment that holds an offset, and its indexes. If direct, it
+// reads past the page cache, and forgets damage that has gone. pace hears of each read.
+func (l *Log) scrubSegment(offset int64, direct bool, pace func(bytes int) error) (err error) {
+	for range scrubAttempts {
+		history := l.history.Load()
+		if err = l.tryScrub(offset, direct, pace); err == nil || !l.overtaken(history, err) {
+			break
+		}
+	}
+	return err
+}
+
+func (l *Log) tryScrub(offset int64, direct bool, pace func(int) error) error {
+	// Under upkeepMu the name is the segment's, and no truncation is half done.
+	l.upkeepMu.Lock()
+	l.mu.Lock()
+	s, err, history := l.segments[l.segmentAt(offset)], l.usable(), l.history.Load()
+	empty := s.size == 0
+	l.mu.Unlock()
+	if err != nil || empty {
+		l.upkeepMu.Unlock()
+		return err
+	}
+	file, err := vfs.OpenReader(l.dir.disk, s.file.Path(), direct)
+	l.upkeepMu.Unlock()
+	var source io.ReaderAt = bytes.NewReader(nil)
+	if err == nil {
+		defer file.Close()
+		source = pacedReader{file, pace}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+
+	v, _ := l.privateView(s, source)
+	known, audit := v.Holes, v.Audit()
+	if direct {
+		v.Holes = nil
+	}
+	if err := l.examine(v, audit); err != nil {
+		return err
+	}
+	faults, sameHoles := audit.Faults(), slices.Equal(known, v.Holes)
+	if len(faults) == 0 && sameHoles {
+		return nil
+	}
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	if v.File = s.file; s.file.Pin() == nil { // For what has been appended since.
+		defer s.file.Unpin()
+	} else {
+		v.File = bytes.NewReader(nil)
+	}
+	if err = l.installDurably(s, v, history); err == nil && sameHoles {
+		l.dir.logger.Warn("rebuilt an index that did not match its segment", "file", v.Stem+faults[0].Suffix, "reason", faults[0].Reason)
+	}
+	return err
+}
+
+type pacedReader struct {
+	file io.ReaderAt
+	pace func(int) error
+}
+
+func (r pacedReader) ReadAt(p []byte, offset int64) (int, error) {
+	if err := r.pace(len(p)); err != nil {
+		return 0, err
+	}
+	return r.file.ReadAt(p, offset)
+}
+
+// scrubSidecars rebuilds the log's small files where they are wrong, while what they are made from is there.
+func (l *Log) scrubSidecars() error {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	l.mu.Lock()
+	err, epochFile, written := l.usable(), l.epochFile(), !l.epochFileStale && len(l.epochs.written) > 0
+	snapshots := slices.Clone(l.snapshots)
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if written && l.differs(checkpoint.EpochFile, epochFile) {
+		l.mu.Lock()
+		l.epochFileStale = true
+		l.queueFlush()
+		l.mu.Unlock()
+	}
+	if want := checkpoint.EncodePartitionMetadata(l.id.Partition.Topic); l.differs(checkpoint.PartitionMetadataFile, want) {
+		err = l.dir.check(vfs.WriteAtomic(l.dir.disk, l.path(checkpoint.PartitionMetadataFile), want))
+	}
+	for _, offset := range snapshots {
+		err = errors.Join(err, l.scrubSnapshot(offset))
+	}
+	return errors.Join(err, l.seeUnseen())
+}
+
+func (l *Log) differs(name string, want []byte) bool {
+	data, err := vfs.ReadFile(l.dir.disk, l.path(name))
+	if bytes.Equal(data, want) || fdcache.Exhausted(err) {
+		return false
+	}
+	l.dir.logger.Warn("rebuilding a file that did not match its log", "file", l.path(name))
+	return true
+}
+
+// scrubSnapshot needs upkeepMu.
+func (l *Log) scrubSnapshot(offset int64) error {
+	path := l.pathAt(offset, producers.SnapshotSuffix)
+	data, err := vfs.ReadFile(l.dir.disk, path)
+	if ignoreMissing(err) != nil && !segment.Unreadable(err) {
+		return err
+	}
+	if _, err := producers.Restore(data, offset, func(millis int64) int64 { return millis }); err == nil {
+		return nil
+	}
+	state, err := l.replayProducers(offset)
+	if err != nil || state.missed != nil {
+		return err
+	}
+	return l.dir.check(vfs.WriteAtomic(l.dir.disk, path, state.table.Snapshot()))
+}
+
+// scrubAborts checks the abort index of the segment that holds an offset.
+func (l *Log) scrubAborts(offset int64) error {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	l.mu.Lock()
+	s := l.segments[l.segmentAt(offset)]
+	s.aborts.Shed()
+	s.aborts.Shed() // The first only notes that nobody has asked since.
+	l.mu.Unlock()
+	return l.loadAborts(s)
+}
