@@ -57,6 +57,7 @@ sim:
 	GOROOT="$(SIM_DIR)/goroot" GOTOOLCHAIN=local CGO_ENABLED=0 "$(SIM_DIR)/goroot/bin/go" test -c -vet=off -trimpath \
 		-tags sim -overlay "$(SIM_DIR)/overlay.json" -o "$(SIM_DIR)/sim.test" ./test/sim
 	"$(SIM_DIR)/sim.test" -test.v $(if $(SEED),-seed $(SEED),-from $(FROM) -seeds $(SEEDS)) $(SIM)
+	$(if $(SEED),,$(GO) test ./logstore -timeout 0 -run 'Sweep$$' -sweep.from 1 -sweep.seeds $$(($(SEEDS) / 2000)))
 
 lint:
 	$(GO) vet -tags interop,long,packages,sim ./...

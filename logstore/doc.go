@@ -8,7 +8,7 @@
 // Start <= LastStable <= HighWatermark <= End. Offsets and leader epochs never fall
 // along a log; offsets may have gaps. Everything below a log's recovery point is synced,
 // with its indexes and directory entries. What a truncation removes is durably
-// gone before anything takes its place. After a failed write or sync, a
+// gone before anything takes its place, even if a kill comes between. After a failed write or sync, a
 // directory is offline until the next Open; running out of descriptors only
 // fails the call that met it. So does a write that finds no room, which is undone
 // and makes the directory full; a sync that finds none has failed like any other.
@@ -27,7 +27,8 @@
 //
 // A log that moves to another directory stays the same Log. Its folder is copied
 // beside its users, with compaction held off; it waits only for the last of the copy
-// and two renames. A crash leaves the original, the copy, or both alike.
+// and two renames. A crash leaves the original, the copy, or both alike. A disk that
+// fails there leaves a folder that is marked, and is never served in place of the other.
 //
 // # Locks
 //

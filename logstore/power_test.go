@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"context"
+	"math/rand/v2"
 	"strings"
 	"syscall"
 	"testing"
@@ -200,4 +201,30 @@ func TestAMoveDoesNotKeepMeasuringARoomyDisk(t *testing.T) {
 	s.move(secondDir)
 	equal(t, "home", s.log.dir.path, secondDir)
 	equal(t, "measurements", disk.calls, 2)
+}
+
+func TestR24ACrashWhileRecoveryEmptiesALogLeavesNoTransactionOpen(t *testing.T) {
+	s := newStage(t, smallSegments(), firstDir)
+	written(s)
+	s.write(4)
+	s.commit(0)
+	s.deleteRecords(s.log.End())
+	s.release()
+	s = s.successor("power cut", s.disk.Crash(nil))
+	w := &sweep{rng: rand.New(rand.NewPCG(24, 0))}
+	s.disk.Intercept(func(op faultfs.Op, path string) error {
+		if callName(op, path) == "sync folder" {
+			for range 40 {
+				w.crashes = append(w.crashes, w.tear(s, "in recovery"))
+			}
+		}
+		return nil
+	})
+	ok(t, s.open())
+	s.release()
+	for _, crashed := range w.crashes {
+		crashed.restart()
+		equal(t, "open transactions", len(crashed.log.OpenTransactions()), 0)
+		crashed.release()
+	}
 }

@@ -208,6 +208,10 @@ func (r *recovery) restartEmpty() error {
 	if err := r.removeSnapshots(r.snapshots); err != nil {
 		return err
 	}
+	// A snapshot that came back beside the new segment would open transactions whose markers are lost.
+	if err := vfs.Sync(r.dir.disk, r.folder()); err != nil {
+		return err
+	}
 	start := r.saved.Start
 	r.segments, r.snapshots, r.epochs.written, r.unseen = []*logSegment{emptySegment(start)}, nil, nil, nil
 	r.recovery, r.altered = point{offset: start, segment: start}, true
