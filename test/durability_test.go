@@ -137,7 +137,10 @@ func TestR8R45BelowMinISRNothingIsPromisedOrShown(t *testing.T) {
 func TestR1R12R47FrozenLeaderReturnsWithAnUnreplicatedTail(t *testing.T) {
 	t.Parallel()
 	// A frozen follower still receives the reply to its last fetch, which this keeps to one batch.
-	s := newScenario(t, 1, rig.Options{Controllers: 1, Properties: map[string]string{"replica.fetch.max.bytes": "1"}})
+	s := newScenario(t, 1, rig.Options{Controllers: 1, Properties: map[string]string{"replica.fetch.max.bytes": "1", "broker.session.timeout.ms": "600000"}})
+	// The brokers keep the long session, so that the leader trusts its metadata and acknowledges a tail.
+	s.Stop(101)
+	s.StartWith(101, "broker.session.timeout.ms=3000")
 	s.verify()
 	// Without a controller the ISR cannot shrink, however long the next steps take.
 	s.freeze(101, 2, 3)
