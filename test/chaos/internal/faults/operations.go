@@ -83,8 +83,6 @@ func (s *step) moveDisk() error {
 func (s *step) drain() error {
 	n := pick(s, s.mortal(s.Cluster.Brokers))
 	id := fmt.Sprint(n.ID)
-	s.operator.Lock()
-	defer s.operator.Unlock()
 	if s.begin("node", "drain", id, "--concurrency", "2", "--detach", "--yes") {
 		s.strike("", n)
 		if sleep(s.ctx, s.length); s.chance(50) {
@@ -99,8 +97,6 @@ func (s *step) drain() error {
 
 // roll runs kctl again whenever the roll halts. While some nodes are spared, it takes one other through maintenance instead.
 func (s *step) roll() error {
-	s.operator.Lock()
-	defer s.operator.Unlock()
 	if len(s.Spared) > 0 {
 		return s.maintain(s.aim(s.Spared...))
 	}

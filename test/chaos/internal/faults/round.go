@@ -78,8 +78,6 @@ type round struct {
 	victimNode *cluster.Node
 	// ends is when steps stop trying to begin.
 	ends time.Time
-	// operator is held by a roll or a drain.
-	operator sync.Mutex
 }
 
 // step is one fault while it is inflicted.
