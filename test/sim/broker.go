@@ -134,7 +134,9 @@ func (w *world) exited(b *broker, l *life, err error) {
 	w.restartLater(b)
 }
 
-func (w *world) restartLater(b *broker) { w.after(w.awhile(4*time.Second), func() { w.start(b) }) }
+func (w *world) restartLater(b *broker) {
+	w.after(w.awhile(2500*time.Millisecond), func() { w.start(b) })
+}
 
 // stop is SIGTERM.
 func (w *world) stop(b *broker) {

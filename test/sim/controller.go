@@ -61,7 +61,7 @@ func (f *future) Index() uint64 { return f.index }
 func (f *future) Response() any { return f.response }
 
 func (w *world) startControllers() {
-	for id := int32(firstController); id < firstController+controllers; id++ {
+	for id := int32(firstController); id < firstController+w.plan.controllers; id++ {
 		h := w.addHost(id, fmt.Sprint("c", id))
 		cfg := w.configure(h, config.RoleController, map[string]string{"process.roles": "controller", "listeners": "CONTROLLER://" + h.address})
 		w.voters = append(w.voters, w.startVoter(h, cfg))
@@ -116,7 +116,7 @@ func (w *world) failOver() {
 			}
 		})
 	}
-	w.after(w.awhile(3*time.Second), w.elect)
+	w.after(w.awhile(2*time.Second), w.elect)
 }
 
 func (w *world) elect() {

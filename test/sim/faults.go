@@ -91,7 +91,7 @@ func (w *world) crashAll() {
 
 // until undoes a fault after a while, unless the calm has.
 func (w *world) until(undo func()) {
-	w.after(w.awhile(6*time.Second), func() {
+	w.after(w.awhile(4*time.Second), func() {
 		if !w.calm {
 			undo()
 			w.mend()

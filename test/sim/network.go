@@ -156,7 +156,7 @@ func (s *stream) send(frame []byte) {
 		w.note("%s>%s #%d breaks", s.from.host.name, s.to.host.name, s.connection)
 		s.lost = true
 		// Keep-alives end it at last, if nothing else does.
-		w.after(w.awhile(5*time.Second), func() { s.sink.receive(nil); s.back.sink.receive(nil) })
+		w.after(w.awhile(3*time.Second), func() { s.sink.receive(nil); s.back.sink.receive(nil) })
 	}
 	s.carry(frame)
 }
@@ -176,7 +176,10 @@ func (s *stream) carry(frame []byte) {
 	transit := w.upTo(w.plan.latency)
 	if w.mishap(w.plan.delays) {
 		w.count("message delayed")
-		transit += w.awhile(4 * time.Second)
+		transit += w.awhile(3 * time.Second)
+	}
+	if w.leader == nil && s.from.host.id >= firstController {
+		transit += w.upTo(600 * time.Millisecond) // Or most of a run is brokers asking who leads.
 	}
 	transit = max(transit, s.last.Sub(now))
 	s.queue, s.last = append(s.queue, frame), now.Add(transit)

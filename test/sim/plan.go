@@ -14,14 +14,14 @@ const (
 	clusterID       = "c2ltdWxhdGVkLWNsdXN0ZQ"
 	brokerListener  = "PLAINTEXT"
 	firstController = 101
-	// controllers is how many can lead. The majority that elects them is part of the model.
-	controllers = 2
 )
 
 // A plan is what a seed settles before the run. Each leaves out some kinds of fault,
 // so that the others come thick enough to combine.
 type plan struct {
 	brokers, replicas, minISR int
+	// controllers is how many can lead. The majority that elects them is part of the model.
+	controllers int32
 	// flushes says that every write is synced, so that a power cut loses nothing.
 	flushes bool
 	// retains says that retention deletes nothing.
@@ -41,9 +41,10 @@ func (w *world) drawPlan() {
 	p.replicas = oneOf(w, 3, 3, 3, 3, 3, 3, 2, 2, 1, 4)
 	p.brokers = max(p.replicas, oneOf(w, 3, 3, 4))
 	p.minISR = min(p.replicas, oneOf(w, 2, 2, 2, 2, 2, 2, 1, 3))
+	p.controllers = oneOf[int32](w, 1, 1, 2)
 	p.flushes, p.retains = w.chance(35), w.chance(80)
 	p.latency = oneOf[time.Duration](w, 1, 5, 30) * time.Millisecond
-	p.faultEvery = oneOf[time.Duration](w, 500, 1200, 2500) * time.Millisecond
+	p.faultEvery = oneOf[time.Duration](w, 300, 700, 1500) * time.Millisecond
 	p.delays, p.drops, p.repeats, p.slowWrites = oneOf(w, 0, 5, 30), oneOf(w, 0, 3, 15), oneOf(w, 0, 10, 50), oneOf(w, 0, 10, 100)
 	for len(p.faults) == 0 {
 		for _, f := range faults {
@@ -54,7 +55,7 @@ func (w *world) drawPlan() {
 	}
 	p.file = map[string]string{
 		"controller.listener.names": "CONTROLLER",
-		"controller.quorum.voters":  "101@c101:1,102@c102:1",
+		"controller.quorum.voters":  []string{1: "101@c101:1", 2: "101@c101:1,102@c102:1"}[p.controllers],
 
 		"default.replication.factor":               fmt.Sprint(p.replicas),
 		"offsets.topic.replication.factor":         fmt.Sprint(p.replicas),
@@ -63,13 +64,15 @@ func (w *world) drawPlan() {
 		"transaction.state.log.min.isr":            fmt.Sprint(p.minISR),
 		"auto.leader.rebalance.enable":             oneOf(w, "true", "false"),
 
-		"broker.heartbeat.interval.ms": "600",
-		"broker.session.timeout.ms":    oneOf(w, "1500", "3000"),
-		"replica.lag.time.max.ms":      oneOf(w, "1200", "2500", "30000"),
-		"replica.fetch.wait.max.ms":    oneOf(w, "500", "1000"),
-		"replica.socket.timeout.ms":    "2000",
-		"replica.fetch.max.bytes":      oneOf(w, "1", "200", "1048576"),
-		"num.replica.fetchers":         oneOf(w, "1", "1", "2"),
+		"broker.heartbeat.interval.ms":          "500",
+		"broker.session.timeout.ms":             oneOf(w, "1000", "1000", "2000"),
+		"replica.lag.time.max.ms":               oneOf(w, "800", "1500", "30000"),
+		"replica.fetch.wait.max.ms":             oneOf(w, "300", "700", "700"),
+		"replica.socket.timeout.ms":             "2000",
+		"replica.fetch.backoff.ms":              "500",
+		"kontiki.leader.unreachable.timeout.ms": oneOf(w, "1000", "5000"),
+		"replica.fetch.max.bytes":               oneOf(w, "1", "200", "1048576"),
+		"num.replica.fetchers":                  oneOf(w, "1", "1", "2"),
 
 		"max.incremental.fetch.session.cache.slots":     oneOf(w, "1000", "1000", "1000", "1"),
 		"replica.high.watermark.checkpoint.interval.ms": oneOf(w, "700", "5000"),

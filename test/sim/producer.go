@@ -38,7 +38,7 @@ func (s *streams) produce(c *client, id metadata.PartitionID) {
 			last = false
 			p.identify()
 		}
-		for n := oneOf(s.world, 1, 1, 1, 2, maxInFlight); n > 0 && p.id >= 0 && !last && len(p.waiting) < maxInFlight; n-- {
+		for n := oneOf(s.world, 1, 1, 1, 1, 1, 1, 2, maxInFlight); n > 0 && p.id >= 0 && !last && len(p.waiting) < maxInFlight; n-- {
 			p.waiting, last = append(p.waiting, p.nextBatch()), s.calm
 		}
 		if p.flush(); !c.sleep(s.awhile(s.pace) + time.Duration(len(p.waiting))*retryPause/maxInFlight) {

@@ -30,7 +30,7 @@ type streams struct {
 }
 
 func newStreams(w *world) workload {
-	s := &streams{world: w, pace: oneOf[time.Duration](w, 400, 1000) * time.Millisecond, topicSettings: map[string]string{}}
+	s := &streams{world: w, pace: oneOf[time.Duration](w, 500, 1200) * time.Millisecond, topicSettings: map[string]string{}}
 	if w.chance(60) {
 		s.topicSettings["internal.segment.bytes"] = oneOf(w, "150", "500")
 	}
@@ -72,13 +72,13 @@ func (s *streams) start() {
 		}
 		s.run("consumer", func(c *client) { s.consume(c, anyPartition()) })
 		s.run("lister", func(c *client) {
-			for !s.calm && c.sleep(s.awhile(2*time.Second)) {
+			for !s.calm && c.sleep(s.upTo(time.Second)) {
 				s.listOffset(c, anyPartition(), oneOf[int64](s.world, latest, latest, earliest))
 			}
 		})
 		if s.chance(35) {
 			s.run("deleter", func(c *client) {
-				for c.sleep(s.upTo(3*time.Second)) && !s.calm {
+				for c.sleep(s.upTo(1500*time.Millisecond)) && !s.calm {
 					s.deleteRecords(c, anyPartition())
 				}
 			})
@@ -98,7 +98,7 @@ func (s *streams) recreate(c *client) {
 		}
 		s.run("scribbler", func(c *client) { s.produce(c, metadata.PartitionID{Topic: topic.ID}) })
 		for s.image.TopicByID(topic.ID) != nil {
-			if !c.sleep(s.upTo(3*time.Second)) || s.calm {
+			if !c.sleep(s.upTo(2*time.Second)) || s.calm {
 				return
 			}
 			c.ask(c.anyBroker(), &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}, TimeoutMillis: 1000})

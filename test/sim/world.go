@@ -17,7 +17,7 @@ import (
 
 const (
 	// stormLength is how long faults go on.
-	stormLength = 8 * time.Second
+	stormLength = 4 * time.Second
 	// patience is how long a cluster without faults may take to get anywhere.
 	patience = 2 * time.Minute
 )

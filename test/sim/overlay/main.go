@@ -82,6 +82,8 @@ var isIdleInSynctest = [len(waitReasonStrings)]bool{
 		return bubble.now
 	}
 `},
+	// For speed alone: a run is mostly short-lived goroutines, whose stacks would each grow several times.
+	{"runtime/stack.go", "func gcComputeStartingStackSize() {\n", "func gcComputeStartingStackSize() {\nif startingStackSize = 16 << 10; true {\nreturn\n}\n"},
 }
 
 func main() {
