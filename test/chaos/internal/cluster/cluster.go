@@ -42,6 +42,7 @@ var settings = map[string]string{
 	"replica.fetch.backoff.ms":                        "300",
 	"leader.imbalance.check.interval.seconds":         "5",
 	"kontiki.shutdown.timeout.ms":                     "4000",
+	"kontiki.scrub.interval.ms":                       "30000",
 	"kontiki.leader.unreachable.timeout.ms":           "2000",
 	"auto.create.topics.enable":                       "false",
 	"log.cleaner.backoff.ms":                          "2000",
