@@ -183,7 +183,7 @@ func (d *directory) clearWay(id ID) error {
 
 // retiredPath is a new name, in Kafka's style, that no log can have.
 func (d *directory) retiredPath(id ID, suffix string) string {
-	random := metadata.NewUUID()
+	random := d.store.options.newUUID()
 	ending := fmt.Sprintf("-%d.%x%s", id.Partition.Index, random[:], suffix)
 	return filepath.Join(d.path, id.Name[:min(len(id.Name), maxNameBytes-len(ending))]+ending)
 }

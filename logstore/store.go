@@ -61,6 +61,8 @@ type Options struct {
 
 	// maxOpenFiles bounds the segments kept open; by default, half of RLIMIT_NOFILE.
 	maxOpenFiles int
+	// newUUID makes the names of retired folders; by default, at random.
+	newUUID func() metadata.UUID
 }
 
 func (o *Options) fillDefaults() error {
@@ -69,6 +71,9 @@ func (o *Options) fillDefaults() error {
 	}
 	if o.Logger == nil {
 		o.Logger = hclog.NewNullLogger()
+	}
+	if o.newUUID == nil {
+		o.newUUID = metadata.NewUUID
 	}
 	if o.Progress == nil {
 		o.Progress = &Progress{}

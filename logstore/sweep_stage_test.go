@@ -35,9 +35,10 @@ type stage struct {
 
 	promises   map[ID]*promise
 	serial     int64 // Makes every batch unlike all others.
-	mayBeClean bool  // Close has begun, and no start has since succeeded.
-	mayBeTorn  bool  // Some unsynced bytes may have outlived earlier ones.
-	excused    bool  // A fault has just been injected, and one operation may fail.
+	retired    byte
+	mayBeClean bool // Close has begun, and no start has since succeeded.
+	mayBeTorn  bool // Some unsynced bytes may have outlived earlier ones.
+	excused    bool // A fault has just been injected, and one operation may fail.
 }
 
 func newStage(t tester, c config.Topic, dirs ...string) *stage {
@@ -69,6 +70,10 @@ func (s *stage) successor(how string, disk *faultfs.FS) *stage {
 
 func (s *stage) open() (err error) {
 	s.options.FS = s.disk
+	s.options.newUUID = func() metadata.UUID { // What a power cut spares depends on names.
+		s.retired++
+		return metadata.UUID{s.retired}
+	}
 	if s.store, err = open(s.options); err == nil {
 		s.store.SetMoveRate(math.MaxInt64)
 	}

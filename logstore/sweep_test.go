@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -96,11 +97,14 @@ func callName(op faultfs.Op, path string) string {
 
 // perform runs the act, and asks the hook before each call.
 func (w *sweep) perform(s *stage, hook func(op faultfs.Op, path string) error) {
+	var mu sync.Mutex
 	loading := s.store == nil
 	s.disk.Intercept(func(op faultfs.Op, path string) error {
 		if loading && path == secondDir && op == faultfs.Open {
 			time.Sleep(time.Nanosecond) // In a bubble, this lets the first directory load before the second.
 		}
+		mu.Lock()
+		defer mu.Unlock()
 		return hook(op, path)
 	})
 	w.act(s)
