@@ -329,6 +329,7 @@ func (s *stage) checkStart() {
 		}
 		s.mayBeTorn = s.mayBeTorn || p.cutting
 		equal(s, "damaged without a tear", l.Damaged() && !s.mayBeTorn, false)
+		equal(s, "damaged ranges", len(l.Damage()), 0)
 		l.SetConfig(s.config)
 		p.adopt(s, l)
 		p.check(s, l)
