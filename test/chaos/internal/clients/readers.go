@@ -16,7 +16,6 @@ import (
 // reader notes what one consumer is given.
 type reader struct {
 	*life
-	history.Reader
 	index int32
 
 	mu        sync.Mutex // A rebalance calls forget from the client's goroutine.
@@ -25,7 +24,7 @@ type reader struct {
 
 func (c *life) newReader(of history.Reader) *reader {
 	of.Name = c.name
-	r := &reader{life: c, Reader: of, positions: map[history.LogID]int64{}}
+	r := &reader{life: c, positions: map[history.LogID]int64{}}
 	c.note(func(h *history.History) {
 		r.index = int32(len(h.Readers))
 		h.Readers = append(h.Readers, of)
