@@ -102,18 +102,16 @@ func (a admin) surveyDisks(ctx context.Context, live map[int32]bool, patience ti
 			continue
 		}
 		asking.Go(func() {
-			resp, err := kmsg.NewPtrDescribeLogDirsRequest().RequestWith(ctx, a.raw.Broker(int(id)))
+			dirs, err := a.logDirs(ctx, id)
 			if err != nil {
 				return
 			}
 			disks := brokerDisks{bytes: map[topicPartition]int64{}}
-			for _, dir := range resp.Dirs {
-				disks.dirs, disks.free = append(disks.dirs, dir.Dir), disks.free+max(dir.UsableBytes, 0)
-				for _, t := range dir.Topics {
-					for _, p := range t.Partitions {
-						if !p.IsFuture {
-							disks.bytes[topicPartition{t.Topic, p.Partition}] = p.Size
-						}
+			for _, dir := range dirs {
+				disks.dirs, disks.free = append(disks.dirs, dir.Path), disks.free+max(dir.UsableBytes, 0)
+				for _, r := range dir.Replicas {
+					if !r.Arriving {
+						disks.bytes[r.topicPartition] = r.Bytes
 					}
 				}
 			}
