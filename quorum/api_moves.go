@@ -10,7 +10,7 @@ import (
 
 func (r *reign) reassign(call *api.Call, req *kmsg.AlterPartitionAssignmentsRequest) (kmsg.Response, error) {
 	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.AlterPartitionAssignmentsResponse] {
-		return decide.Reassign(img, r.cfg, req)
+		return decide.Reassign(img, r.cfg, req, r.elector.Damages())
 	})
 }
 

@@ -30,3 +30,7 @@ func (r *reign) allocateProducerIDs(call *api.Call, req *kmsg.AllocateProducerID
 func (r *reign) reportLogs(call *api.Call, logs wire.LogReports) (struct{}, error) {
 	return struct{}{}, r.elector.Report(call.Context(), logs)
 }
+
+func (r *reign) reportDamage(call *api.Call, report wire.DamageReport) (struct{}, error) {
+	return struct{}{}, r.elector.ReportDamage(call.Context(), report)
+}

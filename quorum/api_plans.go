@@ -42,7 +42,9 @@ func (r *reign) cordon(call *api.Call, req moveapi.CordonOrder) (struct{}, error
 }
 
 func (r *reign) startMoves(call *api.Call, req moveapi.Moves) (struct{}, error) {
-	_, err := r.order(call, "reassignment", func(img *metadata.Image) decide.Decision[error] { return decide.StartMoves(img, r.cfg, req) })
+	_, err := r.order(call, "reassignment", func(img *metadata.Image) decide.Decision[error] {
+		return decide.StartMoves(img, r.cfg, req, r.elector.Damages())
+	})
 	return struct{}{}, err
 }
 

@@ -23,6 +23,7 @@ func (c *Controller) routes() []api.Route {
 		whileActive(c, 3, 3, (*reign).alterPartition),
 		whileActive(c, 0, 0, (*reign).allocateProducerIDs),
 		ownWhileActive(c, wire.ReportLogs, (*reign).reportLogs).MaxFrame(maxReportBytes),
+		ownWhileActive(c, wire.ReportDamage, (*reign).reportDamage).MaxFrame(maxReportBytes),
 		ownWhileActive(c, wire.ReportOffline, (*reign).reportOffline).MaxFrame(maxReportBytes),
 		ownWhileActive(c, wire.ReportLinks, (*reign).reportLinks).MaxFrame(maxLinkReportBytes),
 

@@ -14,11 +14,15 @@
 // A leader whose image is old may have been replaced. It then acknowledges only what
 // is replicated, and speaks of its log's end only while its followers still fetch.
 //
+// A follower appends only batches whose offsets and epoch something confirms, and asks
+// the leader to check any other. A replica of any role has its damage repaired from any
+// other that has the same epoch there; no record is given up but on an operator's request.
+//
 // The leader's decisions are in internal/isr, without I/O; a partition is the
 // shell that carries them out. An idle partition has no goroutine or timer.
 //
 // Lock order: Manager.mu, session.serving, partition.mu, then any of session.mu,
-// fetcher.mu, proposer.mu, startSyncer.mu, throttle.mu, tally.mu and the session cache's. No partition's lock is held
+// fetcher.mu, proposer.mu, startSyncer.mu, throttle.mu, repairer.mu, tally.mu and the session cache's. No partition's lock is held
 // across a network call, a fetch's read of the disk or a reply: what an event sets
 // off is gathered in a wakeups and run after the lock is released. A follower does
 // hold it while it truncates, which reads and syncs.
@@ -26,5 +30,6 @@
 // Goroutines, all of which Close waits for: one fetcher per source broker and
 // num.replica.fetchers, the proposer of ISR changes, the reporter of leaderless
 // logs, that of offline replicas, that of unreachable leaders with its probes,
-// the syncer of followers' starts, a ticker, and one for each leader whose log is being synced.
+// the syncer of followers' starts, a ticker, the repairer while some log is damaged,
+// and one for each leader whose log is being synced.
 package replica

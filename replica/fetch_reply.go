@@ -79,6 +79,9 @@ func describe(s *session, a *watch, v *view, version int16) kmsg.FetchResponseTo
 				out.AbortedTransactions[i].ProducerID, out.AbortedTransactions[i].FirstOffset = aborted.ProducerID, int64(aborted.First)
 			}
 		}
+		if v.epochs != nil && v.records.Length > 0 {
+			wire.SetFetchEpochs(&out, v.epochs)
+		}
 		if v.redirected {
 			out.PreferredReadReplica = int32(v.nearest)
 		}

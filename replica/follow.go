@@ -25,6 +25,11 @@ var errNoProgress = errors.New("the leader's reply left the log as it was")
 // replicate applies the leader's reply to a fetch from asked. A reply to an
 // earlier epoch or offset is dropped: the log may have been cut for another leader.
 func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
+	return p.applyReply(w, asked, reply, false, now)
+}
+
+// applyReply is replicate, where vouched says that the leader has checked the first batch.
+func (p *partition) applyReply(w *wakeups, asked position, reply *kmsg.FetchResponseTopicPartition, vouched bool, now time.Time) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.fetcher == nil || asked != (position{p.epoch, p.log.End()}) {
@@ -42,7 +47,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 		return p.cutBack(metadata.LeaderEpoch(reply.DivergingEpoch.Epoch), logstore.Offset(reply.DivergingEpoch.EndOffset), leaderStart)
 	}
 	// A full disk must still follow the leader's start, which is what frees it.
-	full := p.copyBatches(reply, now)
+	full := p.copyBatches(reply, vouched, now)
 	if full != nil && !errors.Is(full, logstore.ErrDiskFull) {
 		return full
 	}
@@ -58,7 +63,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 	return full
 }
 
-func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
+func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, vouched bool, now time.Time) error {
 	data, full := reply.RecordBatches, p.log.Full()
 	if full != nil {
 		// Markers may use the reserve: without them, readers would wait for the disk too.
@@ -66,7 +71,7 @@ func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, now tim
 	}
 	if len(data) > 0 {
 		p.traffic.copied(len(data))
-		if err := p.log.AppendReplicated(data, p.epoch, now); err != nil {
+		if err := p.appendConfirmed(data, reply, vouched, now); err != nil {
 			return err
 		}
 	}

@@ -245,7 +245,14 @@ func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
 			if entry == nil || entry.resting {
 				continue
 			}
-			if err := entry.partition.replicate(w, entry.asked, reply, now); err != nil {
+			err := entry.partition.replicate(w, entry.asked, reply, now)
+			if errors.Is(err, errDoubtful) {
+				err = entry.partition.replicateVouched(w, entry.asked, reply, s.fetcher.askLeader)
+			}
+			if errors.Is(err, errLeaderSilent) {
+				return err
+			}
+			if err != nil {
 				s.rest(entry, err)
 				continue
 			}

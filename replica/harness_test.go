@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,6 +35,8 @@ type world struct {
 	selector string
 	// disk is theirs too, unless it is nil.
 	disk vfs.FS
+	// donors has, by address, the *Manager of each broker that answers ReadVerified.
+	donors sync.Map
 }
 
 type testBroker struct {
@@ -55,7 +58,7 @@ func newWorld(t *testing.T, partitions int32, settings map[string]string) *world
 	w := &world{t: t, img: metadata.Empty(), brokers: map[metadata.BrokerID]*testBroker{}}
 	for id := metadata.BrokerID(1); id <= 3; id++ {
 		w.commit(metadata.RegisterBroker{Broker: metadata.Broker{
-			ID: id, Epoch: metadata.BrokerEpoch(id), Incarnation: metadata.NewUUID(), Rack: "rack" + strconv.Itoa(int(id)),
+			ID: id, Epoch: metadata.BrokerEpoch(id), Incarnation: metadata.NewUUID(), Rack: "rack" + strconv.Itoa(int(id)), Endpoints: []metadata.Endpoint{endpointOf(id)},
 		}})
 	}
 	w.createTopic(partitions, settings)
@@ -89,11 +92,16 @@ func (w *world) start(id metadata.BrokerID, dir string) *testBroker {
 		"max.incremental.fetch.session.cache.slots": "2", "replica.selector.class": w.selector,
 	}, config.RoleBroker)
 	w.check(err)
-	store, err := logstore.Open(logstore.Options{FS: w.disk, Dirs: []string{dir}})
+	var started atomic.Pointer[Manager]
+	store, err := logstore.Open(logstore.Options{FS: w.disk, Dirs: []string{dir}, OnDamage: func(log *logstore.Log) {
+		if m := started.Load(); m != nil {
+			m.DamageFound(log)
+		}
+	}})
 	w.check(err)
 	b := &testBroker{t: w.t, dir: dir, proposals: make(chan *alterCall)}
-	unreachable := func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
-	b.Manager = NewManager(Options{Config: cfg, Store: store, Controller: b, Dialer: peer.Dialer{Connect: unreachable}, Logger: hclog.NewNullLogger()})
+	b.Manager = NewManager(Options{Config: cfg, Store: store, Controller: b, Dialer: peer.Dialer{Connect: w.connect}, Logger: hclog.NewNullLogger()})
+	started.Store(b.Manager)
 	b.Publish(w.img, metadata.Delta{Reset: true})
 	w.brokers[id] = b
 	return b
@@ -102,6 +110,7 @@ func (w *world) start(id metadata.BrokerID, dir string) *testBroker {
 func (w *world) stop(id metadata.BrokerID) (dir string) {
 	b := w.brokers[id]
 	delete(w.brokers, id)
+	w.donors.Delete(endpointOf(id).Address())
 	b.Close()
 	w.check(b.store.Close(b.brokerEpoch()))
 	return b.dir
@@ -271,7 +280,16 @@ func (w *world) deliver(r inTransit) {
 	w.t.Helper()
 	wakeups := newWakeups()
 	defer wakeups.run()
-	w.check(r.to.replicate(wakeups, r.asked, r.reply, time.Now()))
+	w.check(w.apply(wakeups, r))
+}
+
+// apply does with a reply what a fetcher does.
+func (w *world) apply(wakeups *wakeups, r inTransit) error {
+	err := r.to.replicate(wakeups, r.asked, r.reply, time.Now())
+	if errors.Is(err, errDoubtful) {
+		return r.to.replicateVouched(wakeups, r.asked, r.reply, w.brokers[r.to.leaderID].ReadVerified)
+	}
+	return err
 }
 
 // catchUp fetches until the follower has told the leader that it holds everything.

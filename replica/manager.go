@@ -49,6 +49,7 @@ type Manager struct {
 	proposer   proposer
 	starts     startSyncer
 	leaderless signal
+	repairs    repairer
 
 	offline     sync.Map // the metadata.PartitionIDs that are assigned here, and in a failed directory
 	offlineDirs atomic.Pointer[[]string]
@@ -98,6 +99,7 @@ func NewManager(o Options) *Manager {
 	}
 	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
 	m.proposer.queued, m.starts.queued = newSignal(), newSignal()
+	m.repairs.news = newSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.proposeChanges)
 	m.workers.Go(m.reportLeaderlessLogs)
@@ -112,6 +114,7 @@ func NewManager(o Options) *Manager {
 // which stay open. No Publish may follow.
 func (m *Manager) Close() {
 	m.cancel()
+	m.repairs.settle()
 	m.mu.Lock()
 	for p := range m.hosted {
 		m.withdraw(p)

@@ -146,6 +146,18 @@ func (m *Manager) Collect(s *metrics.Scrape) {
 	s.Add(metrics.AtMinISR, atMin)
 	s.Add(metrics.UnderMinISR, underMin)
 	m.collectTransactions(s)
+	m.collectDamage(s)
+}
+
+func (m *Manager) collectDamage(s *metrics.Scrape) {
+	var lost int64
+	for _, r := range m.Damage() {
+		if r.Lost() {
+			lost += r.To - r.From
+		}
+	}
+	s.Add(metrics.LostOffsets, float64(lost))
+	s.Add(metrics.RepairedBytes, float64(m.repairs.repaired.Load()))
 }
 
 func (t *tally) collect(s *metrics.Scrape, img *metadata.Image) {

@@ -31,6 +31,7 @@ func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 	}
 	m.published = true
 	m.leaderless.raise()
+	m.repairs.news.raise()
 	if len(*m.offlineDirs.Load()) > 0 {
 		m.failures.raise()
 	}
@@ -164,6 +165,7 @@ func (s *pass) partition(id metadata.PartitionID) {
 	})
 	if isNew {
 		s.partitions.Store(id, p)
+		s.DamageFound(p.log)
 	}
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
@@ -116,15 +117,18 @@ func (p *partition) appendOwn(b batch.Batch, now time.Time) (next logstore.Offse
 	return appended.Next, err
 }
 
-// Read appends to dst the batches from an offset on, committed or not: at least
-// one, and the last may be cut short at maxBytes.
-func (t Tenure) Read(dst []byte, from logstore.Offset, maxBytes int) ([]byte, error) {
+// Read appends to dst the checked batches from an offset on, committed or not: at least one,
+// and otherwise up to maxBytes. Damage anywhere further on refuses it, as replaying would be in vain.
+func (t Tenure) Read(dst []byte, from logstore.Offset, maxBytes int) (_ []byte, err error) {
 	log := t.partition.log
-	file, err := log.Read(from, log.End(), maxBytes, true)
-	defer file.Release()
-	if err == nil && file.Length > 0 {
-		dst = append(dst, make([]byte, file.Length)...)
-		_, err = file.Source.ReadAt(dst[len(dst)-file.Length:], file.Offset)
+	for _, d := range log.Damage() {
+		if d.To > from {
+			err = fmt.Errorf("offsets %d to %d: %w", d.From, d.To-1, logstore.ErrDamaged)
+			break
+		}
+	}
+	for had := len(dst); err == nil && len(dst) == had && from < log.End(); {
+		dst, from, err = log.ReadVerified(dst, from, log.End(), maxBytes)
 	}
 	// Only a follower truncates, so if the epoch still holds, so do the bytes.
 	if _, ended := t.Progress(); ended != nil {

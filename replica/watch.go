@@ -95,6 +95,7 @@ type view struct {
 	readable      logstore.Offset // the reader may have what is below this
 	records       vfs.Range
 	aborted       []logstore.AbortedTransaction // among the records, for read_committed
+	epochs        []wire.EpochStart             // of the records, for a follower, unless all are of the present one
 	showsStart    bool                          // to a consumer, although the offset is out of range
 	throttled     bool                          // the reader is a follower that the leader's throttle applies to
 
@@ -132,6 +133,9 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 	}
 	if p.throttles(a.session.replica) && a.session.isFollower() && v.err == nil {
 		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
+	}
+	if a.session.isFollower() && a.lastEpoch != p.epoch && a.unread(&v) {
+		v.epochs = p.epochsFrom(a.offset, p.epoch)
 	}
 	if f.rack != "" && p.leader != nil && v.err == nil && !v.diverged {
 		v.nearest = p.nearest(f, a.offset)
@@ -211,6 +215,9 @@ func (a *watch) read(v *view, budget int, atLeastOne bool) {
 			v.records, err = log.Read(a.offset, v.readable, max(budget, 0), atLeastOne)
 		}
 		v.err = translate(err)
+		if err == nil && atLeastOne && v.records.Length == 0 && a.session.isFollower() {
+			a.partition.log.Suspect(a.offset) // A sound log always ends in a batch.
+		}
 	}
 }
 

@@ -67,6 +67,8 @@ func (b *Broker) routes() []api.Route {
 
 		api.OwnRoute(restore.CopyImage, b.copyImage),
 		api.OwnRoute(wire.WakeFetch, b.wakeFetch),
+		api.OwnRoute(wire.ReadVerified, b.readVerified).MaxFrame(repairRequestBytes),
+		api.OwnRoute(wire.AbandonDamage, b.abandonDamage).MaxFrame(repairRequestBytes),
 		api.OwnRoute(wire.VoterStatus, b.voterStatus),
 		api.OwnRoute(health.Describe, b.describeHealth),
 	}

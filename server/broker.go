@@ -59,6 +59,7 @@ type Broker struct {
 	controller   *peer.Quorum
 	voters       *voterTracker
 	replicas     *replica.Manager
+	repairs      atomic.Pointer[replica.Manager] // replicas, for the store, which starts first
 	groups       *group.Service
 	transactions *txn.Service
 	member       *membership
@@ -122,6 +123,7 @@ func start(o Options, openDirs dirsOpener, port api.Port) (*Broker, error) {
 	b.replicas = replica.NewManager(replica.Options{
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
 	})
+	b.repairs.Store(b.replicas)
 	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Enlist: b.enlistOffsets, Logger: b.log.Named("groups")})
 	b.transactions = b.newTransactions()
 	b.member = newMembership(b)
@@ -168,6 +170,7 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 		ReserveBytes:           config.DiskReserveBytes.Get(b.config),
 		Ballast:                true,
 		Progress:               &b.recovery,
+		OnDamage:               b.damageFound,
 		OnStartChange:          func(log *logstore.Log) { b.replicas.StartMoved(log) },
 		OnDirFailure:           func(dir string, err error) { b.failedDirs <- dirFailure{dir, err} },
 	})

@@ -42,7 +42,7 @@ func (b *Broker) readiness() error {
 func (b *Broker) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
 	return health.Answer(q, health.Node{
 		Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener, Space: b.space(),
-		Transactions: b.openTransactions(),
+		Transactions: b.openTransactions(), Damage: b.replicas.Damage(),
 	}), nil
 }
 

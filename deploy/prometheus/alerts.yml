@@ -80,6 +80,20 @@ groups:
         annotations:
           summary: "{{ $value }} log directories of {{ $labels.instance }} have failed."
           description: "Run `kctl cluster health`."
+      - alert: KontikiRecordsDamaged
+        expr: kontiki_damaged_offsets > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} offsets on {{ $labels.instance }} are damaged, and no replica has supplied them."
+          description: "Run `kctl cluster health`."
+      - alert: KontikiRecordsRepaired
+        expr: increase(kontiki_repaired_bytes_total[1d]) > 0
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has repaired damaged records from another replica."
+          description: "Have its disks and memory checked."
       - alert: KontikiPartitionsOffline
         expr: kontiki_offline_partitions > 0
         for: 1m

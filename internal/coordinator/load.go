@@ -18,6 +18,8 @@ const (
 	reloadPause    = 100 * time.Millisecond
 	// A log that cannot be loaded is tried again, since the cause may pass.
 	failedLoadPause = 30 * time.Second
+	// Damage refuses the first read, so it costs little to see whether it has been repaired.
+	repairPause = 500 * time.Millisecond
 )
 
 // startLoading needs shard.mu.
@@ -34,12 +36,17 @@ func (s *shard[M]) startLoading(pause time.Duration) {
 			if err == nil || isResigned(err) || errors.Is(err, kerr.NotLeaderForPartition) {
 				return
 			}
-			s.runtime.Logger.Error("cannot load a coordinator's state; will try again",
-				"topic", s.runtime.Topic, "partition", s.id.Index, "error", err)
+			damaged := errors.Is(err, logstore.ErrDamaged)
+			if !damaged || pause != repairPause {
+				s.runtime.Logger.Error("cannot load a coordinator's state; will try again",
+					"topic", s.runtime.Topic, "partition", s.id.Index, "error", err)
+			}
 			s.unlessResigned(func() {
 				s.refusal = wire.Errorf(kerr.CoordinatorNotAvailable, "%s-%d cannot be loaded: %v", s.runtime.Topic, s.id.Index, err)
 			})
-			pause = failedLoadPause
+			if pause = failedLoadPause; damaged {
+				pause = repairPause
+			}
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 func partitionCommand() *cobra.Command {
 	return noun("partition", "Move partitions between brokers",
 		partitionReassignCommand(), partitionMovesCommand(), partitionCancelCommand(),
-		partitionReviveCommand(), partitionThrottleCommand())
+		partitionReviveCommand(), partitionAbandonCommand(), partitionThrottleCommand())
 }
 
 type reassignFlags struct {

@@ -116,6 +116,10 @@ var (
 		"Log directories that have failed, or could not be used at start-up.", "kafka.log:type=LogManager,name=OfflineLogDirectoryCount")
 	OfflineReplicas = declare(Brokers, Gauge, "kontiki_offline_replicas",
 		"Replicas that this broker cannot serve for that reason.", jmxReplicas+"OfflineReplicaCount")
+	LostOffsets = declare(Brokers, Gauge, "kontiki_lost_offsets",
+		"Damaged offsets that every other replica lacks too.", "")
+	RepairedBytes = declare(Brokers, Counter, "kontiki_repaired_bytes_total",
+		"Bytes that other replicas have supplied in place of damaged ones.", "")
 	DirMoves = declare(Brokers, Gauge, "kontiki_log_directory_moves",
 		"Replicas that are moving, or waiting to move, between this broker's log directories.", "")
 	Uncleanable = declare(Brokers, Gauge, "kontiki_cleaner_uncleanable_partitions",

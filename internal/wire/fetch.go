@@ -20,8 +20,8 @@ const (
 // which kmsg would copy. recordBytes is called once for each partition, in order,
 // with its indexes in resp, and gives the length of its records. For each that
 // is not zero, the position in out where the records belong is appended to cuts.
-// Records are never null, which librdkafka cannot parse. RecordBatches and
-// unknown tags in resp are ignored.
+// Records are never null, which librdkafka cannot parse. RecordBatches are
+// ignored, and so are unknown tags but for a partition's few.
 func AppendFetchResponse(dst []byte, resp *kmsg.FetchResponse, recordBytes func(topic, partition int) int, cuts []int) (out []byte, outCuts []int) {
 	v := fetchVersion(resp.Version)
 	dst = kbin.AppendInt32(dst, resp.ThrottleMillis)
@@ -124,6 +124,10 @@ func appendPartitionTags(dst []byte, p *kmsg.FetchResponseTopicPartition) []byte
 		dst[count]++
 		dst = kbin.AppendInt64(append(dst, 2, 8+4+1), s.EndOffset)
 		dst = append(kbin.AppendInt32(dst, s.Epoch), 0)
+	}
+	if n := p.UnknownTags.Len(); n > 0 {
+		dst[count] += byte(n)
+		dst = p.UnknownTags.AppendEach(dst)
 	}
 	return dst
 }

@@ -23,6 +23,8 @@ type LogReport struct {
 	Epochs []EpochStart `cbor:"5,keyasint"`
 	// Damaged says that recovery cut away bytes that may have been acknowledged.
 	Damaged bool `cbor:"6,keyasint,omitempty"`
+	// Unreadable counts the offsets below EndOffset that await repair from another replica.
+	Unreadable int64 `cbor:"7,keyasint,omitempty"`
 }
 
 // EpochStart is the first offset written in a leader epoch.

@@ -18,12 +18,13 @@ type mover struct {
 	cfg     *config.Config
 	changes map[metadata.PartitionID]*change
 	order   []metadata.PartitionID
+	damages Damages
 	// throttle goes to each move that starts. At 0, one that is redirected keeps its own.
 	throttle int64
 }
 
-func newMover(img *metadata.Image, cfg *config.Config) *mover {
-	return &mover{img: img, cfg: inForce(img, cfg), changes: map[metadata.PartitionID]*change{}}
+func newMover(img *metadata.Image, cfg *config.Config, damages Damages) *mover {
+	return &mover{img: img, cfg: inForce(img, cfg), changes: map[metadata.PartitionID]*change{}, damages: damages}
 }
 
 // start moves a partition to target, in place of any move that is under way.
@@ -33,6 +34,11 @@ func (m *mover) start(id metadata.PartitionID, target []metadata.BrokerID) error
 	}
 	c := changeByID(m.img, id)
 	c.aimAt(target)
+	if len(c.Adding) == 0 && len(c.Removing) > 0 {
+		if err := m.damages.checkRemoval(m.img, id, target); err != nil {
+			return err
+		}
+	}
 	c.Throttle = cmp.Or(m.throttle, c.Throttle)
 	m.keep(id, c)
 	return nil
@@ -46,6 +52,11 @@ func (m *mover) cancel(id metadata.PartitionID) error {
 	}
 	if err := c.checkCancel(); err != nil && !m.cfg.Topic(c.topic.Config).UncleanLeaderElection {
 		return err
+	}
+	if len(without(c.ISR, c.Adding...)) < len(c.ISR) {
+		if err := m.damages.checkRemoval(m.img, id, without(c.Replicas, c.Adding...)); err != nil {
+			return err
+		}
 	}
 	c.endMove(c.Adding)
 	c.elect(m.cfg)

@@ -31,7 +31,7 @@ func (c *cluster) move(topic string, index int32, replicas []int32, mayChangeFac
 		Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
 			{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: index, Replicas: replicas}}},
 		},
-	})
+	}, nil)
 	c.commit(d.Records)
 	return d.Reply.Topics[0].Partitions[0]
 }
@@ -88,13 +88,13 @@ func TestTheLastWordOnAPartitionCounts(t *testing.T) {
 	c.create(assigned("t", []int32{1}))
 	asked := []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{2}}, {Replicas: []int32{3}}}
 	req := &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: "t", Partitions: asked}}}
-	c.commit(Reassign(c.img, c.cfg, req).Records)
+	c.commit(Reassign(c.img, c.cfg, req, nil).Records)
 	if p := c.img.Topic("t").Partition(0); !slices.Equal(p.Replicas, []metadata.BrokerID{3, 1}) {
 		t.Errorf("got %+v, want a move to broker 3", *p)
 	}
 
 	req.Topics[0].Partitions = slices.Repeat(asked[:1], maxMovesPerRequest+1)
-	if d := Reassign(c.img, c.cfg, req); d.Reply.ErrorCode != kerr.PolicyViolation.Code || len(d.Records) > 0 {
+	if d := Reassign(c.img, c.cfg, req, nil); d.Reply.ErrorCode != kerr.PolicyViolation.Code || len(d.Records) > 0 {
 		t.Errorf("a request past the limit got %s and %d records", codeName(d.Reply.ErrorCode), len(d.Records))
 	}
 }

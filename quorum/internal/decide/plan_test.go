@@ -60,7 +60,7 @@ func (c planning) load(part moveapi.Part, refusal string) {
 }
 
 func (c planning) moveByHand(index int32, to ...int32) Decision[error] {
-	return StartMoves(c.img, c.cfg, moveapi.Moves{Targets: []moveapi.Target{{Topic: "t", Index: index, Replicas: to}}})
+	return StartMoves(c.img, c.cfg, moveapi.Moves{Targets: []moveapi.Target{{Topic: "t", Index: index, Replicas: to}}}, nil)
 }
 
 func (c planning) tend() {
@@ -226,7 +226,7 @@ func TestR15AMoveCountsALeasedBrokerAsDown(t *testing.T) {
 	c.wantReplicas(0, 2, 4, 1, 3)
 
 	c.alter(c.proposal(c.id(1), brokerList{1, 2, 4}))
-	if err := newMover(c.img, c.cfg).cancel(c.id(1)); err == nil || !strings.Contains(err.Error(), "stop lease") {
+	if err := newMover(c.img, c.cfg, nil).cancel(c.id(1)); err == nil || !strings.Contains(err.Error(), "stop lease") {
 		t.Errorf("cancelling gave %v", err)
 	}
 	c.commit([]metadata.Record{metadata.EndLease{Node: 2}})
@@ -281,10 +281,10 @@ func TestAPlanEndsWhateverHappensMeanwhile(t *testing.T) {
 func TestMovesByHandStartTogetherOrNotAtAll(t *testing.T) {
 	c := newPlanning(t, 2)
 	req := moveapi.Moves{Throttle: 9, Targets: []moveapi.Target{{Topic: "t", Replicas: []int32{4, 2, 3}}, {Topic: "t", Index: 1}}}
-	c.want(StartMoves(c.img, c.cfg, req), "t-1: The manual partition assignment includes an empty replica list")
+	c.want(StartMoves(c.img, c.cfg, req, nil), "t-1: The manual partition assignment includes an empty replica list")
 	c.wantReplicas(0, 1, 2, 3)
 	req.Targets = req.Targets[:1]
-	c.want(StartMoves(c.img, c.cfg, req), "")
+	c.want(StartMoves(c.img, c.cfg, req, nil), "")
 	if c.want(c.moveByHand(0, 5, 2, 3), ""); c.state(0).Throttle != 9 {
 		t.Errorf("a new target lost the throttle: %+v", *c.state(0))
 	}

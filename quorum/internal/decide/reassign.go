@@ -16,7 +16,7 @@ const maxMovesPerRequest = 10_000
 
 // Reassign starts, redirects and cancels moves (KIP-455). Each partition is accepted or refused alone.
 func Reassign(
-	img *metadata.Image, cfg *config.Config, req *kmsg.AlterPartitionAssignmentsRequest,
+	img *metadata.Image, cfg *config.Config, req *kmsg.AlterPartitionAssignmentsRequest, damages Damages,
 ) (d Decision[*kmsg.AlterPartitionAssignmentsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	d.Reply.AllowReplicationFactorChange = req.Version == 0 || req.AllowReplicationFactorChange
@@ -29,7 +29,7 @@ func Reassign(
 		d.Reply.ErrorCode, d.Reply.ErrorMessage = wire.Code(err), wire.Message(err)
 		return d
 	}
-	m := newMover(img, cfg)
+	m := newMover(img, cfg, damages)
 	for _, topic := range req.Topics {
 		results := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {

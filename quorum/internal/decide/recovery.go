@@ -158,9 +158,11 @@ func extend(winner Report, logs []Report) Report {
 }
 
 // compareLogs ranks by the last batch's epoch, then by length, and then puts a
-// sound log above a damaged one.
+// sound log above a damaged one. Holes count only between equals: the leader's are
+// repaired from its followers, while what a shorter leader lacks is cut from them all.
 func compareLogs(a, b Report) int {
-	return cmp.Or(cmp.Compare(a.lastEpoch(), b.lastEpoch()), cmp.Compare(a.EndOffset, b.EndOffset), compareBools(b.Damaged, a.Damaged))
+	return cmp.Or(cmp.Compare(a.lastEpoch(), b.lastEpoch()), cmp.Compare(a.EndOffset, b.EndOffset),
+		compareBools(b.Damaged, a.Damaged), cmp.Compare(b.Unreadable, a.Unreadable))
 }
 
 func (r Report) lastEpoch() int32 {

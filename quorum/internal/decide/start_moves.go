@@ -13,14 +13,14 @@ import (
 )
 
 // StartMoves is Reassign for all of its partitions or none, with a throttle that ends with each move.
-func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves) (d Decision[error]) {
+func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves, damages Damages) (d Decision[error]) {
 	if d.Reply = checkThrottle(req.Throttle); len(req.Targets) > moveapi.MaxMoves {
 		d.Reply = wire.Errorf(kerr.PolicyViolation, "The request names %d partitions, and the limit is %d.", len(req.Targets), moveapi.MaxMoves)
 	}
 	if d.Reply != nil {
 		return d
 	}
-	m := newMover(img, cfg)
+	m := newMover(img, cfg, damages)
 	m.throttle = req.Throttle
 	for _, t := range req.Targets {
 		// Nil replicas would cancel.

@@ -31,6 +31,7 @@ type Elector struct {
 	reported chan struct{}
 
 	reports   decide.Reports
+	damages   decide.Damages
 	deadlines map[metadata.PartitionID]time.Time
 }
 
@@ -38,7 +39,7 @@ type Elector struct {
 func New(p *pipeline.Pipeline, m *machine.Machine, wait time.Duration, log hclog.Logger) *Elector {
 	return &Elector{
 		pipeline: p, machine: m, log: log, wait: wait, reported: make(chan struct{}, 1),
-		reports: decide.Reports{}, deadlines: map[metadata.PartitionID]time.Time{},
+		reports: decide.Reports{}, damages: decide.Damages{}, deadlines: map[metadata.PartitionID]time.Time{},
 	}
 }
 
@@ -55,6 +56,24 @@ func (e *Elector) Report(ctx context.Context, logs wire.LogReports) error {
 		default:
 		}
 		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return refusal
+}
+
+// Damages is which replicas await repair. It is for use inside a decision.
+func (e *Elector) Damages() decide.Damages { return e.damages }
+
+// ReportDamage takes a broker's list of its damaged replicas, and replaces the leaders that it blocks.
+func (e *Elector) ReportDamage(ctx context.Context, report wire.DamageReport) error {
+	var refusal error
+	_, err := e.pipeline.Answer(ctx, "damage on a leader", func(img *metadata.Image) []metadata.Record {
+		if refusal = e.damages.Set(img, report); refusal != nil {
+			return nil
+		}
+		return e.damages.Unblock(img, report)
 	})
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package isr
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/logstore"
@@ -105,6 +106,11 @@ func (l *Leader) Fetched(now time.Time, fetch Fetch) Effects {
 	}
 	effects.Advanced = l.advance(now)
 	return effects
+}
+
+// InSyncFollowerLacks reports whether one is known not to have an offset, which is then uncommitted.
+func (l *Leader) InSyncFollowerLacks(offset logstore.Offset) bool {
+	return slices.ContainsFunc(l.followers, func(f follower) bool { return f.inSync && f.end != unknownOffset && f.end <= offset })
 }
 
 // canJoin asks for the epoch's start as well as the high watermark, since a new

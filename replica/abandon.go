@@ -1,0 +1,54 @@
+package replica
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// AbandonDamage has a leader give up the damaged records that no replica can supply, and lists them.
+// An empty batch takes their place, as after compaction, and repairs the other replicas in turn.
+func (m *Manager) AbandonDamage(a wire.Abandonment) ([]wire.DamagedRange, error) {
+	p, err := m.find(TopicPartition{Topic: a.Topic, Index: a.Partition})
+	if err != nil {
+		return nil, err
+	}
+	p.locked(func(*wakeups) { err = p.checkRole(metadata.NoLeaderEpoch, true) })
+	if err != nil {
+		return nil, err
+	}
+	lost := slices.DeleteFunc(p.damagedRanges(), func(r wire.DamagedRange) bool { return !r.Unavailable })
+	if !a.Apply {
+		return lost, nil
+	}
+	for _, r := range lost {
+		if len(r.Silent) > 0 && !a.Force {
+			return nil, wire.Errorf(kerr.ReplicaNotAvailable, "brokers %v may have offsets %d to %d of %v, and have not answered", r.Silent, r.From, r.To-1, p)
+		}
+	}
+	defer m.repairs.news.raise()
+	for _, r := range lost {
+		if err := p.abandon(logstore.Offset(r.From), logstore.Offset(r.To)); err != nil {
+			return nil, translate(err)
+		}
+	}
+	return lost, nil
+}
+
+// abandon needs the offsets to be of one epoch.
+func (p *partition) abandon(from, to logstore.Offset) error {
+	ends := batch.Build(batch.BuildOptions{KeepOffsets: true},
+		batch.Record{Offset: int64(from), Timestamp: batch.NoTimestamp}, batch.Record{Offset: int64(to - 1), Timestamp: batch.NoTimestamp})
+	filler := new(batch.Sifter).Empty(ends)
+	filler.Assign(int64(from), int32(p.log.EpochAt(from)))
+	if err := p.log.Repair(logstore.Damage{From: from, To: to}, filler); err != nil {
+		return err
+	}
+	p.m.log.Warn("gave up damaged records on an operator's request", "partition", p, "first_offset", from, "last_offset", to-1)
+	return nil
+}

@@ -1,0 +1,192 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+const (
+	// A round that mends nothing is repeated after a pause between these two, or when the metadata changes.
+	shortestRepairPause = 100 * time.Millisecond
+	longestRepairPause  = 10 * time.Second
+	// damageReportInterval is how soon a new controller hears of damage.
+	damageReportInterval = 5 * time.Second
+)
+
+// repairer knows which replicas are damaged. It has a goroutine only while some are.
+type repairer struct {
+	news     signal
+	repaired atomic.Int64 // bytes
+
+	mu      sync.Mutex
+	running bool
+	// damaged has, for each, the ranges that the last round could not get.
+	damaged map[*partition][]shortfall
+}
+
+// A shortfall is the start of some damage, as far as no replica that answered has it.
+type shortfall struct {
+	from, to logstore.Offset
+	silent   []int32 // the replicas that gave no answer, or none that could be used
+	cause    error
+}
+
+// DamageFound has a log's damage repaired from the other replicas. It takes no partition's lock.
+func (m *Manager) DamageFound(log *logstore.Log) {
+	p, r := m.hostedAs(log.ID().Partition), &m.repairs
+	if p == nil || len(log.Damage()) == 0 {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m.ctx.Err() != nil {
+		return
+	}
+	if !r.running {
+		r.running, r.damaged = true, map[*partition][]shortfall{}
+		m.workers.Go(m.repair)
+	}
+	if _, known := r.damaged[p]; !known {
+		r.damaged[p] = nil
+	}
+	r.news.raise()
+}
+
+// settle returns once no goroutine can be started any more. The Manager's context must have ended.
+func (r *repairer) settle() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.damaged = map[*partition][]shortfall{}
+}
+
+// outstanding forgets the replicas that are whole or gone, and lists the rest.
+func (m *Manager) outstanding() []*partition {
+	r := &m.repairs
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.damaged, func(p *partition, _ []shortfall) bool {
+		return m.hostedAs(p.log.ID().Partition) != p || len(p.log.Damage()) == 0
+	})
+	return slices.SortedFunc(maps.Keys(r.damaged), func(a, b *partition) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+// retire ends the goroutine's duty unless damage has been found meanwhile.
+func (r *repairer) retire() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.running = len(r.damaged) > 0
+	return !r.running
+}
+
+func (r *repairer) shortfalls(p *partition) []shortfall {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.damaged[p]
+}
+
+func (r *repairer) setShortfalls(p *partition, shortfalls []shortfall) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.damaged[p] = shortfalls
+}
+
+func (m *Manager) repair() {
+	var controller damageReporter
+	for backoff := time.Duration(0); m.ctx.Err() == nil; {
+		round := repairRound{Manager: m, img: m.image.Load(), donors: map[metadata.BrokerID]*peer.Client{}}
+		for _, p := range m.outstanding() {
+			round.mend(p)
+		}
+		round.close()
+		left := m.outstanding()
+		if told := controller.tell(m, left); told && len(left) == 0 && m.repairs.retire() {
+			return
+		}
+		if round.progressed {
+			backoff = 0
+			continue
+		}
+		backoff = min(max(2*backoff, shortestRepairPause), longestRepairPause)
+		m.pause(shortestRepairPause, nil)
+		m.pause(backoff-shortestRepairPause, m.repairs.news)
+	}
+}
+
+// damageReporter keeps the controller from removing replicas that a repair may need,
+// and has it replace a leader that its damage blocks.
+type damageReporter struct {
+	said   []wire.DamagedPartition
+	saidAt time.Time
+	heard  bool
+}
+
+// tell reports whether the controller has the list.
+func (r *damageReporter) tell(m *Manager, damaged []*partition) bool {
+	var list []wire.DamagedPartition
+	for _, p := range damaged {
+		list = append(list, p.describeDamage())
+	}
+	if slices.Equal(list, r.said) && (r.saidAt.IsZero() || time.Since(r.saidAt) < damageReportInterval) {
+		return r.heard || r.saidAt.IsZero()
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
+	defer cancel()
+	_, err := peer.Ask(ctx, m.controller, wire.ReportDamage, wire.DamageReport{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Partitions: list})
+	if err != nil {
+		m.log.Debug("cannot report damaged logs; will try again", "error", err)
+	}
+	r.said, r.saidAt, r.heard = list, time.Now(), err == nil
+	return r.heard
+}
+
+func (p *partition) describeDamage() wire.DamagedPartition {
+	id, shortfalls := p.log.ID().Partition, p.m.repairs.shortfalls(p)
+	described := wire.DamagedPartition{TopicID: id.Topic, Partition: id.Index}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leader != nil && len(shortfalls) > 0 && p.leader.InSyncFollowerLacks(shortfalls[len(shortfalls)-1].from) {
+		described.Blocked, described.LeaderEpoch = true, int32(p.epoch)
+	}
+	return described
+}
+
+// Damage lists the offsets that this broker's replicas cannot read, by partition.
+func (m *Manager) Damage() (ranges []wire.DamagedRange) {
+	for _, p := range m.outstanding() {
+		ranges = append(ranges, p.damagedRanges()...)
+	}
+	return ranges
+}
+
+func (p *partition) damagedRanges() (ranges []wire.DamagedRange) {
+	id, shortfalls := p.log.ID(), p.m.repairs.shortfalls(p)
+	for _, d := range p.log.Damage() {
+		rest := wire.DamagedRange{Topic: id.Name, Partition: id.Partition.Index, From: int64(d.From), To: int64(d.To)}
+		if at := slices.IndexFunc(shortfalls, func(s shortfall) bool { return int64(s.from) == rest.From }); at >= 0 {
+			lacking := rest
+			lacking.To, lacking.Unavailable, lacking.Silent = min(rest.To, int64(shortfalls[at].to)), true, shortfalls[at].silent
+			ranges, rest.From = append(ranges, lacking), lacking.To
+		}
+		if rest.From < rest.To {
+			ranges = append(ranges, rest)
+		}
+	}
+	return ranges
+}
+
+func unreadable(damage []logstore.Damage) (offsets int64) {
+	for _, d := range damage {
+		offsets += int64(d.To - d.From)
+	}
+	return offsets
+}
