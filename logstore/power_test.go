@@ -228,3 +228,17 @@ func TestR24ACrashWhileRecoveryEmptiesALogLeavesNoTransactionOpen(t *testing.T) 
 		crashed.release()
 	}
 }
+
+func TestR18SyncCoversASegmentThatAKilledProcessHadJustMade(t *testing.T) {
+	s := newStage(t, smallSegments(), firstDir)
+	s.create()
+	s.write(3)
+	s.flush()
+	closeSegment(t, s.log)
+	s.commit(0)
+	s.release()
+	s.restart()
+	s.write(1)
+	s.sync()
+	equal(t, "end", s.afterPowerCut().log.End(), s.log.End())
+}

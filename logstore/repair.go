@@ -38,6 +38,9 @@ func (l *Log) Repair(d Damage, batches []byte) error {
 		l.upkeepMu.Lock()
 		flush, err := l.tryRepair(d, batches)
 		l.upkeepMu.Unlock()
+		if err != nil { // The patch may be in all the same, and no later Repair would finish the work.
+			l.home().store.scrubber.note(l, func(*task) {})
+		}
 		if err != nil || !flush {
 			return err
 		}

@@ -93,6 +93,9 @@ func rest(ctx context.Context, d time.Duration) {
 	}
 }
 
+// unseenRetryInterval is the wait after seeUnseen has failed. read_committed consumers wait too.
+const unseenRetryInterval = 5 * time.Second
+
 // serve does the tasks that are waiting.
 func (c *scrubber) serve(ctx context.Context) {
 	c.mu.Lock()
@@ -118,6 +121,9 @@ func (c *scrubber) serve(ctx context.Context) {
 		err := l.seeUnseen()
 		l.upkeepMu.Unlock()
 		c.complain(ctx, l, err)
+		if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrOffline) {
+			time.AfterFunc(unseenRetryInterval, func() { c.note(l, func(*task) {}) })
+		}
 	}
 }
 

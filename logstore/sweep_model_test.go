@@ -20,6 +20,7 @@ type promise struct {
 	mustExist bool
 	cutting   bool // A truncation or Reset is under way, and may have emptied the log anywhere.
 	compacted bool
+	rotten    bool // A range may be damaged, but it must be known to be.
 }
 
 func (p *promise) end() Offset {

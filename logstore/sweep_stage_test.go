@@ -13,6 +13,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -214,11 +215,11 @@ func (s *stage) flush() {
 func (s *stage) serve() {
 	for _, d := range s.store.dirs {
 		for again := true; again && d.failure() == nil; {
-			again = s.do(func() error {
-				if d.failure() != nil {
-					return nil
+			again = s.do(func() (err error) {
+				if d.failure() == nil {
+					err = d.serveRequests()
 				}
-				return d.serveRequests()
+				return err
 			}) && len(d.trash) > 0
 		}
 	}
@@ -297,6 +298,39 @@ func (s *stage) move(to string) {
 	})
 }
 
+// spoil changes the first segment while the store is stopped, and has the damage found.
+func (s *stage) spoil(change func([]byte) []byte) {
+	s.close()
+	path := s.log.pathAt(0, segment.LogSuffix)
+	data, err := vfs.ReadFile(s.disk, path)
+	ok(s, err)
+	ok(s, vfs.WriteAtomic(s.disk, path, change(data)))
+	ok(s, s.open())
+	s.log, s.mayBeClean = s.store.Logs()[0], false
+	s.log.SetConfig(s.config)
+	for _, b := range s.promise().batches {
+		_, _, _ = s.log.ReadVerified(nil, Offset(b.BaseOffset()), s.log.End(), 1)
+	}
+	equal(s, "damaged ranges", len(s.log.Damage()), 1)
+	s.store.scrubber.serve(context.Background())
+	s.promise().rotten = true
+	s.flush()
+}
+
+// repair gives the log all that another replica would have.
+func (s *stage) repair() {
+	p := s.promise()
+	p.rotten = !s.do(func() error {
+		for _, d := range s.log.Damage() {
+			if err := s.log.Repair(d, slices.Concat(p.batches...)); err != nil {
+				return err
+			}
+		}
+		s.store.scrubber.serve(context.Background())
+		return s.log.dir.checkpoint()
+	})
+}
+
 func (s *stage) close() {
 	s.mayBeClean = len(s.store.OfflineDirs()) == 0
 	if err := s.store.Close(cleanEpoch); err != nil {
@@ -329,8 +363,11 @@ func (s *stage) checkStart() {
 		}
 		s.mayBeTorn = s.mayBeTorn || p.cutting
 		equal(s, "damaged without a tear", l.Damaged() && !s.mayBeTorn, false)
+		if l.SetConfig(s.config); p.rotten {
+			s.log = l
+			s.repair()
+		}
 		equal(s, "damaged ranges", len(l.Damage()), 0)
-		l.SetConfig(s.config)
 		p.adopt(s, l)
 		p.check(s, l)
 		s.log, found[l.id] = l, p

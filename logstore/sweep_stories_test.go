@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
@@ -144,6 +145,24 @@ var stories = []story{
 		},
 		act:     func(s *stage) { s.move(secondDir); s.write(1); s.sync(); s.serve() },
 		reaches: []string{"mkdir -future", "read .log", "write .log", "rename -future", "rename folder", "remove kontiki-moving", "remove -delete"},
+	},
+	{
+		name: "repair in place",
+		prelude: func(s *stage) {
+			written(s)
+			s.spoil(func(data []byte) []byte { return data[:len(data)/2] })
+		},
+		act:     func(s *stage) { s.repair() },
+		reaches: []string{"write .log", "sync .log", "rename .snapshot.tmp", "rename kontiki-checkpoint.tmp"},
+	},
+	{
+		name: "repair by a copy",
+		prelude: func(s *stage) {
+			written(s)
+			s.spoil(func(data []byte) []byte { return slices.Insert(data, 520, 1, 2, 3) })
+		},
+		act:     func(s *stage) { s.repair() },
+		reaches: []string{"sync .log.cleaned", "rename .log.cleaned", "rename kontiki-checkpoint.tmp"},
 	},
 	{
 		name:    "delete and create again",

@@ -274,12 +274,12 @@ func (w *sweep) stop(s *stage, running bool) {
 }
 
 // checkVerdict expects a failed write or sync to take a directory offline, unless a write only
-// lacked room. Nothing depends on a cleaner's copy.
+// lacked room. Nothing depends on the bytes of a segment's copy.
 func checkVerdict(s *stage, call string, fault error) {
 	op, file, _ := strings.Cut(call, " ")
 	offline := len(s.store.OfflineDirs()) > 0
 	switch {
-	case strings.HasSuffix(file, cleanedEnding) && op != "rename", errors.Is(fault, syscall.EMFILE), op == "write" && errors.Is(fault, syscall.ENOSPC):
+	case strings.HasSuffix(file, cleanedEnding) && op != "rename" && op != "remove", errors.Is(fault, syscall.EMFILE), op == "write" && errors.Is(fault, syscall.ENOSPC):
 		equal(s, "a directory is offline", offline, false)
 	case op == "write" || op == "sync" || op == "truncate":
 		equal(s, "a directory is offline", offline, true)
