@@ -35,7 +35,7 @@ type Options struct {
 	BrokerID    metadata.BrokerID
 	DirectoryID metadata.UUID
 	Logger      hclog.Logger
-	// OnFetched, if set, is told after each fetch by when the published image was up to date.
+	// OnFetched, if set, is told after each fetch that reached the end of the log by when the published image was up to date.
 	OnFetched func(asOf time.Time)
 }
 
@@ -53,7 +53,7 @@ func Run(ctx context.Context, o Options) error {
 				o.Logger.Info("following the metadata log again", "offset", f.next)
 			}
 			away = false
-			if o.OnFetched != nil {
+			if o.OnFetched != nil && !f.behind {
 				o.OnFetched(f.asOf)
 			}
 			continue
@@ -83,6 +83,7 @@ type follower struct {
 	asOf time.Time
 	// hadNews says that the last answer came early, and so left asOf behind.
 	hadNews bool
+	behind  bool
 }
 
 func (f *follower) step(ctx context.Context) error {
@@ -100,9 +101,10 @@ func (f *follower) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if f.hadNews = reply.NeedSnapshot || reply.NextOffset != f.next; f.hadNews {
-		f.asOf = asked
-	} else {
+	f.hadNews = reply.NeedSnapshot || reply.NextOffset != f.next
+	// A snapshot, or a part of the log, may end before the entry that replaced this broker as a leader.
+	f.behind = reply.NeedSnapshot || reply.More
+	if f.asOf = asked; !f.hadNews {
 		f.asOf = asked.Add(min(hold, time.Since(asked)))
 	}
 	if reply.NeedSnapshot {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,6 +22,8 @@ import (
 type controller struct {
 	fetch    func(wire.MetadataPosition) wire.MetadataEntries
 	snapshot func(wire.SnapshotPosition) (wire.SnapshotChunk, error)
+	// untilCurrent goes on past the first image, to the first that is said to be up to date.
+	untilCurrent bool
 }
 
 // follow runs an observer against c until it fails or first publishes.
@@ -42,8 +45,13 @@ func follow(t *testing.T, c controller) (*metadata.Image, error) {
 	defer quorum.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	loader := metadata.NewLoader(func(*metadata.Image) bool { cancel(); return true })
-	err = Run(ctx, Options{Quorum: quorum, Loader: loader, Logger: hclog.NewNullLogger()})
+	loader := metadata.NewLoader(func(*metadata.Image) bool {
+		if !c.untilCurrent {
+			cancel()
+		}
+		return true
+	})
+	err = Run(ctx, Options{Quorum: quorum, Loader: loader, Logger: hclog.NewNullLogger(), OnFetched: func(time.Time) { cancel() }})
 	return loader.Image(), err
 }
 
@@ -89,5 +97,26 @@ func TestUnreadableLogIsFatal(t *testing.T) {
 		if _, err := follow(t, c); !errors.Is(err, errUnreadable) {
 			t.Errorf("an unreadable %s gave %v", name, err)
 		}
+	}
+}
+
+func TestR50ImageIsNotUpToDateBeforeTheEndOfTheLog(t *testing.T) {
+	var encoded bytes.Buffer
+	check(t, metadata.Empty().Advance(42).WriteSnapshot(&encoded))
+	var asked atomic.Int64
+	_, err := follow(t, controller{
+		untilCurrent: true,
+		fetch: func(at wire.MetadataPosition) wire.MetadataEntries {
+			if asked.Store(at.Offset); at.Offset < 42 {
+				return needSnapshot(at)
+			}
+			return wire.MetadataEntries{NextOffset: at.Offset + 1, More: at.Offset < 44}
+		},
+		snapshot: func(at wire.SnapshotPosition) (wire.SnapshotChunk, error) {
+			return wire.SnapshotChunk{Size: int64(encoded.Len()), Data: encoded.Bytes()[at.Position:]}, nil
+		},
+	})
+	if check(t, err); asked.Load() != 44 {
+		t.Errorf("it was up to date after a fetch at offset %d, want 44", asked.Load())
 	}
 }

@@ -56,6 +56,8 @@ type MetadataEntries struct {
 	NextOffset int64 `cbor:"2,keyasint"`
 	// NeedSnapshot says that the controller no longer holds the wanted offset.
 	NeedSnapshot bool `cbor:"3,keyasint,omitempty"`
+	// More says that further entries did not fit.
+	More bool `cbor:"4,keyasint,omitempty"`
 }
 
 // MetadataEntry is one applied entry of the metadata log, as it is stored.

@@ -33,6 +33,9 @@ func TestReaderEndsWithTheSameImageWhateverItMissed(t *testing.T) {
 		read := func(t *rapid.T) {
 			reply := m.Read(next)
 			next = reply.NextOffset
+			if end := m.Image().Offset(); !reply.NeedSnapshot && reply.More != (next < end) {
+				t.Fatalf("a reply up to offset %d of %d says More is %v", next, end, reply.More)
+			}
 			var err error
 			for _, entry := range reply.Entries {
 				err = errors.Join(err, loader.Apply(entry.Offset, entry.Data))

@@ -47,7 +47,7 @@ func (m *Machine) Read(offset int64) wire.MetadataEntries {
 	size := 0
 	for _, entry := range m.recent.entries[first:] {
 		if size += len(entry.Data); size > maxReplyBytes && len(reply.Entries) > 0 {
-			reply.NextOffset = entry.Offset
+			reply.NextOffset, reply.More = entry.Offset, true
 			break
 		}
 		reply.Entries = append(reply.Entries, entry)
