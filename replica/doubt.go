@@ -26,7 +26,21 @@ func trustIn(cfg *config.Config) time.Duration {
 
 // Informed says that the published image held all that had been decided by a time.
 // Once that is long ago, this broker may have been replaced as a leader without knowing.
-func (m *Manager) Informed(asOf time.Time) { m.informed.Store(int64(m.clockAt(asOf))) }
+func (m *Manager) Informed(asOf time.Time) {
+	m.informed.Store(int64(m.clockAt(asOf)))
+	if m.inDoubt(time.Now()) {
+		return
+	}
+	for key := range m.doubted.Range {
+		m.doubted.Delete(key)
+		p := key.(*partition)
+		p.locked(func(w *wakeups) {
+			if p.leader != nil {
+				p.releaseWaiters(w)
+			}
+		})
+	}
+}
 
 // imageAge is zero if nobody calls Informed.
 func (m *Manager) imageAge(now time.Time) time.Duration {
@@ -37,6 +51,12 @@ func (m *Manager) imageAge(now time.Time) time.Duration {
 }
 
 func (m *Manager) inDoubt(now time.Time) bool { return m.imageAge(now) > m.trust }
+
+// standsBy reports whether a write with acks=1 may be acknowledged. A leader that has been replaced would
+// drop it. One follower is proof enough, since without a controller a dead one stays in the ISR. It needs the lock.
+func (p *partition) standsBy(write *pendingWrite) bool {
+	return !write.request.doubted || p.leader.FollowedTo(write.next) || !p.m.inDoubt(time.Now())
+}
 
 // doubt refuses to speak of the end of a log that another leader may have carried further.
 // Without a controller, the followers' fetches are the proof that none has. It needs the lock.

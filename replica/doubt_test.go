@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -61,12 +62,38 @@ func TestR50LeaderWithOldMetadataAcknowledgesOnlyWhatIsReplicated(t *testing.T) 
 		write := leader.acksOne("b")
 		expect(t, "before the followers fetch", write.String(), "waiting")
 		w.catchUp(2, 1)
-		w.catchUp(3, 1)
-		expect(t, "once they have", write.String(), "offset 1")
+		expect(t, "once one has, though the other may be dead", write.String(), "offset 1")
 
 		write = leader.acksOne("c")
 		w.assign(2, 2, 3)
+		leader.Informed(time.Now())
 		expect(t, "when it learns of its successor", write.String(), "NOT_LEADER_FOR_PARTITION")
+	})
+}
+
+func TestOldMetadataHoldsUpAWriteNoLongerThanItMust(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, leader := doubtingWorld(t, "3")
+		write := leader.acksOne("b")
+		leader.Informed(time.Now().Add(-leader.trust - time.Millisecond))
+		expect(t, "after news that is old itself", write.String(), "waiting")
+		leader.Informed(time.Now())
+		expect(t, "after fresh news", write.String(), "offset 1")
+
+		w.assign(1, 1, 2)
+		time.Sleep(leader.trust + time.Millisecond)
+		write = leader.acksOne("c")
+		expect(t, "below the minimum ISR", write.String(), "waiting")
+		w.catchUp(2, 1)
+		expect(t, "once the last follower has it", write.String(), "offset 2")
+
+		records := batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: time.Now().UnixMilli()})
+		silent := &sent{writes: []Write{{TopicPartition: orders0, Records: records}}, done: make(chan struct{})}
+		leader.Produce(silent.writes, ProduceOptions{Unanswered: true, Timeout: time.Hour, Appended: func() {}, Done: func() { close(silent.done) }})
+		expect(t, "acks=0", silent.String(), "offset 3")
+
+		w.assign(1, 1)
+		expect(t, "with no replica that could be elected", leader.acksOne("e").String(), "offset 4")
 	})
 }
 

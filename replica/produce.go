@@ -36,6 +36,8 @@ type Write struct {
 type ProduceOptions struct {
 	// Replicated waits for every in-sync replica (acks=all), not the leader alone.
 	Replicated bool
+	// Unanswered says that the producer is told nothing (acks=0).
+	Unanswered bool
 	Timeout    time.Duration
 	AllowZstd  bool
 	// Transaction is set for a request with a transactional ID.
@@ -58,6 +60,7 @@ type produce struct {
 	timer     *time.Timer
 	allowance int // bytes that its batches may still expand to
 	held      []heldWrite
+	doubted   bool // it asks for the leader's word alone, and the metadata is old
 }
 
 type pendingWrite struct {
@@ -81,9 +84,8 @@ func newProduce(results []Write, o ProduceOptions) *produce {
 // wait for replication, or for a transaction's coordinator.
 func (m *Manager) Produce(writes []Write, o ProduceOptions) {
 	w, now := newWakeups(), time.Now()
-	// A leader that has been replaced would drop the records, and only its followers can show that it has not.
-	o.Replicated = o.Replicated || m.inDoubt(now)
 	request := newProduce(writes, o)
+	request.doubted = !o.Replicated && !o.Unanswered && m.inDoubt(now)
 	request.allowance = m.maxExpandedBytes
 	refused := o.Transaction.checkProducers(writes)
 	for i := range writes {
@@ -177,6 +179,9 @@ func (p *partition) store(w *wakeups, write *pendingWrite, valid batch.Batch, no
 func (p *partition) awaitReplicas(w *wakeups, write *pendingWrite, next logstore.Offset, now time.Time) {
 	write.partition, write.next = p, next
 	p.leader.waiters = append(p.leader.waiters, write)
+	if write.request.doubted {
+		p.m.doubted.Store(p, nil)
+	}
 	p.notify(w, grew)
 	p.noteAppend(w, now)
 }
@@ -256,7 +261,7 @@ func (p *partition) releaseWaiters(w *wakeups) {
 	leader.waiters = slices.DeleteFunc(leader.waiters, func(write *pendingWrite) bool {
 		replicated := write.request.Replicated
 		switch {
-		case write.next <= leader.HighWatermark(), !replicated && write.next <= leader.Stored():
+		case write.next <= leader.HighWatermark(), !replicated && write.next <= leader.Stored() && p.standsBy(write):
 			w.finish(write, nil)
 		case replicated && leader.UnderMinISR():
 			w.finish(write, p.tooFewReplicas(kerr.NotEnoughReplicasAfterAppend))

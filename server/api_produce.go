@@ -48,6 +48,7 @@ func (b *Broker) produce(call *api.Call, req *kmsg.ProduceRequest) {
 	}
 	b.replicas.Produce(writes, replica.ProduceOptions{
 		Replicated:  req.Acks == acksAll,
+		Unanswered:  req.Acks == acksNone,
 		Timeout:     time.Duration(req.TimeoutMillis) * time.Millisecond,
 		AllowZstd:   req.Version >= 7,
 		Transaction: b.transactionOf(req),

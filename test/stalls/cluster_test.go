@@ -220,18 +220,19 @@ func (c *cluster) ask(id int32, req kmsg.Request) kmsg.Response {
 
 type partition = kmsg.MetadataResponseTopicPartition
 
-// partitions are as broker 2 sees them.
-func (c *cluster) partitions() []partition {
+// partitions are as one broker sees them.
+func (c *cluster) partitions(broker int32) []partition {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: new(topic)}}
-	return c.ask(2, req).(*kmsg.MetadataResponse).Topics[0].Partitions
+	return c.ask(broker, req).(*kmsg.MetadataResponse).Topics[0].Partitions
 }
 
+// awaitPartitions waits until brokers 2 and 3 both see it.
 func (c *cluster) awaitPartitions(what string, holds func(partition) bool) {
 	c.t.Helper()
 	c.await(what, func() bool {
-		all := c.partitions()
-		return len(all) == partitions && !slices.ContainsFunc(all, func(p partition) bool { return !holds(p) })
+		all := append(c.partitions(2), c.partitions(3)...)
+		return len(all) == 2*partitions && !slices.ContainsFunc(all, func(p partition) bool { return !holds(p) })
 	})
 }
 
