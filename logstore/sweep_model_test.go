@@ -15,6 +15,7 @@ type promise struct {
 	batches               history // The log holds a prefix of these, from its start on.
 	synced                Offset  // The prefix reaches at least this far.
 	leastStart, mostStart Offset
+	foundEnd              Offset // As of the last start. After a leap it may be past the last batch.
 	committed             Offset // No high watermark is larger.
 
 	mustExist bool
@@ -25,9 +26,9 @@ type promise struct {
 
 func (p *promise) end() Offset {
 	if len(p.batches) == 0 {
-		return p.mostStart
+		return max(p.mostStart, p.foundEnd)
 	}
-	return max(p.mostStart, Offset(p.batches[len(p.batches)-1].NextOffset()))
+	return max(p.mostStart, p.foundEnd, Offset(p.batches[len(p.batches)-1].NextOffset()))
 }
 
 // keepBelow forgets the batches that end after an offset.
@@ -49,6 +50,7 @@ func (p *promise) adopt(t tester, l *Log) {
 		t.Fatalf("the end is %d, want %d to %d", end, p.synced, p.end())
 	}
 	p.keepBelow(end)
+	p.foundEnd = end
 	if l.sizeBytes() == 0 && l.producers.Len() == 0 && (p.cutting || end > p.synced) {
 		p.batches = nil // The start has passed all that survived, and the producers have gone too.
 	}

@@ -83,7 +83,9 @@ type sweep struct {
 // callName is a call's kind and the kind of its file, as in "sync .log".
 func callName(op faultfs.Op, path string) string {
 	name := filepath.Base(path)
-	if _, suffix, ok := segment.ParseName(name); ok {
+	if strings.HasSuffix(name, cutSuffix) {
+		name = cutSuffix // The rest holds the time.
+	} else if _, suffix, ok := segment.ParseName(name); ok {
 		name = suffix
 	} else if _, ok := parseFolder(name); ok {
 		name = "folder"
