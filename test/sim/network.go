@@ -212,11 +212,18 @@ func (s *stream) deliver() {
 	s.sink.receive(frame)
 }
 
+// repeatable is the requests that brokers are sent again.
+var repeatable = []kmsg.Key{
+	kmsg.Produce, kmsg.Fetch,
+	kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn, kmsg.WriteTxnMarkers,
+	kmsg.JoinGroup, kmsg.SyncGroup, kmsg.LeaveGroup, kmsg.ConsumerGroupHeartbeat, kmsg.OffsetCommit,
+}
+
 // repeat sends a request again later, as one that a sender gave up on and a slow connection kept.
 func (s *stream) repeat(frame []byte) {
 	w, key := s.w, kmsg.Key(binary.BigEndian.Uint16(frame[wire.SizeBytes:]))
 	toController := s.to.host.id >= firstController && key != kmsg.Envelope && key != kmsg.ApiVersions
-	if s.from.dead || !toController && key != kmsg.Produce && key != kmsg.Fetch || !w.mishap(w.plan.repeats) {
+	if s.from.dead || !toController && !slices.Contains(repeatable, key) || !w.mishap(w.plan.repeats) {
 		return
 	}
 	w.after(w.awhile(3*time.Second), func() {

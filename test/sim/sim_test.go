@@ -140,7 +140,7 @@ func runAll(t *testing.T) {
 		t.Logf("%12d  %s", sum.counts[kind], kind)
 	}
 	t.Logf("%d seeds from %d ran in %v, and %d failed", sum.ran, *from, time.Since(sum.began).Round(time.Second), sum.failed)
-	for _, kind := range expected {
+	for _, kind := range slices.Concat(expected, expectedOfCoordinators) {
 		if sum.counts[kind] == 0 && sum.ran >= enoughSeeds && sum.failed == 0 {
 			t.Errorf("no seed brought about: %s", kind)
 		}

@@ -35,7 +35,7 @@ type workload interface {
 }
 
 // workloads make a world's workloads. One that is to sit a world out returns nil.
-var workloads = []func(*world) workload{newStreams}
+var workloads = []func(*world) workload{newStreams, newCoordinated}
 
 // A world is one run.
 type world struct {
