@@ -154,6 +154,7 @@ func (s *Service) addPartitions(a addition, done func([]error)) {
 	var included partitionSet
 	s.serve(a.name, &request{
 		patience: s.patienceFor(a),
+		routine:  func() bool { return len(included) > 0 && len(a.partitions.without(included)) == 0 },
 		decide: func(m *machine, step *coordinator.Step, e *entry) (_ producer, err error) {
 			if a.verifyOnly {
 				included, err = e.verify(a.producer)

@@ -24,6 +24,8 @@ type request struct {
 	decide func(*machine, *coordinator.Step, *entry) (producer, error)
 	// answer is called once, maybe under the runtime's locks.
 	answer func(producer, error)
+	// routine, if set, reports that the answer is given too often to be worth a confirmation.
+	routine func() bool
 	// patience is how long it may be parked, which is until deadline.
 	patience time.Duration
 	deadline time.Time
@@ -35,8 +37,11 @@ func (m *machine) serve(step *coordinator.Step, name string, r *request) {
 }
 
 func (m *machine) attempt(step *coordinator.Step, e *entry, r *request) {
+	before := step.End
 	result, err := r.decide(m, step, e)
 	switch {
+	case step.End == before && isFinal(err) && (step.Doubtful || r.routine == nil || !r.routine()):
+		e.confirm(step, r, result, err)
 	case !errors.Is(err, errEnding):
 		e.reply(step, r, result, err)
 	case step.Stalled != nil:
@@ -49,6 +54,25 @@ func (m *machine) attempt(step *coordinator.Step, e *entry, r *request) {
 	}
 }
 
+// isFinal reports whether a producer acts for good on an answer that rests on an entry.
+func isFinal(err error) bool {
+	return err == nil || errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerIDMapping) || errors.Is(err, kerr.InvalidTxnState)
+}
+
+// confirm is reply for a request that stored nothing. A coordinator that has been replaced
+// unawares would fence a live producer, or take a commit for a repeat of the last one. It
+// cannot commit a record, so the answer waits for one: the tombstone of an ID that nobody can have.
+func (e *entry) confirm(step *coordinator.Step, r *request, result producer, refusal error) {
+	if step.Stalled != nil {
+		r.reply(step, 0, nobody, step.Stalled)
+		return
+	}
+	if len(step.Records) == 0 {
+		step.Write(encodeKey(""), nil)
+	}
+	r.reply(step, step.End, result, refusal)
+}
+
 // reply answers once all that is known of the entry has committed. An invitation to
 // try again tells nothing, and so does not wait.
 func (e *entry) reply(step *coordinator.Step, r *request, result producer, refusal error) {
@@ -56,6 +80,10 @@ func (e *entry) reply(step *coordinator.Step, r *request, result producer, refus
 	if errors.Is(refusal, kerr.ConcurrentTransactions) {
 		after = 0
 	}
+	r.reply(step, after, result, refusal)
+}
+
+func (r *request) reply(step *coordinator.Step, after int64, result producer, refusal error) {
 	step.Replies = append(step.Replies, coordinator.Reply{After: after, Send: func(err error) {
 		if err = cmp.Or(err, refusal); err != nil {
 			result = nobody

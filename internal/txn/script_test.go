@@ -39,6 +39,7 @@ func TestR34Epochs(t *testing.T)         { runScripts(t, "r34") }
 func TestR35Markers(t *testing.T)        { runScripts(t, "r35") }
 func TestR38Replies(t *testing.T)        { runScripts(t, "r38") }
 func TestR39Failover(t *testing.T)       { runScripts(t, "r39") }
+func TestR47Deposed(t *testing.T)        { runScripts(t, "r47") }
 func TestR50LateRequests(t *testing.T)   { runScripts(t, "r50") }
 func TestTransactionsInUse(t *testing.T) { runScripts(t, "use") }
 
@@ -197,6 +198,9 @@ func (s *script) results() (lines []string) {
 
 func showRecord(stored coordinator.Record) string {
 	name := string(stored.Key[4:])
+	if name == "" {
+		return "confirmation"
+	}
 	if stored.Value == nil {
 		return name + " deleted"
 	}

@@ -109,11 +109,16 @@ func (s *simulation) isPrepared(m marker) bool {
 			continue
 		}
 		var last record
+		var confirms bool
 		for stored, err := range b.Records(maxValueBytes) {
 			if err != nil {
 				return false
 			}
 			last, _ = decodeValue(stored.Value)
+			confirms = string(stored.Key) == string(encodeKey(""))
+		}
+		if confirms {
+			continue
 		}
 		return last.isEnding() && last.producer == producer{m.ProducerID, m.ProducerEpoch} && last.commits() == m.Committed
 	}

@@ -300,6 +300,16 @@ func (b *book) grant(process string, p producerEpoch, whole bool) {
 	})
 }
 
+// mustCommit holds even of an exposed transaction, if no abort can come late.
+func (b *book) mustCommit(t *transaction) {
+	b.claim(func() string {
+		if slices.ContainsFunc(t.entries, func(e *entry) bool { return e.fate != fateCommitted }) {
+			return fmt.Sprintf("R47: %v was acknowledged as committed, and is not", t)
+		}
+		return ""
+	})
+}
+
 // acknowledged notes that a client was told that its entry is stored: at an offset, unless that is -1.
 func (b *book) acknowledged(e *entry, offset int64) {
 	b.catchUp()

@@ -40,6 +40,8 @@ type txnProducer struct {
 
 	producerEpoch
 	sequences map[place]int32
+	// aborted says that it has asked for an abort in this epoch, which may come again.
+	aborted bool
 }
 
 func (x *coordinated) newProducer(c *client, id, process string, d dialect) *txnProducer {
@@ -58,7 +60,7 @@ func (p *txnProducer) version(older, newer int16) int16 {
 func (p *txnProducer) become(next producerEpoch, whole bool) {
 	p.w.note("%s is producer %d in epoch %d", p.process, next.id, next.epoch)
 	p.book.grant(p.process, next, whole)
-	p.producerEpoch, p.sequences = next, map[place]int32{}
+	p.producerEpoch, p.sequences, p.aborted = next, map[place]int32{}, false
 }
 
 // initialize gets the next epoch, or reports that the producer is fenced.
@@ -151,6 +153,9 @@ func (p *txnProducer) end(t *transaction, commit, whole bool) (acknowledged bool
 		p.w.note("%v is %s", t, fateOf(commit))
 		p.w.count("transaction " + string(fateOf(commit)))
 		p.book.decide(t, fateOf(commit), "the reply to EndTxn")
+	}
+	if p.aborted = p.aborted || !commit; acknowledged && !p.aborted {
+		p.book.mustCommit(t)
 	}
 	switch {
 	case acknowledged && p.dialect == bumping:
