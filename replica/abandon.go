@@ -49,6 +49,7 @@ func (p *partition) abandon(from, to logstore.Offset) error {
 	if err := p.log.Repair(logstore.Damage{From: from, To: to}, filler); err != nil {
 		return err
 	}
+	p.locked(p.noteMended)
 	p.m.log.Warn("gave up damaged records on an operator's request", "partition", p, "first_offset", from, "last_offset", to-1)
 	return nil
 }

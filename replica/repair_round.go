@@ -112,11 +112,15 @@ func donorsOf(state *metadata.Partition, self metadata.BrokerID) (donors []metad
 
 func (r *repairRound) noteRepair(p *partition, d logstore.Damage, donor metadata.BrokerID, bytes int) {
 	r.repairs.repaired.Add(int64(bytes))
+	p.locked(p.noteMended)
 	if !slices.ContainsFunc(p.log.Damage(), func(left logstore.Damage) bool { return left.To == d.To }) {
 		r.log.Info("repaired damaged records from another replica", "partition", p, "first_offset", d.From, "last_offset", d.To-1, "broker", donor)
 	}
 	r.pause(time.Duration(bytes)*time.Second/repairBytesPerSecond, nil)
 }
+
+// noteMended wakes readers: the batches may have held a marker that moves the last stable offset.
+func (p *partition) noteMended(w *wakeups) { p.notify(w, committed) }
 
 func (r *repairRound) ask(donor metadata.BrokerID, wanted wire.WantedBatches) (wire.VerifiedBatches, error) {
 	client, tried := r.donors[donor]

@@ -133,17 +133,18 @@ func TestTheOnlyCopyRotsAndTheOperatorGivesItUp(t *testing.T) {
 	t.Parallel()
 	s := newRotScenario(t, 1)
 	first, last := s.rot(5, rotFields[0].at)
-	s.awaitHealth(1, "records-lost [1] 1", "single-replica [] 1")
+	s.awaitHealth(1, "records-lost [1] 1", "single-replica [] 1", "min-isr-above-replicas [] 1")
 	offsets := fmt.Sprintf("offsets %d to %d", first, last)
 	s.kctlOnBrokers("cluster health", 1, "rot-0 "+offsets)
 	if code := s.fetch(1, 0, first).ErrorCode; code != kerr.KafkaStorageError.Code {
 		t.Errorf("a fetch of the damage got %v", kerr.ErrorForCode(code))
 	}
 
+	s.kctlOnBrokers("partition abandon --topic rot", 0, "No good copy of "+offsets+" of rot-0")
 	waiting := s.Client(kgo.ConsumeTopics("rot"), kgo.MetadataMinAge(100*time.Millisecond))
 	s.kctlOnBrokers("partition reassign --topic rot:0 --replicas 1,2 --change-replication-factor --yes", 0, "")
-	s.kctlOnBrokers("partition abandon --topic rot", 0, "No good copy of "+offsets+" of rot-0")
-	s.kctlOnBrokers("partition abandon --topic rot --yes", 0, "Gave up "+offsets)
+	// The new replica may have yet to say that it lacks them.
+	s.kctlOnBrokers("partition abandon --topic rot --yes --force", 0, "Gave up "+offsets)
 	s.wantRecords(waiting, first, last)
 	s.awaitHealth(0)
 	s.must(workload.CompareReplicas(s.folder(1, 0), s.folder(2, 0)))
