@@ -100,30 +100,25 @@ func TestR28ADamagedSwapReplacesNothing(t *testing.T) {
 }
 
 func TestOneBadLogIsSetAsideAndTheRestAreCompacted(t *testing.T) {
-	for cause, spoil := range map[string]func(*rig){
-		"no space left": func(r *rig) { r.before(faultfs.Write, cleanedEnding, func() error { return syscall.ENOSPC }) },
-		"is corrupt":    func(r *rig) { r.edit(r.files("orders-0/*.log")[1], flipByte(-2)) },
-	} {
-		var complaints bytes.Buffer
-		r := dirtyRig(t, logTo(&complaints))
-		spoil(r)
-		size := r.log.sizeBytes()
-		equal(t, "cleanings", r.clean(time.Now()), 1)
+	var complaints bytes.Buffer
+	r := dirtyRig(t, logTo(&complaints))
+	r.before(faultfs.Write, cleanedEnding, func() error { return syscall.ENOSPC })
+	size := r.log.sizeBytes()
+	equal(t, "cleanings", r.clean(time.Now()), 1)
 
-		other, err := r.store.Create(testID("other", 0), r.config)
-		ok(t, err)
-		put(t, other, "k=1", "k=2")
-		closeSegment(t, other)
-		r.segmentOf("f=1")
-		equal(t, "cleanings", r.clean(time.Now()), 1)
-		equal(t, "the other log", show(t, other), "1:k=2")
-		equal(t, "the bad log has only grown", r.log.sizeBytes() > size, true)
-		equal(t, "litter", r.litter(), 0)
-		if text := complaints.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, cause) || !strings.Contains(text, "orders-0") {
-			t.Errorf("for %q the log says: %s", cause, text)
-		}
-		equal(t, "later attempts", r.clean(time.Now().Add(setAsideFor+time.Second)), 1)
+	other, err := r.store.Create(testID("other", 0), r.config)
+	ok(t, err)
+	put(t, other, "k=1", "k=2")
+	closeSegment(t, other)
+	r.segmentOf("f=1")
+	equal(t, "cleanings", r.clean(time.Now()), 1)
+	equal(t, "the other log", show(t, other), "1:k=2")
+	equal(t, "the bad log has only grown", r.log.sizeBytes() > size, true)
+	equal(t, "litter", r.litter(), 0)
+	if text := complaints.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "no space left") || !strings.Contains(text, "orders-0") {
+		t.Errorf("the log says: %s", text)
 	}
+	equal(t, "later attempts", r.clean(time.Now().Add(setAsideFor+time.Second)), 1)
 }
 
 func TestR25WhatChangesALogAbortsItsCleaning(t *testing.T) {

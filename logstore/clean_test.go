@@ -158,8 +158,10 @@ func TestR21ALostSegmentOfACompactedLogIsNoticed(t *testing.T) {
 		}
 		r.clean(time.Now())
 		r.restart(func() { ok(t, os.Remove(r.files(lost)[0])) })
-		equal(t, "damaged without "+lost, r.log.Damaged(), damaged)
-		equal(t, "whole without "+lost, show(t, r.log) == "7:k=2", !damaged)
+		equal(t, "damaged without "+lost, len(r.log.Damage()) > 0, damaged)
+		if !damaged {
+			equal(t, "records without "+lost, show(t, r.log), "7:k=2")
+		}
 	}
 }
 

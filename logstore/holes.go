@@ -71,7 +71,7 @@ func (l *Log) soundUpTo() int64 {
 func (l *Log) examine(v *segment.View, audit *segment.Audit) error {
 	index, interval := segment.NewIndex(v.Base), l.indexInterval()
 	var found []segment.Hole
-	c := segment.Check{View: v, Next: v.Base, Epoch: -1, EpochAfter: -1, SureSize: v.Size, SureEnd: v.End}
+	c := segment.Check{View: v, Next: v.Base, Epoch: -1, SureSize: v.Size, SureEnd: v.End}
 	c.OnBatch = func(b batch.Batch, position int64) {
 		if _, in := segment.HoleAt(v.Holes, position); in {
 			return

@@ -10,6 +10,7 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // recovery opens one log. Nobody else can see the log yet.
@@ -20,6 +21,8 @@ type recovery struct {
 	// indexFiles counts the index files of each segment.
 	indexFiles map[int64]int
 	abortFiles map[int64]bool
+	// leastEpoch is the least that the next batch may have, if the last that was checked is in a hole.
+	leastEpoch metadata.LeaderEpoch
 	// sawMarker says that there is a control batch past the recovery point.
 	sawMarker bool
 	// altered says that files were cut or removed, and lost that synced records are gone.
@@ -65,7 +68,7 @@ func (r *recovery) run(trust bool) error {
 			return err
 		}
 	}
-	r.epochs.written, r.unseen = nil, r.saved.Unseen
+	r.epochs.written, r.unseen, r.leastEpoch = nil, r.saved.Unseen, metadata.NoLeaderEpoch
 	first := r.segments[0]
 	r.recovery = point{offset: first.base, segment: first.base}
 	if trust {

@@ -45,7 +45,7 @@ func (r *recovery) restoreMissingSegments() error {
 
 // checkAgainst returns a check of a segment by what a checkpoint says of its log.
 func checkAgainst(saved *checkpoint.Log, v *segment.View) *segment.Check {
-	c := &segment.Check{View: v, Next: v.Base, Epoch: -1, EpochAfter: -1}
+	c := &segment.Check{View: v, Next: v.Base, Epoch: -1}
 	v.EpochsEnd = saved.RecoveryPoint
 	for _, e := range saved.Epochs {
 		v.Epochs = append(v.Epochs, segment.EpochStart{Epoch: int32(e.Epoch), Offset: e.Offset})
@@ -102,11 +102,12 @@ func (r *recovery) checkSegment(i int, position int64) error {
 	}
 	defer s.file.Unpin()
 	c, interval := checkAgainst(&r.saved, r.view(s)), r.indexInterval()
-	c.Next, c.Epoch = s.index.Next, int32(r.epochs.last())
+	c.Next, c.Epoch = s.index.Next, int32(max(r.epochs.last(), r.leastEpoch))
+	defer func() { r.leastEpoch = metadata.LeaderEpoch(c.Epoch) }()
 	if !last {
 		c.End = r.segments[i+1].base
 		if next := r.segments[i+1]; next.file.Pin() == nil { // Its own check meets the error again.
-			c.EpochAfter = r.view(next).FirstEpoch()
+			c.EpochsAfter = r.view(next).FirstEpochs()
 			next.file.Unpin()
 		}
 	}

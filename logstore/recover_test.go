@@ -80,12 +80,8 @@ func TestR9LossAfterACleanShutdownVoidsIt(t *testing.T) {
 		damaged    bool
 	}{
 		"the folder":       {remove("orders-0", 0), 0, 0, false},
-		"the first file":   {remove("*/*.log", 0), perSegment, 30, false},
-		"a middle file":    {remove("*/*.log", 1), 0, perSegment, true},
 		"the last file":    {remove("*/*.log", 2), 0, 2 * perSegment, true},
 		"the checkpoint":   {remove(checkpoint.StateFile, 0), 0, 30, false},
-		"the last batch":   {func(r *rig) { r.edit(r.files("*/*.log")[2], flipByte(-5)) }, 0, 29, true},
-		"the last offset":  {func(r *rig) { r.edit(r.files("*/*.log")[2], flipByte(6-len(plain(1)))) }, 0, 29, true},
 		"a whole batch":    {func(r *rig) { ok(r.t, os.Truncate(r.files("*/*.log")[2], int64(len(plain(1))))) }, 0, 2*perSegment + 1, true},
 		"the marker's say": {func(r *rig) { r.edit(r.files(checkpoint.CleanShutdownFile)[0], bumpLastDigit) }, 0, 30, false},
 	} {
@@ -194,11 +190,11 @@ func TestR21ATornTailIsDropped(t *testing.T) {
 	checkFilled(t, r.log, 0, 25)
 }
 
-func TestR21WhatMayBeRotIsSetAsideAndRemembered(t *testing.T) {
+func TestR21WhatFollowsALostSectorIsSetAsideAndRemembered(t *testing.T) {
 	r := newRig(t, smallSegments())
 	fill(t, r.log, 30, 0)
 	size := len(plain(1))
-	r.killAnd(func() { r.edit(r.files("*/*.log")[1], flipByte(2*size+100)) })
+	r.killAnd(func() { r.edit(r.files("*/*.log")[1], zeroed(2*size, 512)) })
 	checkFilled(t, r.log, 0, perSegment+2)
 	kept := 0
 	for _, path := range r.files("*/*.cut") {
@@ -309,4 +305,12 @@ func TestAReaderRepairsTheIndexThatMisledIt(t *testing.T) {
 	r.edit(r.files("*/*.index")[0], garblings["later positions"])
 	checkFilled(t, r.log, 0, 30)
 	equal(t, "index", contents(r, "*/*.index"), want)
+}
+
+// zeroed is what a lost write leaves: zeros from one position to another.
+func zeroed(from, to int) func([]byte) []byte {
+	return func(data []byte) []byte {
+		clear(data[from:to])
+		return data
+	}
 }

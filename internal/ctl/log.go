@@ -25,7 +25,7 @@ const defaultBatchLimit = 128 << 20
 var segmentName = regexp.MustCompile(`^\d{20}\.log\b`)
 
 func logCommand() *cobra.Command {
-	return noun("log", "Inspect a partition's files", logDumpCommand())
+	return noun("log", "Inspect a partition's files", logDumpCommand(), logVerifyCommand())
 }
 
 type dumpFlags struct {

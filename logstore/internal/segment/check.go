@@ -19,11 +19,11 @@ import (
 // keeps offsets and epochs in order.
 type Check struct {
 	*View
-	// Next and Epoch are the offset after the last good batch, and its leader epoch.
+	// Next is the offset after the last good batch, and Epoch the least leader epoch that may follow.
 	Next  int64
 	Epoch int32
-	// EpochAfter is that of the first batch of the next segment, or -1.
-	EpochAfter int32
+	// EpochsAfter are those of the first batches of the next segment, if any.
+	EpochsAfter []int32
 	// SureSize, unless it is 0, is a size that the segment is known to have had, when it ended at offset SureEnd.
 	SureSize, SureEnd int64
 	// OnBatch and OnHole hear of all in order. A hole at the end has To equal to From if
@@ -168,26 +168,26 @@ func span(b batch.Batch) int64 { return b.NextOffset() - b.BaseOffset() }
 
 // judgeNewEpoch blames the first batch of an epoch that the batches after it deny.
 func (c *Check) judgeNewEpoch(b batch.Batch, v *verdict) {
-	epoch, after := c.epochFrom(v.resume)
-	if epoch >= b.LeaderEpoch() || epoch < max(c.Epoch, 0) {
+	epochs := c.epochsFrom(v.resume)
+	if len(epochs) == 0 || epochs[0] >= b.LeaderEpoch() || epochs[0] < max(c.Epoch, 0) {
 		return
 	}
-	if third, _ := c.epochFrom(after); after == v.resume || third < b.LeaderEpoch() {
-		after = v.resume
+	v.fault = fmt.Sprintf("leader epoch %d comes before epoch %d", b.LeaderEpoch(), epochs[0])
+	if len(epochs) > 1 && epochs[1] >= b.LeaderEpoch() { // It may as well be the next that is wrong.
+		c.Epoch = b.LeaderEpoch()
 	}
-	v.fault, v.resume = fmt.Sprintf("leader epoch %d comes before epoch %d", b.LeaderEpoch(), epoch), after
 }
 
-// epochFrom is the epoch of the batch at a position, or -1, and where that batch ends.
-func (c *Check) epochFrom(position int64) (epoch int32, end int64) {
-	if position == c.Size {
-		return c.EpochAfter, position
+// epochsFrom lists the epochs of the next two batches, as far as it can.
+func (c *Check) epochsFrom(position int64) (epochs []int32) {
+	for len(epochs) < 2 && position < c.Size {
+		h, ok := c.peek(position)
+		if !ok || h.batch().BaseOffset() <= c.Next {
+			return epochs
+		}
+		epochs, position = append(epochs, h.batch().LeaderEpoch()), position+int64(h.batch().Size())
 	}
-	h, ok := c.peek(position)
-	if !ok || h.batch().BaseOffset() <= c.Next {
-		return -1, position
-	}
-	return h.batch().LeaderEpoch(), position + int64(h.batch().Size())
+	return append(epochs, c.EpochsAfter...)
 }
 
 // read returns the bytes at a position as a header, whatever they are.
@@ -205,12 +205,12 @@ func (c *Check) peek(position int64) (header, bool) {
 	return h, ok && h.batch().Magic() == 2 && size >= batch.HeaderBytes && size <= c.Size-position
 }
 
-// FirstEpoch is the leader epoch of the segment's first batch, or -1.
-func (v *View) FirstEpoch() int32 {
+// FirstEpochs lists the leader epochs of the segment's first two batches, as far as it can.
+func (v *View) FirstEpochs() (epochs []int32) {
 	s := v.Scan(0)
 	defer s.Close()
-	if !s.Next() {
-		return -1
+	for len(epochs) < 2 && s.Next() {
+		epochs = append(epochs, s.Header.LeaderEpoch())
 	}
-	return s.Header.LeaderEpoch()
+	return epochs
 }
