@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 
+	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
@@ -54,10 +55,7 @@ func (l *Log) rewrite(p patch) error {
 }
 
 // copyPatched returns a view of the copy. Bytes that cannot be read are zeros in it.
-func (l *Log) copyPatched(p patch, old *segment.View, file interface {
-	io.ReaderAt
-	io.WriterAt
-}) (*segment.View, error) {
+func (l *Log) copyPatched(p patch, old *segment.View, file vfs.File) (*segment.View, error) {
 	n, room := int64(len(p.batches)), p.hole.End-p.hole.Position
 	shift := n - room
 	if !p.complete() && n < room {

@@ -74,7 +74,7 @@ func TestR21LargerDamageIsFoundAndRepaired(t *testing.T) {
 		spoil func(*rig)
 		want  string
 	}{
-		"a lost sector":         {func(r *rig) { r.spoil(0, zeroed(512, 1024)) }, "3-6"},
+		"a lost sector":         {func(r *rig) { r.spoil(0, zeroed(512, 1024)) }, "3-5"},
 		"a lost header":         {func(r *rig) { r.spoil(22, zeroed(0, batch.HeaderBytes)) }, "22-22"},
 		"two flips":             {func(r *rig) { r.spoil(0, flipByte(size+10)); r.spoil(0, flipByte(5*size+90)) }, "1-1 5-5"},
 		"the first segment":     {remove(0), "0-10"},
@@ -285,9 +285,9 @@ func TestDeletingDamagedRecordsFreesTheLog(t *testing.T) {
 }
 
 func TestTruncationTakesADamagedRangeAsAWhole(t *testing.T) {
-	for to, end := range map[Offset]Offset{2: 2, 3: 3, 5: 3, 7: 7, 9: 9} {
+	for to, end := range map[Offset]Offset{2: 2, 3: 3, 5: 3, 6: 6, 9: 9} {
 		r, peer := twins(t, smallSegments(), thirty)
-		r.spoil(0, zeroed(512, 1024)) // Offsets 3 to 6, which the truncation has to find for itself.
+		r.spoil(0, zeroed(512, 1024)) // Offsets 3 to 5, which the truncation has to find for itself.
 		ok(t, r.log.Truncate(to))
 		equal(t, fmt.Sprint("end after a cut at ", to), r.log.End(), end)
 		fill(t, r.log, 3, 1)

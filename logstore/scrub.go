@@ -20,8 +20,9 @@ import (
 
 // scrubber looks for damage: at once where it is suspected, and everywhere in passes.
 type scrubber struct {
-	store *Store
-	wake  chan struct{}
+	store      *Store
+	wake       chan struct{}
+	beganEmpty bool // No log had a record at Open.
 
 	bytes, passes  atomic.Int64
 	lastPassMillis atomic.Int64 // When the latest whole pass began.

@@ -88,6 +88,10 @@ func (c *scrubber) resumePass() *scrubPass {
 			p.progress = saved
 		}
 	}
+	// A store that is new has nothing to check until an interval has passed.
+	if p.progress.Saves == 0 && c.beganEmpty {
+		p.progress.LastBegan = time.Now().UnixMilli()
+	}
 	p.lastPassMillis.Store(p.progress.LastBegan)
 	return p
 }
@@ -96,15 +100,18 @@ func (p *scrubPass) repeat(ctx context.Context, o ScrubOptions) {
 	if p.limiter = rate.NewLimiter(rate.Inf, 0); o.BytesPerSecond > 0 {
 		p.limiter = rate.NewLimiter(rate.Limit(o.BytesPerSecond), scrubVisitBytes)
 	}
-	for delay := min(o.Interval, scrubDelay); ; delay = min(o.Interval, leastRest) {
-		if p.progress.Began == 0 {
-			// A clock that was once far ahead must not put it off for ever.
-			delay = max(delay, o.Interval-max(0, time.Since(time.UnixMilli(p.progress.LastBegan))))
+	if rest(ctx, min(o.Interval, scrubDelay)); p.progress.Saves == 0 {
+		p.save()
+	}
+	for ctx.Err() == nil {
+		// A clock that was once ahead must not put the next pass off.
+		if since := time.Since(time.UnixMilli(p.progress.LastBegan)); p.progress.Began == 0 && since >= 0 {
+			rest(ctx, o.Interval-since)
 		}
-		if rest(ctx, delay); ctx.Err() != nil {
-			return
+		if ctx.Err() == nil {
+			p.run(ctx)
+			rest(ctx, leastRest)
 		}
-		p.run(ctx)
 	}
 }
 
@@ -193,4 +200,8 @@ func (d *directory) renewCheckpoints() {
 	clear(d.offsetFiles[:])
 	clear(d.starts[:])
 	d.noteChange()
+}
+
+func (d *directory) hasRecords() bool {
+	return slices.ContainsFunc(d.list(), func(l *Log) bool { return l.End() > l.Start() })
 }

@@ -101,11 +101,15 @@ type replay struct {
 
 	replayed
 	earliestMillis, nowMillis int64
+	checkedFrom               int64 // Recovery has just checked the CRCs from here on.
 	spill                     []byte
 }
 
 func (r *replay) run() error {
 	r.mu.Lock()
+	if r.checkedFrom = noLimit; !r.dir.store.serving.Load() {
+		r.checkedFrom = r.recovery.offset
+	}
 	snapshots := slices.Clone(r.snapshots)
 	segments := slices.DeleteFunc(slices.Clone(r.segments[:r.segmentAt(r.upTo)+1]), func(s *logSegment) bool { return s.size == 0 })
 	r.mu.Unlock()
@@ -146,7 +150,7 @@ func (r *replay) scan(v *segment.View, from int64) error {
 		b := scan.Header
 		if b.IsControl() {
 			b, err = scan.Borrow(&r.spill)
-		} else if b.ProducerID() != -1 { // Or a snapshot would put a good CRC on a flipped bit.
+		} else if b.ProducerID() != -1 && b.BaseOffset() < r.checkedFrom { // Or a snapshot would put a good CRC on a flipped bit.
 			err = scan.Verify()
 		}
 		if err != nil {

@@ -156,6 +156,7 @@ func open(o Options) (*Store, error) {
 		s.release()
 		return nil, err
 	}
+	s.scrubber.beganEmpty = !slices.ContainsFunc(s.dirs, (*directory).hasRecords)
 	s.serving.Store(true)
 	return s, nil
 }

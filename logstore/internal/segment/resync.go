@@ -3,7 +3,9 @@ package segment
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"io"
 	"math/bits"
 	"slices"
 
@@ -122,7 +124,10 @@ func (c *Check) recordsEnd(position, limit int64) int64 {
 func (c *Check) search(position, anchor int64, v *verdict) (int64, error) {
 	for position+batch.HeaderBytes <= anchor {
 		data, err := c.scan.bytesAt(position+magicAt, 1)
-		if IsCorruption(err) {
+		if errors.Is(err, io.EOF) {
+			v.unreadable = true
+			break
+		} else if IsCorruption(err) {
 			v.unreadable, position = true, (position+magicAt)/pageBytes*pageBytes+pageBytes
 			continue
 		} else if err != nil {
