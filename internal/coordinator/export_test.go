@@ -2,5 +2,6 @@ package coordinator
 
 const (
 	ReloadPause     = reloadPause
+	RepairPause     = repairPause
 	FailedLoadPause = failedLoadPause
 )

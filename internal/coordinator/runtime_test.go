@@ -18,6 +18,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/coordinator/coordinatortest"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -229,6 +230,21 @@ func TestDamagedLogIsNotServed(t *testing.T) {
 		r.expect("with a flipped bit", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
 		r.log.FlipBit()
 		time.Sleep(coordinator.FailedLoadPause)
+		synctest.Wait()
+		r.expect("once it is repaired", r.ask(nil), "map[a:1]")
+	})
+}
+
+func TestALogIsLoadedAsSoonAsItIsRepaired(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.ask(map[string]string{"a": "1"})
+		r.log.Commit()
+		r.log.FailReads(logstore.ErrDamaged)
+		r.elect(1)
+		time.Sleep(time.Minute)
+		r.expect("while it is damaged", r.ask(nil), "COORDINATOR_NOT_AVAILABLE")
+		r.log.FailReads(nil)
+		time.Sleep(coordinator.RepairPause)
 		synctest.Wait()
 		r.expect("once it is repaired", r.ask(nil), "map[a:1]")
 	})

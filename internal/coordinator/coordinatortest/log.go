@@ -25,6 +25,7 @@ type Log struct {
 	progress  replica.Progress
 	lagging   bool
 	appendErr error
+	readErr   error
 	committed func()
 	producers map[int64]*producer
 }
@@ -67,6 +68,9 @@ func (l *Log) append(b batch.Batch) (logstore.Offset, error) {
 func (l *Log) Read(dst []byte, from logstore.Offset, _ int) ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.readErr != nil {
+		return nil, l.readErr
+	}
 	for i, b := range l.batches {
 		if b.NextOffset() > int64(from) {
 			if dst = append(dst, b...); i+1 < len(l.batches) {
@@ -123,6 +127,13 @@ func (l *Log) FailAppends(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.appendErr = err
+}
+
+// FailReads makes reads fail with err, until it is called with nil.
+func (l *Log) FailReads(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.readErr = err
 }
 
 // Lag keeps what is written from committing. If stalled, the coordinator knows that it will not.
