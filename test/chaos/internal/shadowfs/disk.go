@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 )
 
 // Disk is a directory and the place of its shadow, on one file system and neither inside the other.
@@ -51,6 +53,9 @@ func list(dir string) ([]entry, error) {
 	}
 	var entries []entry
 	for _, name := range names {
+		if name.Name() == ballast.File { // Its megabytes mean nothing, so it is never durable.
+			continue
+		}
 		info, err := name.Info()
 		if err != nil {
 			return nil, err

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 )
 
 // LosePower leaves the files as a power cut might: all that was synced, and a random part of the rest.
@@ -104,7 +106,7 @@ func (c *cut) tear(synced, written []byte) []byte {
 // shortfall counts the bytes by which the files in before are longer than their namesakes in after.
 func shortfall(before, after string) (total int64) {
 	_ = filepath.Walk(before, func(path string, info os.FileInfo, err error) error { // The figure is only for the record.
-		if err == nil && !info.IsDir() {
+		if err == nil && !info.IsDir() && info.Name() != ballast.File {
 			total += info.Size()
 			if left, err := os.Stat(after + path[len(before):]); err == nil {
 				total -= min(left.Size(), info.Size())

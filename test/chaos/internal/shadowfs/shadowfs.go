@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 )
 
 const (
@@ -174,7 +175,7 @@ func (f *FS) SyncAll() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return filepath.WalkDir(f.disk.Root, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil {
+		if err != nil || filepath.Base(path) == ballast.File {
 			return err
 		}
 		store, err := f.capture(path)
