@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -19,6 +20,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // twins returns a flushed log and a peer that has the same.
@@ -374,4 +376,36 @@ func TestTheScrubReadsARealDiskDirectly(t *testing.T) {
 	r.edit(r.files("*/*.log")[0], flipByte(-1))
 	r.scrub()
 	equal(t, "damage", ranges(r.log), "1999-1999")
+}
+
+func TestTheScrubFindsNothingInALogThatChangesUnderIt(t *testing.T) {
+	c := compacted()
+	c.Delete, c.RetentionBytes = true, 6000
+	var complaints bytes.Buffer
+	r := &rig{t: t, config: c}
+	logTo(&complaints)(&r.options)
+	r.open(faultfs.InMemory("/logs"))
+	defer r.abandon()
+	ctx, stop := context.WithCancel(t.Context())
+	var scrubbing sync.WaitGroup
+	defer scrubbing.Wait()
+	defer stop()
+	scrubbing.Go(func() {
+		for ctx.Err() == nil {
+			r.scrub()
+		}
+	})
+	rng := rand.New(rand.NewPCG(1, 2))
+	for i := range 150 {
+		for range 12 {
+			appendBatch(t, r.log, keyed(batch.BuildOptions{}, time.Now().UnixMilli(), fmt.Sprintf("k%d=v", rng.IntN(200))), metadata.LeaderEpoch(i))
+		}
+		ok(t, r.log.Truncate(r.log.End()-Offset(rng.IntN(6))))
+		r.log.SetHighWatermark(r.log.End())
+		r.clean(time.Now())
+		r.retain(time.Now())
+	}
+	stop()
+	scrubbing.Wait()
+	equal(t, "complaints", complaints.String(), "")
 }

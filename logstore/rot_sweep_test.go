@@ -286,3 +286,31 @@ func (o *original) checkReads(t tester, l *Log, f flip, known bool) {
 		}
 	}
 }
+
+// A base offset that moves within a gap cannot be known. It must be found if it moves any further.
+func TestR21FlippedBaseOffsetsInACompactedLog(t *testing.T) {
+	clean, _ := twins(t, compacted(), func(r *rig) {
+		r.segmentOf("a=1", "b=1", "b=1", "b=1", "c=1 d=1", "e=1", "b=1", "b=1", "f=1", "b=1", "b=1", "g=1")
+		r.segmentOf("b=2")
+		r.clean(time.Now())
+	})
+	batches, position := readAll(t, clean.log), 0
+	equal(t, "batches", outline(t, clean.log), "0-0#1 4-5#2 6-6#1 9-9#1 12-12#1 13-13#1")
+	for i, b := range batches {
+		for bit := range 8 {
+			t := blaming{t, fmt.Sprintf("bit %d of base offset %d", bit, b.BaseOffset())}
+			r := memoryRig(t, clean.config, clean.disk.Clone())
+			ok(t, r.disk.FlipBit(r.segmentPath(0), int64(position+7), bit))
+			r.scrub()
+			moved := b.BaseOffset() ^ 1<<bit
+			inGap := i+1 < len(batches) && (i == 0 || moved >= batches[i-1].NextOffset()) &&
+				moved+b.NextOffset()-b.BaseOffset() <= batches[i+1].BaseOffset()
+			if equal(t, "found", len(r.log.Damage()) > 0, !inGap); !inGap {
+				repairFrom(t, r.log, clean.log, 1)
+				equal(t, "repaired", bytes.Equal(contentsOn(r.disk, r.segmentPath(0)), contentsOn(clean.disk, r.segmentPath(0))), true)
+			}
+			r.abandon()
+		}
+		position += len(b)
+	}
+}
