@@ -20,7 +20,7 @@ const (
 
 // Damaged reports whether recovery has cut bytes that may have been rot and not
 // a torn tail, or the log stands in for one that was lost, so that another replica
-// may hold more. It survives restarts.
+// may hold more past End. It survives restarts. For ranges inside the log, see Damage.
 func (l *Log) Damaged() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

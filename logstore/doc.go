@@ -25,6 +25,12 @@
 // checked against them, and rebuilt if it disagrees. The checkpoint holds the
 // checksum of each abort index; a read that cannot have one fails.
 //
+// Damage is a hole in a segment: its bytes stay, as do the batches after it. One checker,
+// segment.Check, finds holes for recovery, the scrub, a read that trips and Verify. Nothing
+// passes over a hole at or after Start but the rebuilding of indexes and of producer state,
+// and what that has missed is noted as unseen until a repair lets it be rebuilt again. A change
+// to a log's holes voids the work in flight, as a truncation does.
+//
 // A log that moves to another directory stays the same Log. Its folder is copied
 // beside its users, with compaction held off; it waits only for the last of the copy
 // and two renames. A crash leaves the original, the copy, or both alike. A disk that
@@ -42,7 +48,8 @@
 // The cleaner copies with no lock, and holds Log.upkeepMu to swap. A reader holds
 // that to load or rebuild an abort index. The end of a move is the exception: it
 // reads and syncs under Store.mu, the old directory's flushMu and all of the log's
-// locks. No lock is taken under mover.mu.
+// locks. No lock is taken under mover.mu or scrubber.mu. A repair holds Log.upkeepMu
+// throughout; the scrub takes it only to open a segment and to change something.
 //
 // # Goroutines
 //
@@ -50,6 +57,7 @@
 // deletion. The cleaner has one that starts and stops its threads; Close waits
 // for them all. A log has none, and a timer only while flush.ms or
 // file.delete.delay.ms is counting down.
-// The mover has one.
+// The mover has one. The scrubber has one for its passes and one for suspects and
+// Options.OnDamage, beside the two that start and stop them.
 // Options.OnDirFailure runs on a goroutine of its own, so it may call Close.
 package logstore

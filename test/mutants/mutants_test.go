@@ -47,7 +47,7 @@ var mutants = []mutant{
 	{24, "a producer expires in its transaction", producers + "/producers.go", "p.seenMillis < beforeMillis && p.first == none", "p.seenMillis < beforeMillis", "logstore", false},
 	{25, "compaction passes the last stable offset", "logstore/clean_plan.go", "l.lastStable(l.highWatermark.Load())", "l.highWatermark.Load()", "logstore", false},
 	{28, "a compacted segment is not synced", "logstore/clean_copy.go", "if err := o.file.Sync(); err != nil {", "if err := error(nil); err != nil {", "logstore", false},
-	{29, "a record without a time dates from 1970", "logstore/timestamps.go", "if err == nil && newest < 0 {", "if false {", "logstore", false},
+	{29, "a record without a time dates from 1970", "logstore/timestamps.go", "newest < 0 || l.hasHoles(s)", "l.hasHoles(s)", "logstore", false},
 	{30, "a retry does not wait for the original", "replica/produce.go", "if !appended.Duplicate {", "if appended.Duplicate {\nappended.Next = 0\n} else {", "replica", true},
 	{31, "a gap in the sequence is accepted", producers + "/producers.go", "if b.BaseSequence() != expected {", "if b.BaseSequence() < expected {", "logstore", true},
 	{33, "a write may follow its transaction's marker", "replica/guard.go", "o == nil || o.closed || ", "o == nil || ", "replica", true},
