@@ -30,8 +30,8 @@ func (l *Log) damage() (list []Damage) {
 	start := l.start.Load()
 	for _, s := range l.segments {
 		for _, h := range s.holes {
-			if u := l.unseen; h.To > start {
-				list = append(list, Damage{Offset(max(h.From, start)), Offset(h.To), h.Cause, u != nil && h.From < u.To && u.From < h.To})
+			if h.To > start {
+				list = append(list, Damage{Offset(max(h.From, start)), Offset(h.To), h.Cause, l.isUnseen(h)})
 			}
 		}
 	}

@@ -120,7 +120,7 @@ func (l *Log) choose(p *patch, batches []byte) (next int64, epoch metadata.Leade
 	h := p.hole
 	next, epoch = h.From, l.epochs.at(h.From-1)
 	// An epoch that began in unseen batches was noted where good ones resume.
-	unseen := l.unseen != nil && h.From < l.unseen.To && l.unseen.From < h.To
+	unseen := l.isUnseen(h)
 	for b := batch.Batch(nil); len(batches) > 0; {
 		if b, batches, err = batch.Next(batches); err == nil {
 			err = b.CheckCRC()

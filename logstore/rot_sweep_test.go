@@ -130,7 +130,9 @@ func (o *original) flips(disk *faultfs.FS) (flips []flip) {
 			}
 			for bit := range 8 {
 				// The sample has a bit of each byte that no CRC covers, and of every seventh other byte.
-				if *everyBit || bit == (i+start/7)%8 && (victim != nil && i-start <= 16 || i%7 == 0) {
+				// It also has the small changes to an epoch or a last offset, which are the hardest to see.
+				subtle := victim != nil && (i-start == 15 && bit == 1 || i-start == 26 && bit == 0)
+				if *everyBit || subtle || bit == (i+start/7)%8 && (victim != nil && i-start <= 16 || i%7 == 0) {
 					flips = append(flips, flip{path, int64(i), bit, victim, i - start})
 				}
 			}

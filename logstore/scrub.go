@@ -173,7 +173,7 @@ func (l *Log) tryScrub(offset int64, direct bool, pace func(int) error) error {
 	v, _ := l.privateView(s, source)
 	known, audit := v.Holes, v.Audit()
 	if direct {
-		v.Holes = nil
+		v.Holes = l.unseenHoles(known)
 	}
 	if err := l.examine(v, audit); err != nil {
 		return err

@@ -22,6 +22,18 @@ func joinUnseen(a, b *checkpoint.Unseen) *checkpoint.Unseen {
 	return &checkpoint.Unseen{From: min(a.From, b.From), To: max(a.To, b.To), Doubt: min(a.Doubt, b.Doubt)}
 }
 
+// isUnseen needs mu.
+func (l *Log) isUnseen(h segment.Hole) bool {
+	return l.unseen != nil && h.From < l.unseen.To && l.unseen.From < h.To
+}
+
+// unseenHoles picks those that no check may clear: the epochs that it would go by were worked out without them.
+func (l *Log) unseenHoles(holes []segment.Hole) []segment.Hole {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(holes), func(h segment.Hole) bool { return h.Unreadable || !l.isUnseen(h) })
+}
+
 // beforeDoubt keeps a read_committed reader from the transactions whose markers may lie in unseen batches.
 func (l *Log) beforeDoubt(from, upTo Offset) (Offset, error) {
 	l.mu.Lock()

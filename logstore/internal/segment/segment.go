@@ -89,7 +89,8 @@ func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
 	}
 	passed := int64(-1)
 	for found && s.Header.LastOffset() < offset {
-		passed, found = s.Position, s.Next()
+		passed = s.Position
+		found = s.Next()
 	}
 	err = s.Err()
 	// A gap is believed only if the batch before it is sound, or a bad length would hide records.
