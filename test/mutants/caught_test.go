@@ -3,6 +3,7 @@
 package mutants
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,21 +13,34 @@ import (
 	"testing"
 )
 
-// failure is a test that ran and failed, as opposed to a package that did not compile.
-var failure = regexp.MustCompile(`(?m)^\s*--- FAIL: \S+|^panic: .*`)
+var seeds = flag.Int("seeds", 1500, "how many seeds the simulation gets for each mutant")
+
+// What is printed by a check that ran and failed, as opposed to a package that did not compile.
+var (
+	failedTest = regexp.MustCompile(`(?m)^\s*--- FAIL: \S+|^panic: .*`)
+	failedSeed = regexp.MustCompile(`seed \d+ failed .*`)
+)
 
 func TestCaughtByTheRulesTests(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name(), func(t *testing.T) {
-			wantFailure(t, m, "go", "test", "-trimpath", "-vet=off", "-failfast", "-timeout=3m", fmt.Sprintf(`-run=^Test(R\d+)*R%d\D`, m.rule), "./"+m.tested)
+			wantFailure(t, m, failedTest, "go", "test", "-trimpath", "-vet=off", "-failfast", "-timeout=3m", fmt.Sprintf(`-run=^Test(R\d+)*R%d\D`, m.rule), "./"+m.tested)
 		})
+	}
+}
+
+func TestCaughtByTheSimulation(t *testing.T) {
+	for _, m := range mutants {
+		if m.simulated {
+			t.Run(m.name(), func(t *testing.T) { wantFailure(t, m, failedSeed, "make", "sim", fmt.Sprint("SEEDS=", *seeds)) })
+		}
 	}
 }
 
 func (m mutant) name() string { return fmt.Sprintf("R%d %s", m.rule, m.what) }
 
 // wantFailure runs a command in a copy of the module that has the mutant's edit.
-func wantFailure(t *testing.T, m mutant, command ...string) {
+func wantFailure(t *testing.T, m mutant, failure *regexp.Regexp, command ...string) {
 	dir := t.TempDir()
 	entries, err := os.ReadDir(root)
 	if err != nil {
