@@ -224,6 +224,13 @@ func (n *Node) LosePower(rng *rand.Rand) (int64, error) {
 	return n.disk.LosePower(rng)
 }
 
+// Rot changes a byte of one of the node's files.
+func (n *Node) Rot(file *os.File, at int64, value byte) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.disk.Rot(file, at, value)
+}
+
 // Wipe gives the node, which Kill holds down, an empty disk in the place of dir.
 func (n *Node) Wipe(ctx context.Context, dir string) error {
 	n.mu.Lock()

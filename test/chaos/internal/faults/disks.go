@@ -104,10 +104,10 @@ func (s *step) flipBit() error {
 	if _, err := file.ReadAt(f.around, f.from); err != nil {
 		return nil //nolint:nilerr // It has just been truncated.
 	}
-	bit, flipped := s.rng.IntN(8), f.around[at-f.from:][:1]
-	flipped[0] ^= 1 << bit
+	bit := s.rng.IntN(8)
+	f.around[at-f.from] ^= 1 << bit
 	s.strike(fmt.Sprintf("bit %d of byte %d of %s", bit, at, f.path), s.victimNode)
-	_, err = file.WriteAt(flipped, at)
+	err = s.victimNode.Rot(file, at, f.around[at-f.from])
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flips = append(s.flips, f)

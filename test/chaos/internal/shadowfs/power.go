@@ -41,6 +41,26 @@ func (d Disk) LosePower(rng *rand.Rand) (lost int64, err error) {
 	return lost, d.Forget()
 }
 
+// Rot changes a byte of a file behind the back of its FS. If the byte was synced, the change outlasts a power loss.
+func (d Disk) Rot(file *os.File, at int64, value byte) error {
+	info, err := file.Stat()
+	if err != nil || at >= info.Size() {
+		return err
+	}
+	if _, err := file.WriteAt([]byte{value}, at); err != nil {
+		return err
+	}
+	object, err := os.OpenFile(d.object(numberOf(info)), os.O_WRONLY, 0)
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	defer object.Close()
+	if info, err = object.Stat(); err == nil && at < info.Size() {
+		_, err = object.WriteAt([]byte{value}, at)
+	}
+	return err
+}
+
 type cut struct {
 	Disk
 	rng   *rand.Rand

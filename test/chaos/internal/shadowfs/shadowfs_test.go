@@ -141,6 +141,19 @@ func TestAnUnsyncedTailIsKeptTornOrLost(t *testing.T) {
 	}
 }
 
+func TestRotOutlastsAPowerLoss(t *testing.T) {
+	f := newFixture(t)
+	f.do("write old 3 de")
+	file, err := os.OpenFile(f.at("old"), os.O_WRONLY, 0)
+	f.must(err)
+	defer file.Close()
+	f.must(f.Rot(file, 1, 'B'))
+	f.must(f.Rot(file, 4, 'E'))
+	if got := f.afterPowerLoss(nil)["old"]; got != "aBc" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheGraveyardIsBounded(t *testing.T) {
 	f := newFixture(t)
 	for i := range burialsPerSweep + 2 {
