@@ -28,6 +28,7 @@ var expectedOfCoordinators = []string{
 	"marker that ends nothing", "reader held back", "record read as committed", "record read as aborted",
 	"classic member assigned", "consumer member heard", "member left to time out", "member's commit fenced", "partition changed hands",
 	"offset committed in a transaction", "offset unstable", "coordinator's log compacted", "coordinator moved",
+	"transactional ID expired", "transaction's record compacted away", "open transaction's records deleted",
 }
 
 // coordinated is the workload of transactions and groups.
@@ -39,12 +40,24 @@ type coordinated struct {
 	// producers counts the transactional IDs that belong to no group.
 	producers int
 	group     *consumerGroup // nil if there is none
-	compacts  bool
+	// compacts is for the coordinators' topics, and cleanup for the one that transactions write to.
+	compacts bool
+	cleanup  cleanup
+	// forgets says that idle transactional IDs expire within the run.
+	forgets bool
 
 	readers []*committedReader
 	// running counts the clients that write, or have yet to start others.
 	running int
 }
+
+type cleanup int
+
+const (
+	keeping cleanup = iota
+	compacting
+	deleting
+)
 
 // A seat is where one process after another runs, under one transactional or instance ID.
 type seat struct {
@@ -58,6 +71,7 @@ type seat struct {
 
 func newCoordinated(w *world) workload {
 	x := &coordinated{w: w, pace: oneOf[time.Duration](w, 150, 400) * time.Millisecond, compacts: w.chance(35)}
+	x.cleanup, x.forgets = oneOf(w, keeping, keeping, compacting, deleting), w.chance(15)
 	x.book = &book{w: w, holders: map[producerEpoch]string{}}
 	switch kind := w.rand.IntN(100); {
 	case kind < 16:
@@ -81,14 +95,21 @@ func (x *coordinated) settings(file map[string]string) {
 	file["group.consumer.min.heartbeat.interval.ms"], file["group.consumer.heartbeat.interval.ms"] = "500", "500"
 	file["group.consumer.assignment.interval.ms"] = oneOf(x.w, "0", "500")
 	file["group.consumer.assignors"] = oneOf(x.w, "uniform", "range")
-	if x.compacts {
+	if x.compacts || x.cleanup == compacting {
 		file["log.cleaner.backoff.ms"] = "700"
+	}
+	if x.forgets {
+		file["transactional.id.expiration.ms"] = "700"
 	}
 }
 
 func (x *coordinated) start() {
 	x.run("organizer", func(c *client) {
-		if c.createTopic(txnTopic, txnPartitions, map[string]string{"internal.segment.bytes": oneOf(x.w, "200", "100000")}) == nil {
+		settings := map[string]string{"internal.segment.bytes": oneOf(x.w, "200", "200", "100000")}
+		if x.cleanup == compacting {
+			settings["cleanup.policy"], settings["min.cleanable.dirty.ratio"] = "compact", "0"
+		}
+		if c.createTopic(txnTopic, txnPartitions, settings) == nil {
 			return
 		}
 		if x.transacts() && !x.startTransactions(c) || x.group != nil && !x.startGroup(c) {
@@ -108,6 +129,9 @@ func (x *coordinated) startTransactions(c *client) bool {
 		x.readers = append(x.readers, &committedReader{coordinated: x, audit: x.book.follow(place{txnTopic, index})})
 	}
 	x.w.spawn("reader", x.runReaders)
+	if x.cleanup == deleting {
+		x.run("pruner", x.runPruner)
+	}
 	return true
 }
 
@@ -207,7 +231,9 @@ func isAmong(err error, kinds []*kerr.Error) bool {
 
 // expect reports whether a request succeeded, and fails the run on a refusal that its sender has not earned.
 func (x *coordinated) expect(req kmsg.Request, err error, earned ...*kerr.Error) bool {
-	if err != nil && !errors.Is(err, errUnknown) && !isAmong(err, earned) {
+	if x.forgets && errors.Is(err, kerr.InvalidProducerIDMapping) {
+		x.w.count("transactional ID expired")
+	} else if err != nil && !errors.Is(err, errUnknown) && !isAmong(err, earned) {
 		x.w.fail("%s was refused with %v", kmsg.NameForKey(req.Key()), err)
 	}
 	return err == nil
@@ -215,7 +241,12 @@ func (x *coordinated) expect(req kmsg.Request, err error, earned ...*kerr.Error)
 
 // once asks a partition's leader. What is worth asking again is errUnknown.
 func once[R kmsg.Response](c *client, to place, req kmsg.Request, code func(R) int16) (R, error) {
-	resp, ok := c.ask(c.leaderOf(to.topic, to.index), req).(R)
+	leader := c.leaderOf(to.topic, to.index)
+	if c.w.mishap(150) {
+		// FindCoordinator names no epoch, so a client can go back to a deposed one.
+		leader = c.anyBroker()
+	}
+	resp, ok := c.ask(leader, req).(R)
 	if !ok {
 		return resp, errUnknown
 	}

@@ -111,7 +111,14 @@ type audit struct {
 	epochs map[int64]int16
 	open   map[int64][]*entry
 	// records is every record of a topic that clients write to, in order.
-	records []*entry
+	records []*storedRecord
+}
+
+// A storedRecord is one copy of an entry, and what its marker says.
+type storedRecord struct {
+	*entry
+	at, endedAt int64
+	outcome     fate
 }
 
 func (b *book) follow(p place) *audit {
@@ -133,6 +140,7 @@ func (b *book) newEntry(t *transaction, p place) *entry {
 	return e
 }
 
+func (e *entry) key() byte     { return byte(e.number % 3) }
 func (e *entry) label() string { return strconv.Itoa(e.number) }
 
 func (b *book) labelled(label string) *entry {
@@ -240,10 +248,11 @@ func (b *book) entryOf(a *audit, record batch.Record) *entry {
 
 func (b *book) checkEntry(a *audit, e *entry, offset int64) {
 	if e.tenure == nil {
-		if e.stored {
+		// Only a replica that was filled after the first was deleted can store it again.
+		if e.stored && e.offset >= a.ledger.deletable {
 			b.w.fail("R30: %v has record %d at offsets %d and %d", a.place, e.number, e.offset, offset)
 		}
-		a.records = append(a.records, e)
+		a.records = append(a.records, &storedRecord{entry: e, at: offset})
 	}
 	if !e.stored {
 		e.offset = offset
@@ -264,6 +273,11 @@ func (b *book) checkMarker(a *audit, marker batch.Marker, offset int64) {
 	open := a.open[marker.ProducerID]
 	if delete(a.open, marker.ProducerID); len(open) == 0 {
 		b.w.count("marker that ends nothing")
+	}
+	for _, r := range a.records {
+		if r.outcome == fateOpen && r.txn.by.id == marker.ProducerID {
+			r.outcome, r.endedAt = fateOf(marker.Commit), offset
+		}
 	}
 	for _, e := range open {
 		if e.txn != open[0].txn && !e.txn.exposed {
@@ -314,8 +328,9 @@ func (b *book) mustCommit(t *transaction) {
 func (b *book) acknowledged(e *entry, offset int64) {
 	b.catchUp()
 	horizon := b.w.horizon(e.place)
+	isIt := func(r *storedRecord) bool { return r.entry == e && r.at == offset }
 	b.claim(func() string {
-		if !e.stored || e.offset >= horizon || offset >= 0 && offset != e.offset {
+		if !e.stored || e.offset >= horizon || offset >= 0 && !slices.ContainsFunc(b.follow(e.place).records, isIt) {
 			return fmt.Sprintf("R38: entry %d was acknowledged at offset %d, but %v had not committed it there", e.number, offset, e.place)
 		}
 		return ""

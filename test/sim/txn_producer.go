@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -92,13 +93,16 @@ func (p *txnProducer) write(t *transaction, to place) bool {
 	e := p.book.newEntry(t, to)
 	records := batch.Build(
 		batch.BuildOptions{Transactional: true, ProducerID: t.by.id, ProducerEpoch: t.by.epoch, BaseSequence: p.sequences[to]},
-		batch.Record{Timestamp: time.Now().UnixMilli(), Value: []byte(e.label())})
+		batch.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{e.key()}, Value: []byte(e.label())})
 	p.sequences[to]++
 	req := &kmsg.ProduceRequest{
 		Version: p.version(11, 12), TransactionID: &p.id, Acks: -1, TimeoutMillis: 1000,
 		Topics: []kmsg.ProduceRequestTopic{{Topic: to.topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: to.index, Records: records}}}},
 	}
 	resp, err := try(p.c, to, req, func(r *kmsg.ProduceResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
+	if errors.Is(err, kerr.OutOfOrderSequenceNumber) && p.book.follow(to).ledger.deletable > 0 {
+		return false // A replica that was filled after the deletion never saw the earlier batches.
+	}
 	if isAmong(err, endings) {
 		p.w.count("write refused")
 	}

@@ -4,13 +4,11 @@ package sim
 
 import (
 	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/kontiki-log/kontiki/internal/batch"
 )
 
 const readCommitted = 1
@@ -31,7 +29,7 @@ func (x *coordinated) runReaders(c *client) {
 		case x.rarely(5):
 			// Starting in the middle of a transaction needs the aborts that began earlier.
 			if len(r.audit.records) > 0 {
-				r.position = oneOf(x.w, r.audit.records...).offset
+				r.position = oneOf(x.w, r.audit.records...).at
 			}
 		case x.rarely(20):
 			r.listStable(c)
@@ -52,7 +50,8 @@ func (r *committedReader) listStable(c *client) {
 		return
 	}
 	stable := resp.Topics[0].Partitions[0].Offset
-	if stable < r.stable {
+	// Replicas disagree on a transaction whose records were deleted before some of them were filled.
+	if stable < r.stable && (r.cleanup != deleting || stable > r.audit.ledger.deletable) {
 		r.w.fail("R36: the last stable offset of %v went from %d in epoch %d to %d in epoch %d", r.audit.place, r.stable, r.stableEpoch, stable, state.LeaderEpoch)
 	}
 	r.stable, r.stableEpoch = stable, int32(state.LeaderEpoch)
@@ -60,11 +59,11 @@ func (r *committedReader) listStable(c *client) {
 }
 
 func (r *committedReader) checkStable(stable int64) {
-	horizon := r.w.horizon(r.audit.place)
+	horizon, deletable := r.w.horizon(r.audit.place), r.audit.ledger.deletable
 	r.book.claim(func() string {
 		for _, e := range r.audit.records {
-			if e.offset < stable && e.markedAt >= horizon {
-				return fmt.Sprintf("R36: %v was said to be stable up to %d, while %v was open from %d", r.audit.place, stable, e.txn, e.offset)
+			if e.at >= deletable && e.at < stable && e.endedAt >= horizon {
+				return fmt.Sprintf("R36: %v was said to be stable up to %d, while %v was open from %d", r.audit.place, stable, e.txn, e.at)
 			}
 		}
 		return ""
@@ -86,6 +85,9 @@ func (r *committedReader) fetch(c *client) {
 	}
 	// A deposed leader may have less than the reader has seen, as it names no epoch.
 	result := resp.Topics[0].Partitions[0]
+	if result.ErrorCode == kerr.OffsetOutOfRange.Code {
+		r.position = max(r.position, r.audit.ledger.deletable)
+	}
 	if result.ErrorCode != 0 {
 		if err := kerr.TypedErrorForCode(result.ErrorCode); !err.Retriable {
 			r.expect(req, err, kerr.OffsetOutOfRange)
@@ -104,6 +106,7 @@ func (r *committedReader) fetch(c *client) {
 
 func (r *committedReader) consume(result kmsg.FetchResponseTopicPartition) {
 	aborts, aborting := result.AbortedTransactions, map[int64]bool{}
+	from, seen := r.position, map[int64]fate{}
 	for _, b := range r.w.batchesIn("a read_committed fetch", r.audit.ledger, r.position, result.RecordBatches) {
 		if b.NextOffset() > result.LastStableOffset {
 			r.w.fail("R36: a reader of %v got offset %d, and the last stable offset is %d", r.audit.place, b.LastOffset(), result.LastStableOffset)
@@ -113,25 +116,48 @@ func (r *committedReader) consume(result kmsg.FetchResponseTopicPartition) {
 			aborting[a.ProducerID] = aborting[a.ProducerID] || begun
 			return begun
 		})
-		if marker, ok := b.Marker(); !ok {
-			r.pass(b, fateOf(!aborting[b.ProducerID()]))
-		} else if !marker.Commit {
+		if marker, ok := b.Marker(); ok && !marker.Commit {
 			delete(aborting, marker.ProducerID)
+		} else if !b.IsControl() && b.RecordCount() > 0 {
+			seen[b.BaseOffset()] = fateOf(!aborting[b.ProducerID()])
+			r.w.count("record read as " + string(seen[b.BaseOffset()]))
 		}
 		r.position = b.NextOffset()
 	}
+	to := r.position
+	r.book.claim(func() string { return r.checkRead(from, to, seen) })
 }
 
-// pass checks a batch that the reader has taken for committed, or for aborted.
-func (r *committedReader) pass(b batch.Batch, seen fate) {
-	for record := range b.Records(math.MaxInt32) {
-		e := r.book.labelled(string(record.Value))
-		r.book.claim(func() string {
-			if e.fate != seen {
-				return fmt.Sprintf("R36: a reader of %v took offset %d for %s, and by its marker it is %s", r.audit.place, e.offset, seen, e.fate)
-			}
-			return ""
-		})
-		r.w.count("record read as " + string(seen))
+// checkRead is given what a reader took each record for. Only compaction may have hidden one.
+func (r *committedReader) checkRead(from, to int64, seen map[int64]fate) string {
+	for i, record := range r.audit.records {
+		supersedes := func(later *storedRecord) bool { return later.key() == record.key() && later.outcome == fateCommitted }
+		switch took, met := seen[record.at]; {
+		case record.at < from || record.at >= to:
+		case met && took != record.outcome:
+			return fmt.Sprintf("R36: a reader of %v took offset %d for %s, and by its marker it is %s", r.audit.place, record.at, took, record.outcome)
+		case met:
+		case record.outcome == fateCommitted && !slices.ContainsFunc(r.audit.records[i+1:], supersedes):
+			return fmt.Sprintf("R25: a reader of %v missed offset %d, the last that was committed for its key", r.audit.place, record.at)
+		default:
+			r.w.count("transaction's record compacted away")
+		}
+	}
+	return ""
+}
+
+// runPruner deletes records, with no regard for transactions.
+func (x *coordinated) runPruner(c *client) {
+	for c.sleep(x.w.upTo(1500*time.Millisecond)) && !x.w.calm {
+		x.book.catchUp()
+		a := oneOf(x.w, x.readers...).audit
+		before := a.next - x.w.rand.Int64N(min(a.next, 3)+1)
+		a.ledger.deletable = max(a.ledger.deletable, before)
+		if slices.ContainsFunc(a.records, func(r *storedRecord) bool { return r.at < before && r.outcome == fateOpen }) {
+			x.w.count("open transaction's records deleted")
+		}
+		c.ask(c.leaderOf(a.topic, a.index), &kmsg.DeleteRecordsRequest{TimeoutMillis: 500, Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: a.topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: a.index, Offset: before}}},
+		}})
 	}
 }
