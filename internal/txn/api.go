@@ -24,6 +24,10 @@ const (
 	endBumps          = 5
 )
 
+// freshFor is how long after a transaction's last change a write is verified from memory. Most come
+// that soon, which is too soon for a producer to give one up and have a new coordinator abort.
+const freshFor = 100 * time.Millisecond
+
 // codeFor gives clients from before PRODUCER_FENCED the code that they know.
 func codeFor(err error, knowsFenced bool) int16 {
 	if !knowsFenced && errors.Is(err, kerr.ProducerFenced) {
@@ -152,12 +156,14 @@ func (s *Service) addPartitions(a addition, done func([]error)) {
 		return
 	}
 	var included partitionSet
+	var age time.Duration
 	s.serve(a.name, &request{
 		patience: s.patienceFor(a),
-		routine:  func() bool { return len(included) > 0 && len(a.partitions.without(included)) == 0 },
+		routine:  func() bool { return len(included) > 0 && age.Abs() < freshFor && len(a.partitions.without(included)) == 0 },
 		decide: func(m *machine, step *coordinator.Step, e *entry) (_ producer, err error) {
 			if a.verifyOnly {
 				included, err = e.verify(a.producer)
+				age = step.Now.Sub(time.UnixMilli(e.updated))
 				return nobody, err
 			}
 			return nobody, m.add(step, e, a.producer, a.partitions, a.version)

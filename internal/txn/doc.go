@@ -12,7 +12,7 @@
 //     reply waits for the last record of its own ID, and for no other.
 //   - A final answer to a request that stores nothing waits for a record written after the
 //     request came, which proves that this broker still coordinates. Only a verification
-//     that succeeds goes without, while the broker has no reason for doubt.
+//     that succeeds goes without, and only just after its transaction's last record.
 //   - No marker leaves before the prepare record has committed, and the complete record
 //     is written only when every partition that still exists has confirmed its marker.
 //   - Between those two records nothing else changes the entry. Requests that belong
