@@ -173,7 +173,7 @@ func (s *session) gather(w *wakeups, arrived bool) (enough bool) {
 		enough = enough || v.turnsAway() || a.isAwaited(&v) ||
 			// A read ends with its segment, so waiting would not add to it.
 			bytes < f.minBytes && v.records.Length > 0 && a.partition.log.SpansSegments(a.offset, v.readable)
-		if f.full || a.isNews(&v) || a.unread(&v) {
+		if f.full || a.isNews(&v) || a.unread(&v) || v.overruled {
 			s.reply.found = append(s.reply.found, finding{a, v})
 		} else {
 			a.queued = false
@@ -215,7 +215,7 @@ func (s *session) answer() {
 			if found.watch.partition == nil {
 				unknown += 1 + len(found.watch.name.Topic)/ordinaryNameBytes
 			}
-			if found.turnsAway() || found.watch.unread(&found.view) {
+			if found.turnsAway() || found.watch.unread(&found.view) || found.overruled {
 				s.enqueue(found.watch)
 			}
 		}

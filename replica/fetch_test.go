@@ -206,3 +206,22 @@ func TestConsumerReadsOnlyCommittedRecordsFromAFollower(t *testing.T) {
 		expect(t, "leader named", ahead.CurrentLeader.LeaderID, 1)
 	})
 }
+
+func TestALateFetchDoesNotOutlastTheFollowersSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, nil)
+		leader := w.brokers[1]
+		asFollower := func(req *kmsg.FetchRequest, session, epoch int32) *kmsg.FetchRequest {
+			req.ReplicaState.ID, req.ReplicaState.Epoch, req.SessionID, req.SessionEpoch = 2, 2, session, epoch
+			return req
+		}
+		write := leader.acksAll("a")
+		session := (<-leader.poll(asFollower(w.consumerFetch(1), 0, openSession))).SessionID
+		idle := leader.poll(waiting(asFollower(w.consumerFetch(), session, 1)))
+		<-leader.poll(asFollower(w.consumerFetch(0), 0, openSession)) // It was sent before, on a connection that hung.
+		w.catchUp(3, 1)
+		<-idle
+		<-leader.poll(asFollower(w.consumerFetch(), session, 2))
+		expect(t, "the write", write.String(), "offset 0")
+	})
+}

@@ -20,6 +20,8 @@ type watch struct {
 	session *session
 	name    TopicPartition
 	marked  bool // guarded by session.mu
+	// overruled says that the leader has since heard of the follower by another session. It is guarded by partition.mu.
+	overruled bool
 
 	// The rest is guarded by session.serving.
 	partition *partition // nil while this broker has no such replica
@@ -98,6 +100,7 @@ type view struct {
 	epochs        []wire.EpochStart             // of the records, for a follower, unless all are of the present one
 	showsStart    bool                          // to a consumer, although the offset is out of range
 	throttled     bool                          // the reader is a follower that the leader's throttle applies to
+	overruled     bool                          // its next request must count for the partition, although it may not name it
 
 	// Set if the reader is to go to a follower.
 	redirected bool
@@ -127,10 +130,12 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		}
 	}
 	if arrived && a.session.isFollower() && v.err == nil && !v.diverged {
+		p.overruleOthers(w, a)
 		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
 			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
 		}))
 	}
+	v.overruled = a.overruled
 	if p.throttles(a.session.replica) && a.session.isFollower() && v.err == nil {
 		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
 	}
@@ -152,6 +157,20 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		return a.look(w, f, arrived)
 	}
 	return v
+}
+
+// overruleOthers has a follower's other sessions vouch for their offsets again. The request of a may
+// be one that was given up and came late, and the session in use does not repeat what has not moved.
+func (p *partition) overruleOthers(w *wakeups, a *watch) {
+	if a.overruled = false; p.leader.HeardBy(a.session.replica, a.session) {
+		return
+	}
+	for _, other := range p.watchers {
+		if other != a && other.session.replica == a.session.replica {
+			other.overruled = true
+			other.session.mark(w, other, false)
+		}
+	}
 }
 
 func (p *partition) bounds(a *watch, f *fetch) view {

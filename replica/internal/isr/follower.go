@@ -84,6 +84,11 @@ func (l *Leader) Admits(from metadata.BrokerID, epoch metadata.BrokerEpoch) erro
 	return nil
 }
 
+// HeardBy reports whether an admitted follower's position on record came by a session.
+func (l *Leader) HeardBy(from metadata.BrokerID, s Session) bool {
+	return l.follower(from).session == s
+}
+
 // Fetched notes that an admitted follower holds everything below fetch.Offset.
 func (l *Leader) Fetched(now time.Time, fetch Fetch) Effects {
 	f := l.follower(fetch.From)
