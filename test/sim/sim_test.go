@@ -24,17 +24,16 @@ import (
 )
 
 var (
-	from     = flag.Uint64("from", 0, "the first seed")
-	seeds    = flag.Uint64("seeds", 200, "how many seeds to run")
-	replay   = flag.Int64("seed", -1, "run only this seed, and print its trace")
-	shards   = flag.Uint64("shards", uint64(runtime.NumCPU()), "how many processes share the seeds")
-	failures = flag.Int("failures", 1, "stop once so many seeds have failed")
-	stride   = flag.Uint64("stride", 0, "be one such process, and run every so many seeds")
+	from        = flag.Uint64("from", 0, "the first seed")
+	seeds       = flag.Uint64("seeds", 200, "how many seeds to run")
+	replay      = flag.Int64("seed", -1, "run only this seed, and print its trace")
+	shards      = flag.Uint64("shards", uint64(runtime.NumCPU()), "how many processes share the seeds")
+	failures    = flag.Int("failures", 1, "stop once so many seeds have failed")
+	replayEvery = flag.Uint64("replays", 100, "run every so many seeds twice, once with a trace and in another shard's process")
+	stride      = flag.Uint64("stride", 0, "be one such process, and run every so many seeds")
 )
 
 const (
-	// Every replayEvery-th seed runs again in a process of another shard, with a trace.
-	replayEvery = 50
 	// enoughSeeds bring about all that is expected.
 	enoughSeeds = 200
 )
@@ -109,7 +108,7 @@ func runShard(t *testing.T) {
 	for seed, end := *from, *from+*seeds; seed < end; seed += *stride {
 		tell(report{Seed: seed})
 		tell(run(t, seed, nil))
-		if next := seed + 1; next%replayEvery == 0 && next < end {
+		if next := seed + 1; next%*replayEvery == 0 && next < end {
 			tell(report{Seed: next})
 			again := run(t, next, io.Discard)
 			again.Again = true
@@ -149,7 +148,7 @@ func runAll(t *testing.T) {
 
 func (s *tally) follow(shard uint64) {
 	cmd := exec.CommandContext(s.t.Context(), os.Args[0], "-test.run=^TestSeeds$",
-		fmt.Sprint("-from=", *from+shard), fmt.Sprint("-seeds=", *seeds-shard), fmt.Sprint("-stride=", *shards))
+		fmt.Sprint("-from=", *from+shard), fmt.Sprint("-seeds=", *seeds-shard), fmt.Sprint("-stride=", *shards), fmt.Sprint("-replays=", *replayEvery))
 	var rest, stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.StdoutPipe()
@@ -184,7 +183,7 @@ func (s *tally) add(r report) bool {
 		if s.counts["seed replayed exactly"]++; digest != r.Digest {
 			s.t.Errorf("seed %d ran differently the second time", r.Seed)
 		}
-	} else if r.Seed%replayEvery == 0 {
+	} else if r.Seed%*replayEvery == 0 {
 		s.digests[r.Seed] = r.Digest
 	}
 	if r.Again {

@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// An edit replaces text that occurs exactly once in a file of the standard library.
+// An edit replaces text wherever it occurs in a file of the standard library.
 type edit struct{ file, old, new string }
 
 const choices = `
@@ -61,6 +61,22 @@ func rand() uint64 {
 	} else if true {
 		return 1
 	}
+`},
+	// Keys that are addresses all collide, so their order is not that of the heap. No such map may have many hundreds.
+	{"internal/runtime/maps/map.go", "typ.Hasher(", "simHash(typ, "},
+	{"internal/runtime/maps/table.go", "typ.Hasher(", "simHash(typ, "},
+	{"internal/runtime/maps/runtime.go", "typ.Hasher(", "simHash(typ, "},
+	{"internal/runtime/maps/runtime_fast32.go", "typ.Hasher(", "simHash(typ, "},
+	{"internal/runtime/maps/runtime_fast64.go", "typ.Hasher(", "simHash(typ, "},
+	{"internal/runtime/maps/map.go", "\ntype Map struct {\n", `
+func simHash(typ *abi.MapType, key unsafe.Pointer, seed uintptr) uintptr {
+	if kind := typ.Key.Kind(); kind == abi.Pointer || kind == abi.Interface || kind == abi.Chan {
+		return 0
+	}
+	return typ.Hasher(key, seed)
+}
+
+type Map struct {
 `},
 	{"math/rand/rand.go", "runtime_rand runtime.rand\n", "runtime_rand runtime.simDraw\n"},
 	{"math/rand/v2/rand.go", "runtime_rand runtime.rand\n", "runtime_rand runtime.simDraw\n"},
@@ -107,10 +123,10 @@ func write(goroot, dir string) error {
 			}
 			replace[source], edited[copied] = copied, string(text)
 		}
-		if n := strings.Count(edited[copied], e.old); n != 1 {
-			return fmt.Errorf("%s has %q %d times, not once: adapt test/sim/overlay to this release of Go", source, e.old, n)
+		if !strings.Contains(edited[copied], e.old) {
+			return fmt.Errorf("%s lacks %q: use Go 1.26, or adapt test/sim/overlay to this release", source, e.old)
 		}
-		edited[copied] = strings.Replace(edited[copied], e.old, e.new, 1)
+		edited[copied] = strings.ReplaceAll(edited[copied], e.old, e.new)
 	}
 	index, err := json.Marshal(map[string]any{"Replace": replace})
 	if err != nil {
