@@ -4,7 +4,6 @@ package sim
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -17,15 +16,15 @@ import (
 	"github.com/kontiki-log/kontiki/server"
 )
 
-const dataDir = "/simulated"
-
 // A broker is a host, its disk, and the process that runs there now, if any.
 type broker struct {
 	*host
 	config *config.Config
 	disk   *faultfs.FS
-	diskID metadata.UUID
-	life   *life
+	dirs   []datadir.Dir
+	// rotting says that a bit of a segment may have flipped.
+	rotting bool
+	life    *life
 }
 
 // A life is one process of a broker.
@@ -36,8 +35,10 @@ type life struct {
 	stopping bool
 	// waiting counts the calls that wait for the disk, perhaps with locks held.
 	waiting int
-	// doom, if set, strikes in place of the call that takes fuse to 0, among those that change the disk.
-	doom func()
+	// failing says that a call to the disk has failed.
+	failing bool
+	// doom strikes before the call that takes fuse to 0, among those that change the disk.
+	doom func() error
 	fuse int
 
 	copies []*replicaCopy
@@ -52,13 +53,11 @@ func (w *world) startBrokers() {
 	for id := int32(1); int(id) <= w.plan.brokers; id++ {
 		b := &broker{host: w.addHost(id, fmt.Sprint("b", id))}
 		b.config = w.configure(b.host, config.RoleBroker, map[string]string{"process.roles": "broker", "listeners": brokerListener + "://" + b.address})
-		b.replaceDisk()
+		w.replaceDisk(b)
 		w.brokers = append(w.brokers, b)
 		w.start(b)
 	}
 }
-
-func (b *broker) replaceDisk() { b.disk, b.diskID = faultfs.InMemory(dataDir), metadata.NewUUID() }
 
 // start does nothing if the broker runs.
 func (w *world) start(b *broker) {
@@ -69,24 +68,18 @@ func (w *world) start(b *broker) {
 	l := &life{process: &process{host: b.host, port: &port{listener: brokerListener}}}
 	b.life, b.process, b.off = l, l.process, false
 	w.mend()
-	b.disk.Intercept(func(op faultfs.Op, _ string) error {
-		if op == faultfs.Allocate {
-			return errors.ErrUnsupported // Or every disk would hold megabytes of ballast.
-		}
-		w.beforeDiskCall(l, op)
-		return nil
-	})
+	b.disk.Intercept(func(op faultfs.Op, _ string) error { return w.beforeDiskCall(l, op) })
 	options := server.Options{
 		Config: b.config, Logger: w.logger(l.process), FS: b.disk,
 		Connect: func(ctx context.Context, _, address string) (net.Conn, error) { return w.dial(ctx, l.process, address) },
 	}
-	dirs := &datadir.Set{ClusterID: clusterID, Dirs: []datadir.Dir{{Path: dataDir, ID: b.diskID}}}
+	dirs := &datadir.Set{ClusterID: clusterID, Dirs: b.dirs}
 	killed := make(chan struct{})
 	l.bury = func() { close(killed) }
 	w.tasks.Go(func() {
 		s, err := server.Simulate(options, dirs, l.port)
 		if err != nil {
-			w.fail("%s cannot start: %v", b.name, err)
+			w.exited(b, l, err)
 			return
 		}
 		l.server = &s
@@ -101,25 +94,13 @@ func (w *world) start(b *broker) {
 	})
 }
 
-func (w *world) beforeDiskCall(l *life, op faultfs.Op) {
-	changes := op == faultfs.Write || op == faultfs.Sync || op == faultfs.Truncate || op == faultfs.Rename || op == faultfs.Remove || op == faultfs.Mkdir
-	if !changes || l.dead || w.calm {
-		return
-	}
-	if l.fuse--; l.doom != nil && l.fuse <= 0 {
-		w.count("crash at a call to the disk")
-		l.doom()
-	} else if w.mishap(w.plan.slowWrites) {
-		l.waiting++
-		w.sleep(w.awhile(200 * time.Millisecond))
-		l.waiting--
-	}
-}
-
 // exited restarts a broker that has stopped, as a supervisor would.
 func (w *world) exited(b *broker, l *life, err error) {
 	switch {
 	case l.dead:
+		return
+	case l.failing:
+		w.crash(b, ofPower)
 		return
 	case err == nil:
 		w.count("clean stop")
@@ -162,15 +143,22 @@ const (
 	ofDisk    loss = "disk lost"
 )
 
-// crash takes no more than the cluster promises to survive: the disk, or what is
-// unsynced on it, only of one broker at a time, and only if two hold every committed record.
+// mayLose lets a broker lose data, if the cluster promises to survive that: one broker
+// at a time, and only if two hold every committed record.
+func (w *world) mayLose(b *broker) bool {
+	if w.plan.minISR >= 2 && w.owing == nil {
+		w.owing = b
+	}
+	return w.owing == b || w.plan.reckless
+}
+
+// crash takes less than lost if the cluster could not survive that.
 func (w *world) crash(b *broker, lost loss) {
-	if lost == ofDisk || lost == ofPower && !w.plan.flushes {
-		if w.plan.minISR < 2 || w.owing != nil && w.owing != b {
-			lost = ofProcess
-		} else {
-			w.owing = b
-		}
+	if lost == ofProcess && b.life != nil && b.life.failing {
+		lost = ofPower // This disk's cache cannot be dropped in any other way.
+	}
+	if (lost == ofDisk || lost == ofPower && !w.plan.flushes) && !w.mayLose(b) {
+		lost = ofProcess
 	}
 	w.note("FAULT %s: %s", b.name, lost)
 	w.count(string(lost))
@@ -185,7 +173,7 @@ func (w *world) crash(b *broker, lost loss) {
 	case ofPower:
 		b.disk = b.disk.Crash(oneOf(w, w.rand, nil))
 	case ofDisk:
-		b.replaceDisk()
+		w.replaceDisk(b)
 	}
 }
 

@@ -47,7 +47,7 @@ func (b *broker) copyOf(id metadata.PartitionID) *replicaCopy {
 
 // readable reports whether a broker's logs can be read without a wait for their locks.
 func (b *broker) readable() bool {
-	return b.life != nil && b.life.server != nil && b.life.waiting == 0 && !b.life.port.closed
+	return b.life != nil && b.life.server != nil && b.life.waiting == 0 && !b.life.failing && !b.life.port.closed
 }
 
 // check runs after every step, while all else is blocked.
@@ -67,7 +67,7 @@ func (w *world) check() {
 			}
 		}
 	}
-	if w.owing != nil && w.registered(w.owing) && w.allPartitions(w.hasMinISR) {
+	if w.owing != nil && !w.owing.rotting && w.registered(w.owing) && w.allPartitions(w.hasMinISR) {
 		w.owing = nil
 	}
 }
@@ -100,7 +100,7 @@ func (w *world) checkCopy(b *broker, c *replicaCopy) {
 		w.fail("%s has %s at %v", b.name, c.ledger.name, now)
 	case now.start > c.ledger.deletable:
 		w.fail("%s starts %s at %d, and nothing from %d on was to be deleted", b.name, c.ledger.name, now.start, c.ledger.deletable)
-	case now.end < c.highWatermark:
+	case now.end < c.highWatermark && !w.plan.reckless:
 		w.fail("%s has cut %s to %d, below its high watermark of %d", b.name, c.ledger.name, now.end, c.highWatermark)
 	case now.end < c.end:
 		w.count("truncation")
@@ -108,7 +108,9 @@ func (w *world) checkCopy(b *broker, c *replicaCopy) {
 		w.count("log restarted at its leader's start")
 	}
 	c.bounds, c.compared = now, min(c.compared, now.end)
-	w.compare(b, c, now.highWatermark)
+	if !w.plan.reckless {
+		w.compare(b, c, now.highWatermark)
+	}
 }
 
 // checkEligible requires of a replica that could be elected that it hold all that was committed.
@@ -128,8 +130,11 @@ func (w *world) checkEligible(b *broker, c *replicaCopy) {
 	}
 }
 
-// compare enters a replica's batches below an offset in the ledger.
-func (w *world) compare(b *broker, c *replicaCopy, upTo int64) {
+// compare enters a replica's batches below an offset in the ledger, from where it last stopped, and returns them.
+func (w *world) compare(b *broker, c *replicaCopy, upTo int64) (batches []batch.Batch) {
+	if b.rotting && c.log.ID().Name == lastingTopic {
+		return nil
+	}
 	for c.compared = max(c.compared, c.start); c.compared < upTo && w.failure == ""; {
 		data, err := read(c.log, c.compared, upTo)
 		if len(data) == 0 {
@@ -139,9 +144,10 @@ func (w *world) compare(b *broker, c *replicaCopy, upTo int64) {
 			c.compared = upTo
 		}
 		for _, found := range w.batchesIn(b.name, c.ledger, c.compared, data) {
-			c.compared = found.NextOffset()
+			c.compared, batches = found.NextOffset(), append(batches, found)
 		}
 	}
+	return batches
 }
 
 func read(log *logstore.Log, from, upTo int64) ([]byte, error) {
@@ -190,10 +196,15 @@ func (w *world) hasMinISR(_ metadata.PartitionID, p *metadata.Partition) bool {
 func (w *world) converged() bool {
 	return w.allActive() && w.allPartitions(func(id metadata.PartitionID, p *metadata.Partition) bool {
 		end := w.ledger(id).end()
+		if w.plan.reckless && p.Leader != metadata.NoBroker {
+			if c := w.brokers[p.Leader-1].copyOf(id); c != nil {
+				end = c.end
+			}
+		}
 		return !p.Moving() && len(p.ISR) == len(p.Replicas) && !slices.ContainsFunc(p.Replicas, func(replica metadata.BrokerID) bool {
 			b := w.brokers[replica-1]
 			c := b.copyOf(id)
-			return !b.readable() || c == nil || c.highWatermark != end || c.end != end
+			return !b.readable() || b.rotting || c == nil || c.highWatermark != end || c.end != end
 		})
 	})
 }

@@ -4,6 +4,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,6 +29,10 @@ var faults = []fault{
 	{1, (*world).failOver},
 	{2, (*world).reassign},
 	{1, (*world).electPreferred},
+	{1, (*world).changeMinISR},
+	{1, (*world).failDisk},
+	{1, (*world).moveBetweenDisks},
+	{1, (*world).rot},
 }
 
 func (w *world) disturb() {
@@ -76,7 +81,11 @@ func (w *world) crashSoon(b *broker, lost loss) {
 	if w.start(b); w.chance(20) {
 		w.stop(b)
 	}
-	b.life.fuse, b.life.doom = 1+w.rand.IntN(12), func() { w.crash(b, lost) }
+	b.life.fuse, b.life.doom = 1+w.rand.IntN(12), func() error {
+		w.count("crash at a call to the disk")
+		w.crash(b, lost)
+		return nil
+	}
 }
 
 func (w *world) crashAll() {
@@ -186,4 +195,14 @@ func (w *world) electPreferred() {
 	req := kmsg.NewPtrElectLeadersRequest()
 	req.TimeoutMillis = 2000
 	w.administer(req)
+}
+
+// changeMinISR never goes below the plan's, on which mayLose relies.
+func (w *world) changeMinISR() {
+	value := strconv.Itoa(w.plan.minISR + w.rand.IntN(2))
+	w.note("FAULT min.insync.replicas is to be %s", value)
+	w.administer(&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: lastingTopic,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "min.insync.replicas", Value: &value}},
+	}}})
 }

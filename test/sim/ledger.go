@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strings"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -38,8 +39,8 @@ func (w *world) ledger(id metadata.PartitionID) *ledger {
 	if l == nil {
 		l = &ledger{w: w, name: fmt.Sprintf("%v-%d", id.Topic, id.Index), newest: map[int64]batch.Batch{}}
 		if topic := w.image.TopicByID(id.Topic); topic != nil {
-			l.name, l.compacted = fmt.Sprintf("%s-%d", topic.Name, id.Index), topic.Config["cleanup.policy"] == "compact"
-			if topic.Config["retention.bytes"] != "" {
+			l.name, l.compacted = fmt.Sprintf("%s-%d", topic.Name, id.Index), strings.Contains(topic.Config["cleanup.policy"], "compact")
+			if topic.Config["retention.bytes"] != "" || w.plan.reckless {
 				l.deletable = math.MaxInt64
 			}
 		}

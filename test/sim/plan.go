@@ -5,6 +5,7 @@ package sim
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
@@ -26,6 +27,9 @@ type plan struct {
 	flushes bool
 	// retains says that retention deletes nothing.
 	retains bool
+	// reckless allows unclean elections and any loss. The replicas must then only come to be alike.
+	reckless bool
+	logDirs  []string
 
 	latency    time.Duration
 	faultEvery time.Duration
@@ -43,6 +47,7 @@ func (w *world) drawPlan() {
 	p.minISR = min(p.replicas, oneOf(w, 2, 2, 2, 2, 2, 2, 1, 3))
 	p.controllers = oneOf[int32](w, 1, 1, 2)
 	p.flushes, p.retains = w.chance(35), w.chance(80)
+	p.reckless, p.logDirs = w.chance(8), logDirs[:oneOf(w, 1, 1, 1, 2)]
 	p.latency = oneOf[time.Duration](w, 1, 5, 30) * time.Millisecond
 	p.faultEvery = oneOf[time.Duration](w, 300, 700, 1500) * time.Millisecond
 	p.delays, p.drops, p.repeats, p.slowWrites = oneOf(w, 0, 5, 30), oneOf(w, 0, 3, 15), oneOf(w, 0, 10, 50), oneOf(w, 0, 10, 100)
@@ -62,6 +67,7 @@ func (w *world) drawPlan() {
 		"transaction.state.log.replication.factor": fmt.Sprint(p.replicas),
 		"min.insync.replicas":                      fmt.Sprint(p.minISR),
 		"transaction.state.log.min.isr":            fmt.Sprint(p.minISR),
+		"unclean.leader.election.enable":           fmt.Sprint(p.reckless),
 		"auto.leader.rebalance.enable":             oneOf(w, "true", "false"),
 
 		"broker.heartbeat.interval.ms":          "500",
@@ -80,6 +86,7 @@ func (w *world) drawPlan() {
 		"log.retention.check.interval.ms":               oneOf(w, "900", "4000"),
 		"log.index.interval.bytes":                      oneOf(w, "1", "4096"),
 		"log.cleaner.dedupe.buffer.size":                "65536",
+		"kontiki.scrub.interval.ms":                     "2000",
 		"kontiki.disk.reserve.bytes":                    "0",
 	}
 	if p.flushes {
@@ -91,7 +98,7 @@ func (w *world) drawPlan() {
 
 // configure returns the file of one node.
 func (w *world) configure(h *host, role config.Role, own map[string]string) *config.Config {
-	own["node.id"], own["log.dirs"] = fmt.Sprint(h.id), dataDir
+	own["node.id"], own["log.dirs"] = fmt.Sprint(h.id), strings.Join(w.plan.logDirs, ",")
 	maps.Copy(own, w.plan.file)
 	cfg, err := config.Parse(own, role)
 	if err != nil {

@@ -59,7 +59,7 @@ func (p *producer) nextBatch() batch.Batch {
 	options := batch.BuildOptions{Idempotent: true, ProducerID: p.id, BaseSequence: p.sequence}
 	records := make([]batch.Record, 1+p.w.rand.IntN(3))
 	for i := range records {
-		records[i] = batch.Record{Timestamp: time.Now().UnixMilli(), Value: fmt.Appendf(nil, "%d/%d", p.id, p.sequence)}
+		records[i] = batch.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{'a' + byte(p.w.rand.IntN(6))}, Value: fmt.Appendf(nil, "%d/%d", p.id, p.sequence)}
 		p.sequence++
 	}
 	return batch.Build(options, records...)
@@ -74,10 +74,7 @@ func (p *producer) flush() {
 		if i > 0 && (p.acknowledged < 0 || calls[0].socket != p.sockets[leader] || calls[0].socket == nil) {
 			break
 		}
-		calls = append(calls, p.send(leader, &kmsg.ProduceRequest{
-			Acks: -1, TimeoutMillis: int32(requestTimeout.Milliseconds()),
-			Topics: []kmsg.ProduceRequestTopic{{TopicID: p.partition.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: p.partition.Index, Records: b}}}},
-		}))
+		calls = append(calls, p.send(leader, produceRequest(p.partition, -1, b)))
 	}
 	sent, settled := p.waiting, 0
 	for i, sending := range calls {
@@ -97,7 +94,9 @@ func (p *producer) hear(b batch.Batch, answer *kmsg.ProduceResponseTopicPartitio
 		p.w.count("batch acknowledged")
 		b = slices.Clone(b)
 		b.Assign(answer.BaseOffset, -1)
-		p.ledger.commit("an acknowledgement to "+p.host.name, b)
+		if !p.w.plan.reckless {
+			p.ledger.commit("an acknowledgement to "+p.host.name, b)
+		}
 		if next {
 			p.acknowledged = answer.BaseOffset
 		}
@@ -113,4 +112,21 @@ func (p *producer) hear(b batch.Batch, answer *kmsg.ProduceResponseTopicPartitio
 		p.w.fail("%s was told that %s is out of order in %s", p.host.name, spellBatch(b), p.ledger.name)
 	}
 	return false
+}
+
+func produceRequest(id metadata.PartitionID, acks int16, b batch.Batch) *kmsg.ProduceRequest {
+	return &kmsg.ProduceRequest{
+		Acks: acks, TimeoutMillis: int32(requestTimeout.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{{TopicID: id.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: id.Index, Records: b}}}},
+	}
+}
+
+// scatter writes with acks=1, also to leaders that have been deposed. It is promised nothing, and leaves tails to truncate.
+func (s *streams) scatter(c *client, id metadata.PartitionID) {
+	for n := 0; c.sleep(s.upTo(s.pace/2)) && !s.calm; n++ {
+		if p := c.metadata().Partition(id); p != nil {
+			record := batch.Record{Timestamp: time.Now().UnixMilli(), Key: []byte("loose"), Value: fmt.Append(nil, n)}
+			c.ask(p.Leader, produceRequest(id, 1, batch.Build(batch.BuildOptions{}, record)))
+		}
+	}
 }

@@ -42,6 +42,7 @@ const (
 var expected = []string{
 	"message delayed", "message dropped", "request repeated", "network partition", "pause",
 	"kill -9", "power cut", "disk lost", "every broker crashed", "crash at a call to the disk", "clean stop",
+	"EIO", "flipped bit made good", "move between disks", "log compacted",
 	"proposal lost", "proposal committed late", "metadata snapshot",
 	"ISR shrunk", "ISR grown", "partition offline", "move ended",
 	"election from the ISR", "election from the ELR", "election of the most complete log",

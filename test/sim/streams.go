@@ -4,11 +4,13 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -23,6 +25,7 @@ const (
 type streams struct {
 	*world
 	topicSettings map[string]string
+	compacts      bool
 	// pace is the longest that a producer rests.
 	pace time.Duration
 	// running counts the clients, and producing those of them that write.
@@ -37,14 +40,57 @@ func newStreams(w *world) workload {
 	if !w.plan.retains {
 		s.topicSettings["retention.bytes"] = oneOf(w, "100", "600")
 	}
+	if w.chance(12) && !w.plan.reckless {
+		s.topicSettings["cleanup.policy"], s.topicSettings["min.cleanable.dirty.ratio"] = "compact,delete", "0.1"
+		s.topicSettings["internal.segment.bytes"], s.compacts = "300", true
+	}
 	return s
 }
 
-func (s *streams) settings(map[string]string) {}
-func (s *streams) done() bool                 { return s.running == 0 }
+func (s *streams) settings(file map[string]string) {
+	if s.compacts {
+		file["log.cleaner.backoff.ms"] = "500"
+	}
+}
 
-// verify has nothing to add: the clients enter all that they are told in the ledgers.
-func (s *streams) verify() {}
+func (s *streams) done() bool { return s.running == 0 }
+
+// verify requires of every replica the last record of each key, which compaction must leave.
+func (s *streams) verify() {
+	if !s.compacts {
+		return
+	}
+	topic := s.image.Topic(lastingTopic)
+	for index, p := range topic.Partitions() {
+		id := metadata.PartitionID{Topic: topic.ID, Index: index}
+		written := lastOffsets(slices.Collect(s.ledger(id).batches()))
+		for _, replica := range p.Replicas {
+			b := s.brokers[replica-1]
+			c := b.copyOf(id)
+			c.compared = 0
+			batches := s.compare(b, c, c.end)
+			held := lastOffsets(batches)
+			for key, offset := range written {
+				if offset >= c.start && held[key] != offset {
+					s.fail("%s lacks the last record of key %s in %s, at %d", b.name, key, c.ledger.name, offset)
+				}
+			}
+			if len(batches) > 0 && batches[0].BaseOffset() > c.start {
+				s.count("log compacted")
+			}
+		}
+	}
+}
+
+func lastOffsets(batches []batch.Batch) map[string]int64 {
+	last := map[string]int64{}
+	for _, b := range batches {
+		for record := range b.Records(1 << 20) {
+			last[string(record.Key)] = record.Offset
+		}
+	}
+	return last
+}
 
 func (s *streams) run(name string, run func(*client)) {
 	s.running++
@@ -70,12 +116,17 @@ func (s *streams) start() {
 				s.producing--
 			})
 		}
-		s.run("consumer", func(c *client) { s.consume(c, anyPartition()) })
-		s.run("lister", func(c *client) {
-			for !s.calm && c.sleep(s.upTo(time.Second)) {
-				s.listOffset(c, anyPartition(), oneOf[int64](s.world, latest, latest, earliest))
-			}
-		})
+		if !s.plan.reckless {
+			s.run("consumer", func(c *client) { s.consume(c, anyPartition()) })
+			s.run("lister", func(c *client) {
+				for !s.calm && c.sleep(s.upTo(time.Second)) {
+					s.listOffset(c, anyPartition(), oneOf[int64](s.world, latest, latest, earliest))
+				}
+			})
+		}
+		if s.chance(30) {
+			s.run("scatterer", func(c *client) { s.scatter(c, anyPartition()) })
+		}
 		if s.chance(35) {
 			s.run("deleter", func(c *client) {
 				for c.sleep(s.upTo(1500*time.Millisecond)) && !s.calm {
@@ -121,9 +172,9 @@ func (s *streams) consume(c *client, id metadata.PartitionID) {
 		req := kmsg.NewPtrFetchRequest()
 		req.MinBytes, req.MaxWaitMillis = 1, 300
 		req.Topics = []kmsg.FetchRequestTopic{{TopicID: id.Topic, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
-		deleted := l.deleted
+		deleted, rotten := l.deleted, s.rotting(from)
 		resp, ok := c.ask(from, req).(*kmsg.FetchResponse)
-		if !ok {
+		if !ok || rotten || s.rotting(from) { // A broker sends what it does not yet know to be damaged.
 			continue
 		}
 		switch got := resp.Topics[0].Partitions[0]; {
@@ -145,6 +196,8 @@ func (s *streams) consume(c *client, id metadata.PartitionID) {
 		}
 	}
 }
+
+func (s *streams) rotting(id metadata.BrokerID) bool { return id > 0 && s.brokers[id-1].rotting }
 
 // stillLeads reports whether an answer must be up to date. A deposed leader may give an old one.
 func (s *streams) stillLeads(id metadata.PartitionID, leader metadata.BrokerID, epoch int32) bool {
@@ -184,6 +237,9 @@ func (s *streams) listOffset(c *client, id metadata.PartitionID, which int64) in
 func (s *streams) deleteRecords(c *client, id metadata.PartitionID) {
 	l := s.ledger(id)
 	before := oneOf(s.world, l.end(), s.rand.Int64N(l.end()+1))
+	if s.plan.reckless {
+		before = latest
+	}
 	l.deletable = max(l.deletable, before)
 	leader, _ := c.route(id)
 	resp, ok := c.ask(leader, &kmsg.DeleteRecordsRequest{

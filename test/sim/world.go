@@ -34,7 +34,7 @@ type workload interface {
 	verify()
 }
 
-// workloads make a world's workloads. One that is to sit a world out returns nil.
+// workloads make a world's workloads. One that is to sit a world out returns nil. A reckless world has only the first.
 var workloads = []func(*world) workload{newStreams, newCoordinated}
 
 // A world is one run.
@@ -82,7 +82,10 @@ func simulate(seed uint64, trace io.Writer) outcome {
 	ctx, end := context.WithCancel(context.Background())
 	w.ctx = ctx
 	w.drawPlan()
-	for _, newWorkload := range workloads {
+	for i, newWorkload := range workloads {
+		if i > 0 && w.plan.reckless {
+			break
+		}
 		if load := newWorkload(w); load != nil {
 			w.workloads = append(w.workloads, load)
 		}
