@@ -79,6 +79,9 @@ type Partition struct {
 	// Offline lists the replicas whose log directory has failed. Each stays here,
 	// and out of the ISR and the ELR, until its broker registers again.
 	Offline []BrokerID `cbor:"11,keyasint,omitempty"`
+	// LeastStart is an offset below which records were deleted, perhaps while the log that was
+	// later elected as the most complete was away. Every leader moves its start up to it.
+	LeastStart int64 `cbor:"15,keyasint,omitempty"`
 }
 
 // IsOffline reports whether a broker's replica is in a log directory that has failed.

@@ -211,3 +211,27 @@ func TestCleanupPolicyDecidesOnDeletion(t *testing.T) {
 		expect(t, "internal topic", codeName(wire.Code(deletions[0].Err)), "INVALID_TOPIC_EXCEPTION")
 	})
 }
+
+func TestR14ADeletionWaitsForAReplicaThatWasLastEligible(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, nil)
+		w.commitBatch("ab", 2, 3)
+		state := metadata.Partition{Replicas: []metadata.BrokerID{1, 2}, ISR: []metadata.BrokerID{1}, LastKnownELR: []metadata.BrokerID{2}, Leader: 1, Epoch: 1}
+		crashed := *w.img.Broker(2)
+		crashed.Epoch, crashed.Fenced = w.img.NextBrokerEpoch(), true
+		w.commit(metadata.RegisterBroker{Broker: crashed}, metadata.SetPartition{Topic: w.topic, State: state})
+		expect(t, "the deletion", w.brokers[1].deleteBefore(1).String(), "waiting")
+	})
+}
+
+func TestR14ALeaderCarriesOutADeletionThatItSleptThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, nil)
+		w.commitBatch("abc")
+		w.deliver(w.ask(2, 1))
+		w.commit(metadata.SetPartition{Topic: w.topic, State: metadata.Partition{
+			Replicas: []metadata.BrokerID{1, 2, 3}, ISR: []metadata.BrokerID{2}, Leader: 2, LeaderEpoch: 1, Epoch: 1, LeastStart: 2,
+		}})
+		expect(t, "the new leader's start", w.brokers[2].partition().log.Start(), 2)
+	})
+}

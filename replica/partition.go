@@ -87,6 +87,7 @@ func (p *partition) takeRole(w *wakeups, now time.Time, a isr.Assignment) {
 		p.resign(w)
 		switch state.Leader {
 		case p.m.self:
+			p.raiseStart(w, logstore.Offset(state.LeastStart))
 			p.lead(w, now)
 		case metadata.NoBroker:
 		default:
@@ -96,6 +97,15 @@ func (p *partition) takeRole(w *wakeups, now time.Time, a isr.Assignment) {
 	}
 	if p.leader != nil {
 		p.carryOut(w, p.leader.Update(now, a))
+	}
+}
+
+// raiseStart carries out a deletion that this log may have slept through. What was deleted had been committed.
+func (p *partition) raiseStart(w *wakeups, to logstore.Offset) {
+	if to > p.log.Start() {
+		p.log.SetHighWatermark(max(to, p.log.HighWatermark()))
+		_ = p.log.AdvanceStart(to) // It fails only for a log that serves nothing.
+		p.notify(w, startMoved)
 	}
 }
 

@@ -25,6 +25,8 @@ type LogReport struct {
 	Damaged bool `cbor:"6,keyasint,omitempty"`
 	// Unreadable counts the offsets below EndOffset that await repair from another replica.
 	Unreadable int64 `cbor:"7,keyasint,omitempty"`
+	// StartOffset is where deletions have left the log's start.
+	StartOffset int64 `cbor:"8,keyasint,omitempty"`
 }
 
 // EpochStart is the first offset written in a leader epoch.

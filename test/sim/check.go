@@ -123,7 +123,7 @@ func (w *world) checkEligible(b *broker, c *replicaCopy) {
 	case c.state == nil || !slices.Contains(c.state.ISR, id) && !slices.Contains(c.state.ELR, id):
 	case c.end < l.end():
 		w.fail("%s ends %s at %d, which is committed up to %d: %s", b.name, l.name, c.end, l.end(), spellPartition(c.state))
-	case c.start < l.deleted:
+	case max(c.start, c.state.LeastStart) < l.deleted:
 		w.fail("%s starts %s at %d, which was deleted up to %d: %s", b.name, l.name, c.start, l.deleted, spellPartition(c.state))
 	default:
 		w.compare(b, c, l.end())

@@ -56,6 +56,7 @@ func (c *change) distrust(id metadata.BrokerID, logs logCondition) {
 // differ from it, so none of them stays eligible.
 func (c *change) restartFrom(leader metadata.BrokerID) {
 	c.Leader, c.ISR, c.ELR, c.LastKnownELR = leader, []metadata.BrokerID{leader}, nil, nil
+	c.LeastStart = 0 // That log may end below it, and its next records must stay.
 }
 
 // firstActive returns the most preferred of some replicas that is active, or NoBroker.

@@ -70,7 +70,9 @@ func ElectMostComplete(img *metadata.Image, reports Reports, waitOver func(metad
 		}
 		c := changeByID(img, id)
 		if leader := c.mostComplete(reports[id], waitOver(id)); leader != metadata.NoBroker {
+			start := min(c.deletedBefore(reports[id]), reports[id][leader].EndOffset)
 			c.restartFrom(leader)
+			c.LeastStart = start
 			records = append(records, c.record())
 		}
 	}
@@ -106,6 +108,16 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 		return metadata.NoBroker
 	}
 	return winner.Broker
+}
+
+// deletedBefore is the highest start among the logs that were last eligible, for which every deletion has waited.
+// The start of any other may belong to a history that an unclean election has abandoned.
+func (c *change) deletedBefore(reports map[metadata.BrokerID]Report) int64 {
+	start := c.LeastStart
+	for _, r := range logsOf(c.currentLogs(reports), c.LastKnownELR) {
+		start = max(start, r.StartOffset)
+	}
+	return start
 }
 
 // isLost reports whether nothing is left of a log that once was in sync.

@@ -31,13 +31,14 @@ type Fetch struct {
 }
 
 type follower struct {
-	id         metadata.BrokerID
-	inSync     bool // in the committed ISR
-	proposed   bool // in a proposal that may yet be committed
-	eligible   bool // out of the ISR, yet fit to lead (KIP-966)
-	live       bool // registered, unfenced and on a disk that works
-	active     bool // live, and not shutting down
-	registered metadata.BrokerEpoch
+	id           metadata.BrokerID
+	inSync       bool // in the committed ISR
+	proposed     bool // in a proposal that may yet be committed
+	eligible     bool // out of the ISR, yet fit to lead (KIP-966)
+	lastEligible bool // would be eligible had it not crashed, and may be elected as the most complete
+	live         bool // registered, unfenced and on a disk that works
+	active       bool // live, and not shutting down
+	registered   metadata.BrokerEpoch
 
 	fetchedAs        metadata.BrokerEpoch
 	start, end       logstore.Offset

@@ -96,6 +96,7 @@ func (l *Leader) Update(now time.Time, a Assignment) Effects {
 		f := &l.followers[i]
 		f.register(a.Broker(f.id), a.Partition.IsOffline(f.id))
 		f.eligible = slices.Contains(a.Partition.ELR, f.id)
+		f.lastEligible = slices.Contains(a.Partition.LastKnownELR, f.id)
 	}
 	return l.reconsider(now)
 }
