@@ -1,58 +1,77 @@
 package relay
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"sync"
-	"time"
+	"os"
 
-	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
-// owners tells from /proc which node holds a socket. That needs no help from the dialler, and works under TLS.
-type owners struct {
-	mu    sync.Mutex
-	read  time.Time
-	nodes map[[2]netip.AddrPort]int32
-}
-
-// readings is how often a socket is looked for. The kernel may skip a line of a table that changes while it is read.
-const readings = 3
-
-// find returns Clients also for a socket that its process has already closed.
-// One reading serves all the connections that were made before it.
-func (o *owners) find(local, remote netip.AddrPort, made time.Time, pids map[int32]int) int32 {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for range readings {
-		if node, ok := o.nodes[[2]netip.AddrPort{local, remote}]; ok && o.read.After(made) {
-			return node
-		}
-		o.read = time.Now()
-		o.nodes = readOwners(pids)
+// ownerOf tells which node holds the socket from local to remote. That needs no help from the dialler, and
+// works under TLS. It returns Clients also for a socket that its process has already closed.
+func ownerOf(local, remote netip.AddrPort, pids map[int32]int) (int32, error) {
+	inode, err := inodeOf(local, remote)
+	if inode == 0 {
+		return Clients, err
 	}
-	return o.nodes[[2]netip.AddrPort{local, remote}]
-}
-
-// readOwners passes over errors: they come from processes that have just ended.
-func readOwners(pids map[int32]int) map[[2]netip.AddrPort]int32 {
-	proc, _ := procfs.NewDefaultFS()
-	holders := map[string]int32{}
+	socket := fmt.Appendf(nil, "socket:[%d]", inode)
 	for node, pid := range pids {
-		if process, err := proc.Proc(pid); err == nil {
-			targets, _ := process.FileDescriptorTargets()
-			for _, target := range targets {
-				holders[target] = node
-			}
+		if holds(pid, socket) {
+			return node, nil
 		}
 	}
-	sockets, _ := proc.NetTCP()
-	nodes := map[[2]netip.AddrPort]int32{}
-	for _, s := range sockets {
-		local, _ := netip.AddrFromSlice(s.LocalAddr)
-		remote, _ := netip.AddrFromSlice(s.RemAddr)
-		ends := [2]netip.AddrPort{netip.AddrPortFrom(local.Unmap(), uint16(s.LocalPort)), netip.AddrPortFrom(remote.Unmap(), uint16(s.RemPort))}
-		nodes[ends] = holders[fmt.Sprintf("socket:[%d]", s.Inode)]
+	return Clients, nil
+}
+
+// holds passes over errors: they come from processes and descriptors that have just gone.
+func holds(pid int, socket []byte) bool {
+	dir, err := os.Open(fmt.Sprintf("/proc/%d/fd", pid))
+	if err != nil {
+		return false
 	}
-	return nodes
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	target := make([]byte, len(socket))
+	for _, name := range names {
+		if n, err := unix.Readlinkat(int(dir.Fd()), name, target); err == nil && bytes.Equal(target[:n], socket) {
+			return true
+		}
+	}
+	return false
+}
+
+// inodeOf asks the kernel about one socket, as sock_diag(7) describes. /proc/net/tcp is too slow to read for each.
+func inodeOf(local, remote netip.AddrPort) (uint32, error) {
+	const requestBytes, inodeAt = 56, 68 // Of inet_diag_req_v2, and in inet_diag_msg.
+	request := make([]byte, unix.NLMSG_HDRLEN+requestBytes)
+	binary.NativeEndian.PutUint32(request, uint32(len(request)))
+	binary.NativeEndian.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
+	binary.NativeEndian.PutUint16(request[6:], unix.NLM_F_REQUEST)
+	body := request[unix.NLMSG_HDRLEN:]
+	body[0], body[1] = unix.AF_INET, unix.IPPROTO_TCP
+	binary.BigEndian.PutUint16(body[8:], local.Port())
+	binary.BigEndian.PutUint16(body[10:], remote.Port())
+	copy(body[12:], local.Addr().AsSlice())
+	copy(body[28:], remote.Addr().AsSlice())
+	binary.NativeEndian.PutUint64(body[48:], ^uint64(0)) // Any cookie.
+
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return 0, fmt.Errorf("asking who dialled: %w", err)
+	}
+	defer unix.Close(fd)
+	reply := make([]byte, 1024)
+	if _, err = unix.Write(fd, request); err == nil {
+		_, err = unix.Read(fd, reply)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("asking who dialled: %w", err)
+	}
+	if binary.NativeEndian.Uint16(reply[4:]) == unix.NLMSG_ERROR {
+		return 0, nil // The socket has gone.
+	}
+	return binary.NativeEndian.Uint32(reply[unix.NLMSG_HDRLEN+inodeAt:]), nil
 }

@@ -44,8 +44,7 @@ var reusing = net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn
 
 // Network is a set of ports and the rules between them.
 type Network struct {
-	owners owners
-	tasks  sync.WaitGroup
+	tasks sync.WaitGroup
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -90,7 +89,7 @@ func (n *Network) Impose(rules ...*Rule) (heal func()) {
 	}
 }
 
-// Err reports a port that could not be opened.
+// Err reports a failure of the relay itself, such as a port that could not be opened.
 func (n *Network) Err() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -155,9 +154,12 @@ type link struct {
 
 func (n *Network) serve(p *port, front *net.TCPConn) {
 	defer n.track(front)()
-	accepted := time.Now()
 	dialler := sync.OnceValue(func() int32 {
-		return n.owners.find(addrPort(front.RemoteAddr()), addrPort(front.LocalAddr()), accepted, n.processes())
+		node, err := ownerOf(addrPort(front.RemoteAddr()), addrPort(front.LocalAddr()), n.processes())
+		if err != nil {
+			n.update(func() { n.err = err })
+		}
+		return node
 	})
 	up, down := link{p.node, dialler, true}, link{p.node, dialler, false}
 	// Dialled at once, even across a cut, since what was sent to one process never reaches the next.
