@@ -21,7 +21,7 @@ const modTimeGrain = time.Second
 
 // fileCopy is what a file was when it was copied.
 type fileCopy struct {
-	size int64
+	size, end int64
 	// segment is set for a file of batches, which only grows unless it is truncated.
 	segment *fdcache.File
 	// modified is zero for any other file that could change again without showing it.
@@ -32,6 +32,7 @@ type fileCopy struct {
 type extent struct {
 	file            *fdcache.File
 	base, end, size int64
+	epochs          []segment.EpochStart
 }
 
 // round makes the copy what the log was at one moment. It knows segments, and
@@ -40,19 +41,20 @@ type round struct {
 	*move
 	segments map[string]extent // By the name of the file.
 	// last says that the log is locked, so that nothing may wait, change or be missing.
-	last   bool
-	buffer []byte
-	copied int64
-	room   int64 // What may be copied before the target is measured again.
+	last    bool
+	history uint32 // The log's, at the start.
+	buffer  []byte
+	copied  int64
+	room    int64 // What may be copied before the target is measured again.
 }
 
 // beginRound needs the log's upkeepMu, so that no truncation is half done, and its mu.
 func (v *move) beginRound(last bool) *round {
 	l := v.log
-	r := &round{move: v, segments: make(map[string]extent, len(l.segments)), last: last}
+	r := &round{move: v, segments: make(map[string]extent, len(l.segments)), last: last, history: l.history.Load()}
 	for i, s := range l.segments {
 		if s.file != nil {
-			r.segments[filepath.Base(s.file.Path())] = extent{s.file, s.base, l.endOf(i), s.size}
+			r.segments[filepath.Base(s.file.Path())] = extent{s.file, s.base, l.endOf(i), s.size, l.epochs.between(s.base, l.endOf(i))}
 		}
 	}
 	v.mu.Lock()
@@ -133,7 +135,7 @@ func overtakenIfGone(err error) error {
 func (r *round) copyFile(path, name string) error {
 	had, known := r.copies[name]
 	s := r.segments[name]
-	want, from := fileCopy{size: s.size, segment: s.file}, had.size
+	want, from := fileCopy{size: s.size, end: s.end, segment: s.file}, had.size
 	if s.file == nil {
 		now := time.Now()
 		info, err := r.from.disk.Stat(path)
@@ -169,6 +171,11 @@ func (r *round) copyFile(path, name string) error {
 	}
 	if err := target.Sync(); err != nil {
 		return r.to.fail(err)
+	}
+	if s.file != nil {
+		if err := r.checkCopy(path, s, had); err != nil {
+			return err
+		}
 	}
 	r.copies[name] = want
 	return nil
