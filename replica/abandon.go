@@ -12,7 +12,7 @@ import (
 )
 
 // AbandonDamage has a leader give up the damaged records that no replica can supply, and lists them.
-// An empty batch takes their place, as after compaction, and repairs the other replicas in turn.
+// Empty batches take their place, as after compaction, and repair the other replicas in turn.
 func (m *Manager) AbandonDamage(a wire.Abandonment) ([]wire.DamagedRange, error) {
 	p, err := m.find(TopicPartition{Topic: a.Topic, Index: a.Partition})
 	if err != nil {
@@ -40,12 +40,15 @@ func (m *Manager) AbandonDamage(a wire.Abandonment) ([]wire.DamagedRange, error)
 	return lost, nil
 }
 
-// abandon needs the offsets to be of one epoch.
+// abandon needs the offsets to be of one epoch. One batch that spanned them all would
+// fit neither a replica whose log ends among them, nor one that has them in two segments.
 func (p *partition) abandon(from, to logstore.Offset) error {
-	ends := batch.Build(batch.BuildOptions{KeepOffsets: true},
-		batch.Record{Offset: int64(from), Timestamp: batch.NoTimestamp}, batch.Record{Offset: int64(to - 1), Timestamp: batch.NoTimestamp})
-	filler := new(batch.Sifter).Empty(ends)
-	filler.Assign(int64(from), int32(p.log.EpochAt(from)))
+	var filler []byte
+	for _, offset := range slices.Compact([]logstore.Offset{from, to - 1}) {
+		empty := new(batch.Sifter).Empty(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: batch.NoTimestamp}))
+		empty.Assign(int64(offset), int32(p.log.EpochAt(offset)))
+		filler = append(filler, empty...)
+	}
 	if err := p.log.Repair(logstore.Damage{From: from, To: to}, filler); err != nil {
 		return err
 	}

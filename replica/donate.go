@@ -40,10 +40,11 @@ func (p *partition) sharesBelow(wanted wire.WantedBatches) (logstore.Offset, err
 	if wanted.OfLeader {
 		return to, p.checkRole(epoch, true)
 	}
-	if anchor := logstore.Offset(wanted.Anchor); anchor >= p.log.End() || p.log.EpochAt(anchor) != epoch {
+	// Where the epoch begins says nothing: a replica made after a compaction first saw it later.
+	known, end := p.log.EndOfEpoch(epoch)
+	if known != epoch || end <= logstore.Offset(wanted.Anchor) {
 		return from, nil
 	}
-	_, end := p.log.EndOfEpoch(epoch)
 	return min(to, end), nil
 }
 

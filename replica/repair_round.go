@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
@@ -18,7 +19,10 @@ const (
 	donorTimeout         = 15 * time.Second
 )
 
-var errDonorAway = errors.New("the broker cannot be reached")
+var (
+	errDonorAway    = errors.New("the broker cannot be reached")
+	errOtherHistory = errors.New("the broker has a gap there, and another history after it")
+)
 
 // A repairRound asks the other replicas for one piece of each damaged range.
 type repairRound struct {
@@ -88,6 +92,9 @@ func (r *repairRound) mendPiece(p *partition, state *metadata.Partition, d logst
 			continue
 		}
 		if err == nil {
+			err = p.checkGap(d, got.Batches)
+		}
+		if err == nil {
 			err = p.log.Repair(logstore.Damage{From: d.From, To: min(d.To, logstore.Offset(got.Covered))}, got.Batches)
 		}
 		if err == nil && !slices.Contains(p.log.Damage(), d) {
@@ -98,6 +105,19 @@ func (r *repairRound) mendPiece(p *partition, state *metadata.Partition, d logst
 	}
 	slices.Sort(s.silent)
 	return s, false
+}
+
+// checkGap believes that compaction has left nothing of some damage only if the batch
+// after the gap is of this log's history. Repair checks the batches inside the damage.
+func (p *partition) checkGap(d logstore.Damage, batches []byte) error {
+	if len(batches) < batch.HeaderBytes {
+		return nil
+	}
+	first := batch.Batch(batches)
+	if at := logstore.Offset(first.BaseOffset()); at >= d.To && p.log.EpochAt(at) != metadata.LeaderEpoch(first.LeaderEpoch()) {
+		return errOtherHistory
+	}
+	return nil
 }
 
 // donorsOf puts the replicas that are in sync first.
