@@ -21,6 +21,7 @@ var (
 		own(moveapi.DescribePlan), own(moveapi.LoadPlan), own(moveapi.CancelPlan), own(moveapi.Cordon), own(moveapi.StartMoves),
 		own(moveapi.ThrottleMoves), own(wire.DescribeNodes), own(wire.CheckStop), own(wire.ChangeLease), own(wire.DriveRoll),
 		own(restore.CopyImage), own(restore.ReportInventory), own(restore.Recover), own(restore.ConfirmTopics), own(wire.ReportDamage),
+		own(wire.ReportLinks),
 	}
 )
 
