@@ -2,6 +2,9 @@ package checkpoint
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -42,12 +45,40 @@ func TestTextFilesMayComeFromAnEditor(t *testing.T) {
 	}
 }
 
+var (
+	someScrub    = Scrub{Saves: 1, LastBegan: 2, Began: 3, Name: "t", Partition: 4, Offset: 5}
+	damagedState = State{Logs: []Log{{
+		Name: "t", Unseen: &Unseen{From: 2, To: 3, Doubt: 1},
+		Segments: []Segment{{Size: 9, Holes: []Hole{{From: 2, To: 3, Position: 4, End: 5, Cause: "c", Unreadable: true}}}},
+	}}}
+)
+
+func TestGoldenBytesOfDamageAndTheScrub(t *testing.T) {
+	for want, data := range map[string][]byte{
+		"0001e210567b8601020361740405": someScrub.Encode(),
+		"00019d2a7038830000818c6174500000000000000000000000000000000000000000818600090000008186020304056163f5f60000f483020301": damagedState.Encode(),
+	} {
+		if got := hex.EncodeToString(data); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func FuzzDecoders(f *testing.F) {
 	f.Add(EncodePartitionMetadata(metadata.UUID{1}))
 	f.Add(EncodeCleanShutdown(3))
 	f.Add(State{}.Encode())
+	f.Add(damagedState.Encode())
+	f.Add(damagedState.Encode()[headerBytes:])
+	f.Add(someScrub.Encode()[headerBytes:])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, notState := Decode(data)
+		// Hardly any input has the right CRC, so it is also tried as a body that has.
+		sealed := append(binary.BigEndian.AppendUint32([]byte{0, stateVersion}, crc32.Checksum(data, castagnoli)), data...)
+		_, notSealedState := Decode(sealed)
+		if scrub, err := DecodeScrub(sealed); err == nil && notSealedState == nil && scrub != (Scrub{}) {
+			t.Error("the scrub's progress passed for a checkpoint")
+		}
 		_, notMetadata := DecodePartitionMetadata(data)
 		epoch, notMarker := DecodeCleanShutdown(data)
 		if notMarker != nil && epoch != metadata.NoBrokerEpoch {
