@@ -56,7 +56,7 @@
 // Each directory has one, for write-back, flushes, checkpoints, retention, space and
 // deletion. The cleaner has one that starts and stops its threads; Close waits
 // for them all. A log has none, and a timer only while flush.ms or
-// file.delete.delay.ms is counting down.
+// file.delete.delay.ms is counting down, or the scrubber is to try it again.
 // The mover has one. The scrubber has one for its passes and one for suspects and
 // Options.OnDamage, beside the two that start and stop them.
 // Options.OnDirFailure runs on a goroutine of its own, so it may call Close.

@@ -38,6 +38,19 @@ func (l *Log) damage() (list []Damage) {
 	return list
 }
 
+// damagedSegments lists the bases of those that have Damage, and says whether the disk has refused any of it.
+func (l *Log) damagedSegments() (bases []int64, unreadable bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.segments {
+		if _, damaged := s.holeAfter(l.start.Load()); damaged && !l.closed {
+			bases = append(bases, s.base)
+			unreadable = unreadable || slices.ContainsFunc(s.holes, func(h segment.Hole) bool { return h.Unreadable })
+		}
+	}
+	return bases, unreadable
+}
+
 // holeAfter finds the first hole that ends after an offset. It needs mu.
 func (s *logSegment) holeAfter(offset int64) (segment.Hole, bool) {
 	for _, h := range s.holes {

@@ -171,6 +171,9 @@ func (l *Log) advanceStart(to int64) {
 		l.dir.noteChange()
 		l.epochFileStale = true
 		l.queueFlush()
+		if l.unseen != nil { // The last of its damage may have gone.
+			l.dir.store.scrubber.note(l, func(*task) {})
+		}
 	}
 }
 

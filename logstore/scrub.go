@@ -30,6 +30,7 @@ type scrubber struct {
 	mu      sync.Mutex
 	tasks   map[*Log]*task
 	order   []*Log
+	reviews map[*Log]*time.Timer
 	options ScrubOptions
 	retuned chan struct{} // Closed when options change.
 }
@@ -37,12 +38,16 @@ type scrubber struct {
 // task is what a log needs of the scrubber now.
 type task struct {
 	announce bool    // OnDamage has yet to hear.
-	review   bool    // Its holes are from before Open, and may be no more.
+	review   bool    // Its holes may be no more: they are from before Open, or the disk may read again.
+	reviews  int     // How many have gone before.
 	suspects []int64 // The bases of segments.
 }
 
 func newScrubber(s *Store) *scrubber {
-	return &scrubber{store: s, wake: make(chan struct{}, 1), tasks: map[*Log]*task{}, retuned: make(chan struct{})}
+	return &scrubber{
+		store: s, wake: make(chan struct{}, 1), retuned: make(chan struct{}),
+		tasks: map[*Log]*task{}, reviews: map[*Log]*time.Timer{},
+	}
 }
 
 // Suspect has the segment that holds an offset checked soon, as readers get it. It does not wait.
@@ -114,10 +119,12 @@ func (c *scrubber) serve(ctx context.Context) {
 			c.complain(ctx, l, l.scrubSegment(base, false, unpaced))
 		}
 		if tasks[l].review {
-			for _, d := range l.Damage() {
-				c.complain(ctx, l, l.scrubSegment(int64(d.From), true, unpaced))
+			bases, _ := l.damagedSegments()
+			for _, base := range bases {
+				c.complain(ctx, l, l.scrubSegment(base, true, unpaced))
 			}
 		}
+		c.planReview(l, tasks[l])
 		l.upkeepMu.Lock()
 		err := l.seeUnseen()
 		l.upkeepMu.Unlock()
@@ -125,6 +132,34 @@ func (c *scrubber) serve(ctx context.Context) {
 		if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrOffline) {
 			time.AfterFunc(unseenRetryInterval, func() { c.note(l, func(*task) {}) })
 		}
+	}
+}
+
+// reviewWaits come between the looks at bytes that a disk has refused. It may only have been away
+// for a moment, and a log with no other replica would stay blocked until the next pass.
+var reviewWaits = []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 6 * time.Hour}
+
+func (c *scrubber) planReview(l *Log, done *task) {
+	if _, unreadable := l.damagedSegments(); !unreadable || !done.announce && !done.review {
+		return
+	}
+	reviews := done.reviews
+	if done.announce {
+		reviews = 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if timer := c.reviews[l]; timer != nil {
+		timer.Stop()
+		delete(c.reviews, l)
+	}
+	if reviews < len(reviewWaits) {
+		c.reviews[l] = time.AfterFunc(reviewWaits[reviews], func() {
+			c.note(l, func(t *task) {
+				t.review, t.reviews = true, reviews+1
+				delete(c.reviews, l)
+			})
+		})
 	}
 }
 

@@ -53,7 +53,7 @@ func (c *Check) Run(position int64) error {
 		if err == nil && v.resume == 0 {
 			v.resume, err = c.resync(position, &v)
 		}
-		if err != nil {
+		if err = cmp.Or(err, c.scan.interrupted); err != nil {
 			return err
 		}
 		if v.fault != "" {
@@ -130,7 +130,7 @@ func (c *Check) misplaced(b batch.Batch, position int64, afterHole bool) string 
 	}
 	want, known := c.epochAt(base)
 	switch {
-	case base < c.Next || afterHole && base == c.Next || last < base || !Fits(c.Base, last) || !afterHole && base-c.Next > Leap:
+	case base < c.Next || afterHole && base == c.Next || last < base || !Fits(c.Base, last):
 		return fmt.Sprintf("offsets %d to %d cannot follow %d", base, last, c.Next-1)
 	case last >= end:
 		return fmt.Sprintf("offsets %d to %d lie where offsets end at %d", base, last, end-1)

@@ -72,6 +72,8 @@ type Scanner struct {
 	anchored   bool  // nextOffset is where the batch before ended.
 	past       int64 // Holes that end by this offset are passed over.
 	err        error
+	// interrupted is the error of a read that failed for no fault of the file. What was judged without it is void.
+	interrupted error
 
 	header   [batch.HeaderBytes]byte
 	buffer   *[bodyWindow]byte
@@ -259,6 +261,7 @@ func (s *Scanner) readAt(p []byte, position int64, atLeast int) (int, error) {
 	case Unreadable(err):
 		return n, bad(fmt.Sprintf("the disk cannot read byte %d", position+int64(n)))
 	}
+	s.interrupted = err
 	return n, err
 }
 
