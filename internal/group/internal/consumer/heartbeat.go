@@ -53,13 +53,29 @@ func (g *Group) ConsumerHeartbeat(step *coordinator.Step, client member.Client, 
 		MemberID: new(m.id), MemberEpoch: m.epoch,
 		HeartbeatIntervalMillis: int32(g.heartbeatInterval(step.Now, settings.HeartbeatInterval).Milliseconds()),
 	}
-	if isFull(req) || moved && !slices.Equal(before, m.assigned) {
+	changed := moved && !slices.Equal(before, m.assigned)
+	if m.needsReminder(step.Now, settings.SessionTimeout, req.Topics, changed) || changed || isFull(req) {
 		resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
 		for _, t := range byTopic(m.assigned.partitions()) {
 			resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.id, Partitions: t.indexes})
 		}
 	}
 	return resp, nil
+}
+
+// needsReminder reports, once a session, that a member has yet to say that it owns all its partitions. A change
+// may have gone out in reply to a late request that the member had given up on, and it would never ask again.
+func (m *participant) needsReminder(now time.Time, session time.Duration, owned claim, changed bool) bool {
+	switch {
+	case owned != nil && owned.covers(m.assigned):
+		m.remindAt = time.Time{}
+	case changed, owned != nil && m.remindAt.IsZero():
+		m.remindAt = now.Add(session)
+	case !m.remindAt.IsZero() && !now.Before(m.remindAt):
+		m.remindAt = now.Add(session)
+		return true
+	}
+	return false
 }
 
 func idOrNew(memberID string) string {

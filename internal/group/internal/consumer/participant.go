@@ -33,6 +33,8 @@ type participant struct {
 	sessionEnds time.Time
 	// mustActBy is when it must have given up partitions, or made its next classic request. It may be zero.
 	mustActBy time.Time
+	// remindAt is when it is told its assignment again, unless it has claimed it all by then.
+	remindAt time.Time
 }
 
 func newParticipant(id string) *participant {

@@ -94,6 +94,17 @@ func (c claim) isWithin(held holdings) bool {
 	return c != nil && !c.includes(func(id metadata.PartitionID) bool { return !held.has(id) })
 }
 
+// covers may be misled by a claim that names a partition twice.
+func (c claim) covers(held holdings) bool {
+	missing := len(held)
+	return missing == 0 || c.includes(func(id metadata.PartitionID) bool {
+		if held.has(id) {
+			missing--
+		}
+		return missing == 0
+	})
+}
+
 // reconcile takes a member as far towards its target as is safe, and reports whether it moved.
 func (g *Group) reconcile(step *coordinator.Step, m *participant, owned claim, resubscribed bool) bool {
 	var next progress
