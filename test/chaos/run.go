@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,6 +20,7 @@ import (
 
 const (
 	sampleInterval = 5 * time.Second
+	segmentsPerLog = 24
 	// A run of at least sparingRun stops neither of two nodes in its first two thirds.
 	sparingRun = 10 * time.Minute
 )
@@ -93,9 +95,12 @@ func (r *run) startCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Nothing is ever deleted, and each power loss copies every file, so a long run gets no more segments than a short one.
+	properties := map[string]string{"log.roll.ms": fmt.Sprint(max(10*time.Second, r.duration/segmentsPerLog).Milliseconds())}
+	maps.Copy(properties, r.properties)
 	r.cluster, err = cluster.Start(ctx, cluster.Options{
 		Dir: filepath.Join(r.out, nodesDir), Bin: filepath.Dir(self), Seed: r.seed, Shipped: r.shipped,
-		Properties: r.properties, Dialer: peer.Dialer{ClientID: "chaos"}, Trouble: r.trouble, Logf: r.logf,
+		Properties: properties, Dialer: peer.Dialer{ClientID: "chaos"}, Trouble: r.trouble, Logf: r.logf,
 	})
 	if err != nil {
 		return err

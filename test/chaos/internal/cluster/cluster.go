@@ -49,7 +49,6 @@ var settings = map[string]string{
 	"log.segment.delete.delay.ms":                     "1000",
 	"log.retention.check.interval.ms":                 "5000",
 	"log.flush.offset.checkpoint.interval.ms":         "20000",
-	"log.roll.ms":                                     "60000",
 	"offsets.topic.num.partitions":                    "3",
 	"transaction.state.log.num.partitions":            "3",
 	"group.initial.rebalance.delay.ms":                "0",

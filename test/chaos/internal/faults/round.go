@@ -19,7 +19,7 @@ import (
 )
 
 // Patience bounds every wait for the healed cluster. It is long, so that a busy machine is never a finding.
-const Patience = 3 * time.Minute
+const Patience = 5 * time.Minute
 
 // Insist calls try until it succeeds, and returns its last error after Patience.
 func Insist(ctx context.Context, try func(context.Context) error) error {

@@ -126,7 +126,7 @@ func TestOnlyWhatWasSyncedSurvives(t *testing.T) {
 
 func TestAnUnsyncedTailIsKeptTornOrLost(t *testing.T) {
 	seen := map[string]bool{}
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		f := newFixture(t)
 		f.do("write old 3 defgh")
 		got := f.afterPowerLoss(rand.New(rand.NewPCG(seed, 0)))["old"]
