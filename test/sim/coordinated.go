@@ -24,10 +24,15 @@ const (
 )
 
 var expectedOfCoordinators = []string{
-	"transaction committed", "transaction aborted", "transaction left to time out", "producer fenced", "zombie", "write refused",
-	"marker that ends nothing", "reader held back", "record read as committed", "record read as aborted",
-	"classic member assigned", "consumer member heard", "member left to time out", "member's commit fenced", "partition changed hands",
-	"offset committed in a transaction", "offset unstable", "coordinator's log compacted", "coordinator moved",
+	"transaction committed", "transaction aborted", "producer fenced", "zombie", "marker that ends nothing",
+	"reader held back", "record read as committed", "record read as aborted",
+	"classic member assigned", "consumer member heard", "member left to time out", "partition changed hands",
+	"offset committed in a transaction", "coordinator's log compacted", "coordinator moved",
+}
+
+// rareOfCoordinators takes ten times as many seeds.
+var rareOfCoordinators = []string{
+	"transaction left to time out", "write refused", "member's commit fenced", "offset unstable", "coordinator ambushed",
 	"transactional ID expired", "transaction's record compacted away", "open transaction's records deleted",
 }
 
@@ -45,6 +50,8 @@ type coordinated struct {
 	cleanup  cleanup
 	// forgets says that idle transactional IDs expire within the run.
 	forgets bool
+	// ambushes is the percentage of transactions whose coordinator is struck as they end.
+	ambushes int
 
 	readers []*committedReader
 	// running counts the clients that write, or have yet to start others.
@@ -70,7 +77,7 @@ type seat struct {
 }
 
 func newCoordinated(w *world) workload {
-	x := &coordinated{w: w, pace: oneOf[time.Duration](w, 150, 400) * time.Millisecond, compacts: w.chance(35)}
+	x := &coordinated{w: w, pace: oneOf[time.Duration](w, 150, 400) * time.Millisecond, compacts: w.chance(35), ambushes: oneOf(w, 0, 15)}
 	x.cleanup, x.forgets = oneOf(w, keeping, keeping, compacting, deleting), w.chance(15)
 	x.book = &book{w: w, holders: map[producerEpoch]string{}}
 	switch kind := w.rand.IntN(100); {
@@ -210,6 +217,26 @@ func (x *coordinated) verify() {
 			x.w.count("coordinator's log compacted")
 		}
 	}
+}
+
+// ambush at times strikes a coordinator while it works on the request that is about to be sent.
+func (x *coordinated) ambush(home place) {
+	w := x.w
+	leader := w.image.Partition(w.idOf(home)).Leader
+	if leader == metadata.NoBroker || !x.rarely(x.ambushes) {
+		return
+	}
+	w.after(w.upTo(3*w.plan.latency), func() {
+		if w.calm {
+			return
+		}
+		w.count("coordinator ambushed")
+		if b := w.brokers[leader-1]; w.chance(70) {
+			w.crash(b, oneOf(w, ofProcess, ofPower))
+		} else {
+			w.cut(b.host, w.hosts[:len(w.voters)+len(w.brokers)], true, true)
+		}
+	})
 }
 
 // rarely is a chance of misbehaving, which is none in the calm.

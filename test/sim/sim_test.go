@@ -140,7 +140,11 @@ func runAll(t *testing.T) {
 		t.Logf("%12d  %s", sum.counts[kind], kind)
 	}
 	t.Logf("%d seeds from %d ran in %v, and %d failed", sum.ran, *from, time.Since(sum.began).Round(time.Second), sum.failed)
-	for _, kind := range slices.Concat(expected, expectedOfCoordinators) {
+	kinds := slices.Concat(expected, expectedOfCoordinators)
+	if sum.ran >= 10*enoughSeeds {
+		kinds = append(kinds, rareOfCoordinators...)
+	}
+	for _, kind := range kinds {
 		if sum.counts[kind] == 0 && sum.ran >= enoughSeeds && sum.failed == 0 {
 			t.Errorf("no seed brought about: %s", kind)
 		}

@@ -151,6 +151,7 @@ func (p *txnProducer) sendOffset(m *member, e *entry) bool {
 // fenced. A transaction that is not whole has a write that was not acknowledged.
 func (p *txnProducer) end(t *transaction, commit, whole bool) (acknowledged bool) {
 	t.askedCommit = commit
+	p.ambush(p.home(txn.Topic, p.id))
 	req := &kmsg.EndTxnRequest{Version: p.version(4, 5), TransactionalID: p.id, ProducerID: t.by.id, ProducerEpoch: t.by.epoch, Commit: commit}
 	resp, err := insist(p.c, p.home(txn.Topic, p.id), req, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
 	if acknowledged = p.expect(req, err, kerr.ProducerFenced, kerr.InvalidTxnState); acknowledged {
