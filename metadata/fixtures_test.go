@@ -72,7 +72,7 @@ func everyKind() Entry {
 		SetNodeConfig{NoBroker, "min.insync.replicas", new("2")},
 		CreateTopic{uuid(5), "orders", map[string]string{"segment.ms": "9", "retention.ms": "5"}},
 		SetTopicConfig{uuid(5), "segment.ms", nil},
-		SetPartition{uuid(5), 0, Partition{[]BrokerID{1, 2, 3}, []BrokerID{2}, []BrokerID{1}, []BrokerID{3}, 2, 4, 6, 3, []BrokerID{1}, []BrokerID{3}, 5000, []BrokerID{3}}},
+		SetPartition{uuid(5), 0, Partition{[]BrokerID{1, 2, 3}, []BrokerID{2}, []BrokerID{1}, []BrokerID{3}, 2, 4, 6, 3, []BrokerID{1}, []BrokerID{3}, 5000, []BrokerID{3}, 77}},
 		SetOfflineDirs{1, 7, []string{"/disk2"}},
 		RegisterBroker{Broker{ID: 4, Epoch: 6}},
 		UnregisterBroker{4},
