@@ -2,7 +2,7 @@
 # run      a local cluster on localhost:9092; Ctrl-C stops it
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
-# sim      SEEDS simulated clusters, starting at seed FROM; SEED replays one with its trace (needs Go 1.26)
+# sim      SEEDS simulated clusters, starting at seed FROM; SEED replays one with its trace
 # lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
 # interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
@@ -34,9 +34,11 @@ LIBRDKAFKA := test/interop/librdkafka
 
 SEEDS ?= 100000
 FROM ?= 0
+# The simulator edits the runtime of this release, on which a seed runs alike everywhere.
+SIM_GO := go1.26.8
 SIM_DIR := $(CURDIR)/.cache/sim
 
-.PHONY: build run test race sim lint interop long chaos fuzz mutants bench dist packages clean
+.PHONY: build run test race sim sim-build lint interop long chaos fuzz mutants bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -44,20 +46,27 @@ build:
 run: build
 	@exec bin/kctl dev
 
-test:
+test: sim-build
 	$(GO) test ./...
+	"$(SIM_DIR)/sim.test" -seeds 300
 
 race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
 # Go refuses to overlay a toolchain that it has downloaded, unless it is reached by another path.
-sim:
-	mkdir -p "$(SIM_DIR)" && ln -sfn "$$($(GO) env GOROOT)" "$(SIM_DIR)/goroot"
+sim-build:
+	mkdir -p "$(SIM_DIR)" && ln -sfn "$$(GOTOOLCHAIN=$(SIM_GO) $(GO) env GOROOT)" "$(SIM_DIR)/goroot"
 	$(GO) run ./test/sim/overlay "$(SIM_DIR)/goroot" "$(SIM_DIR)"
 	GOROOT="$(SIM_DIR)/goroot" GOTOOLCHAIN=local CGO_ENABLED=0 "$(SIM_DIR)/goroot/bin/go" test -c -vet=off -trimpath \
 		-tags sim -overlay "$(SIM_DIR)/overlay.json" -o "$(SIM_DIR)/sim.test" ./test/sim
+
+sim: sim-build
 	"$(SIM_DIR)/sim.test" -test.v $(if $(SEED),-seed $(SEED),-from $(FROM) -seeds $(SEEDS)) $(SIM)
-	$(if $(SEED),,$(GO) test ./logstore -timeout 0 -run 'Sweep$$' -sweep.from 1 -sweep.seeds $$(($(SEEDS) / 2000)))
+ifndef SEED
+	$(GO) test ./logstore -timeout 0 -run 'Sweep$$' -sweep.from 1 -sweep.seeds $$(($(SEEDS) / 2000))
+	$(GO) test ./quorum/internal/decide ./internal/group ./internal/txn -timeout 0 \
+		-run 'SurviveRandomFailures|NoPartitionEverHasTwoOwners|NoTransactionHangs' -simulations $$(($(SEEDS) / 100 + 60))
+endif
 
 lint:
 	$(GO) vet -tags interop,long,packages,sim ./...

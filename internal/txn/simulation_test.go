@@ -2,6 +2,7 @@ package txn
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -363,7 +364,7 @@ func (s *simulation) check() (commits, aborts int) {
 
 func TestR50NoTransactionHangsOrIsHalfCommitted(t *testing.T) {
 	var commits, aborts int
-	for seed := range uint64(simulations) {
+	for seed := range *simulations {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withRig(t, nil, func(_ *testing.T, r *rig) {
 				s := &simulation{rig: r, random: rand.New(rand.NewPCG(seed, 0)), bumpingOnly: seed%2 == 0}
@@ -386,4 +387,4 @@ func TestR50NoTransactionHangsOrIsHalfCommitted(t *testing.T) {
 	}
 }
 
-const simulations = 40
+var simulations = flag.Uint64("simulations", 40, "how many seeds to simulate transactions with")

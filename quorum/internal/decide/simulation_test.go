@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
+
+var simulations = flag.Uint64("simulations", 60, "how many seeds to simulate failures with")
 
 // simulation is some model brokers with one partition, which starts on three and whose minimum ISR is 2.
 // A log is the leader epoch of each of its records.
@@ -30,7 +33,7 @@ type node struct {
 
 func TestR8R9R10AcknowledgedRecordsSurviveRandomFailures(t *testing.T) {
 	var acked, recoveries int
-	for seed := range uint64(60) {
+	for seed := range *simulations {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			s := newSimulation(t, seed, 3)
 			for range 400 {
