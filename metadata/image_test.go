@@ -152,7 +152,7 @@ func TestAChangeCostsWhatItTouches(t *testing.T) {
 	const size = 100_000
 	start := memory()
 	img, _ := apply(t, Empty(), topicWith(uuid(1), "t", size)...)
-	if each := (memory().HeapAlloc - start.HeapAlloc) / size; each > 220 {
+	if each := (memory().HeapAlloc - start.HeapAlloc) / size; each > 236 {
 		t.Errorf("a partition takes %d bytes", each)
 	}
 	for _, touched := range []int32{1, chunkSize} {

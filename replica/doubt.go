@@ -31,9 +31,9 @@ func (m *Manager) Informed(asOf time.Time) {
 	if m.inDoubt(time.Now()) {
 		return
 	}
-	for key := range m.doubted.Range {
-		m.doubted.Delete(key)
-		p := key.(*partition)
+	for id, hosted := range m.doubted.Range {
+		m.doubted.CompareAndDelete(id, hosted)
+		p := hosted.(*partition)
 		p.locked(func(w *wakeups) {
 			if p.leader != nil {
 				p.releaseWaiters(w)

@@ -58,7 +58,7 @@ type Manager struct {
 	started     time.Time
 	trust       time.Duration
 	informed    atomic.Int64 // by clock
-	doubted     sync.Map     // of *partition: those where a write may wait for Informed
+	doubted     sync.Map     // metadata.PartitionID to *partition, where a write may wait for Informed
 	unreachable atomic.Int32 // how many brokers
 
 	leaderThrottle, followerThrottle throttle

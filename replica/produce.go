@@ -180,7 +180,7 @@ func (p *partition) awaitReplicas(w *wakeups, write *pendingWrite, next logstore
 	write.partition, write.next = p, next
 	p.leader.waiters = append(p.leader.waiters, write)
 	if write.request.doubted {
-		p.m.doubted.Store(p, nil)
+		p.m.doubted.Store(p.log.ID().Partition, p)
 	}
 	p.notify(w, grew)
 	p.noteAppend(w, now)

@@ -84,6 +84,10 @@ type Map struct {
 	{"runtime/time.go", "t.rand = cheaprand()", "t.rand = uint32(simDraw())"},
 	{"runtime/select.go", "j := cheaprandn(uint32(norder + 1))",
 		"j := uint32(0)\nif gp.bubble != nil {\nj = uint32(simDraw()) % uint32(norder+1)\n}"},
+	// A select starts its timers in the order in which it locks their channels, which is by age here and not by address.
+	{"runtime/chan.go", "\tlock mutex\n}\n", "\tlock mutex\nsimNumber uintptr\n}\n\nvar simChannels atomic.Uintptr\n"},
+	{"runtime/chan.go", "\tc.elemtype = elem\n", "\tc.elemtype = elem\nc.simNumber = simChannels.Add(1)\n"},
+	{"runtime/select.go", "sortkey() uintptr {\n\treturn uintptr(unsafe.Pointer(c))", "sortkey() uintptr {\n\treturn c.simNumber"},
 	// A goroutine that wakes runs next or last, by chance. One from outside the bubble displaces none.
 	{"runtime/proc.go", "if randomizeScheduler && next && randn(2) == 0 {", "if next && (gp.bubble == nil || simDraw()&1 == 0) {"},
 	// A goroutine runs until it blocks, unless the bubble has taken so long that it must be stuck.
