@@ -52,6 +52,7 @@ func (b *broker) readable() bool {
 
 // check runs after every step, while all else is blocked.
 func (w *world) check() {
+	defer w.inspect()()
 	for _, b := range w.brokers {
 		if b.readable() {
 			w.list(b.life)
@@ -70,6 +71,11 @@ func (w *world) check() {
 	if w.owing != nil && !w.owing.rotting && w.registered(w.owing) && w.allPartitions(w.hasMinISR) {
 		w.owing = nil
 	}
+}
+
+func (w *world) inspect() (done func()) {
+	w.inspecting = true
+	return func() { w.inspecting = false }
 }
 
 // list follows the logs that a broker makes and deletes, which it does before it shows a new image.

@@ -80,7 +80,7 @@ func newCoordinated(w *world) workload {
 	x := &coordinated{w: w, pace: oneOf[time.Duration](w, 150, 400) * time.Millisecond, compacts: w.chance(35), ambushes: oneOf(w, 0, 15)}
 	x.cleanup, x.forgets = oneOf(w, keeping, keeping, compacting, deleting), w.chance(15)
 	x.book = &book{w: w, holders: map[producerEpoch]string{}}
-	switch kind := w.rand.IntN(100); {
+	switch kind := w.rand.IntN(200); { // Four worlds in five go without, since one costs three times as much with it.
 	case kind < 16:
 		x.producers = oneOf(w, 1, 2, 2)
 	case kind < 40:

@@ -42,7 +42,7 @@ func (w *world) beforeDiskCall(l *life, op faultfs.Op) error {
 	default:
 		return nil
 	}
-	if l.dead || w.calm {
+	if l.dead || w.calm || w.inspecting {
 		return nil
 	}
 	if l.fuse--; l.fuse == 0 {
@@ -96,7 +96,11 @@ func (w *world) rot() {
 		info, err := b.disk.Stat(path)
 		return err != nil || info.Size() == 0 || !strings.Contains(path, "/"+lastingTopic+"-") || !strings.HasSuffix(path, ".log")
 	})
-	if len(segments) == 0 || b.rotting || w.plan.reckless || w.compacts() || !w.mayLose(b) {
+	// Damage to a record that no other replica has can need an operator.
+	alone := !b.readable() || slices.ContainsFunc(b.life.copies, func(c *replicaCopy) bool {
+		return c.log.ID().Name == lastingTopic && int64(c.log.End()) > c.ledger.end()
+	})
+	if len(segments) == 0 || alone || b.rotting || w.plan.reckless || w.compacts() || !w.mayLose(b) {
 		return
 	}
 	path := oneOf(w, segments...)
@@ -117,6 +121,7 @@ func (w *world) compacts() bool {
 
 func (w *world) watchRot(b *broker) {
 	w.after(300*time.Millisecond, func() {
+		defer w.inspect()()
 		// A process that has yet to catch up with the metadata may hold logs that it has not been asked for.
 		if b.readable() && b.life.port.handle != nil && !slices.ContainsFunc(b.life.copies, (*replicaCopy).mayBeRotten) {
 			w.note("%s is sound again", b.name)

@@ -53,6 +53,8 @@ type world struct {
 	ledgers   map[metadata.PartitionID]*ledger
 	// owing is the broker that has lost data which the cluster has yet to make up for, or nil.
 	owing *broker
+	// inspecting spares the checks' own reads, which may write an index, the faults of the disk.
+	inspecting bool
 
 	began   time.Time
 	agenda  agenda
