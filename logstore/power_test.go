@@ -242,3 +242,23 @@ func TestR18SyncCoversASegmentThatAKilledProcessHadJustMade(t *testing.T) {
 	s.sync()
 	equal(t, "end", s.afterPowerCut().log.End(), s.log.End())
 }
+
+func TestR18ARestartAfterAFailedSyncVouchesOnlyForWhatTheDiskHas(t *testing.T) {
+	s := newStage(t, smallSegments(), firstDir)
+	s.create()
+	s.write(2)
+	s.sync()
+	s.write(2)
+	s.failAt("sync .log", syscall.EIO)
+	_, err := s.log.Sync()
+	wantError(t, err, syscall.EIO)
+	s.release()
+
+	s = s.successor("restart", s.disk.Clone())
+	s.restart()
+	s.write(1)
+	s.flush()
+	later := s.afterPowerCut()
+	equal(t, "holes", len(later.log.Damage()), 0)
+	equal(t, "end", later.log.End(), s.log.End())
+}

@@ -255,9 +255,10 @@ func (w *sweep) fail(n int, fault error) {
 		w.stop(s, running)
 	}
 	s.release()
-	if strings.HasPrefix(w.calls[n], "sync") { // What it failed to write is gone from the cache too.
+	if strings.HasPrefix(w.calls[n], "sync") && w.rng.IntN(2) == 0 { // The operator may reboot, or only restart.
 		w.goOn(s.successor("all unsynced lost", s.disk.Crash(nil)))
 	} else {
+		s.mayBeTorn = s.mayBeTorn || w.calls[n] == "sync .log" // A later segment keeps its bytes.
 		w.goOn(s.successor("restart", s.disk.Clone()))
 	}
 }

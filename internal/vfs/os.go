@@ -3,6 +3,7 @@ package vfs
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,12 +35,34 @@ type osFile struct{ *os.File }
 func (f osFile) Sync() error {
 	err := f.File.Sync()
 	if err != nil {
-		_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
+		dropCached(f.File)
 	}
 	return err
 }
 
-func (f osFile) SyncFS() error { return f.wrap("syncfs", unix.Syncfs(int(f.Fd()))) }
+// SyncFS is not told whose pages failed, so it drops those of every file under f.
+func (f osFile) SyncFS() error {
+	err := unix.Syncfs(int(f.Fd()))
+	if err != nil {
+		dropCachedUnder(f.Name())
+	}
+	return f.wrap("syncfs", err)
+}
+
+func dropCached(f *os.File) { _ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// dropCachedUnder passes over what the failing disk cannot list or open.
+func dropCachedUnder(dir string) {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if f, err := os.Open(filepath.Join(dir, name)); err == nil {
+				dropCached(f)
+				_ = f.Close()
+			}
+		}
+		return nil
+	})
+}
 
 func (f osFile) StartWriteback(offset, length int64) error {
 	return f.wrap("sync_file_range", unix.SyncFileRange(int(f.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE))

@@ -36,10 +36,12 @@ type File interface {
 	// Allocate reserves disk space for the file's first bytes, and leaves its size
 	// as it is. Truncate gives back what lies past the end.
 	Allocate(bytes int64) error
-	// Sync makes a file's bytes, or a directory's entries, durable.
+	// Sync makes a file's bytes, or a directory's entries, durable. If it fails, the
+	// next process reads what the disk has, and not what was left in the cache.
 	Sync() error
 	// SyncFS makes durable everything on the file system that holds this file,
-	// and reports any failed write-back there since the file was opened.
+	// and reports any failed write-back there since the file was opened. A failure
+	// counts as one of Sync for every file under this directory.
 	SyncFS() error
 	// StartWriteback asks the kernel to begin writing a stretch of the file. It
 	// promises nothing, but leaves less for a later Sync to wait for.

@@ -30,7 +30,8 @@ func (f *FS) Crash(rng *rand.Rand) *FS {
 }
 
 // Clone returns a disk in memory that holds what this one does, and has synced
-// only what this one has: what the next process finds after kill -9. Faults, the
+// only what this one has: what the next process finds after kill -9. What a failed
+// sync lost is gone, since vfs.OS drops it from the cache. Faults, the
 // hook and open files stay with this disk.
 func (f *FS) Clone() *FS {
 	f.mu.Lock()
@@ -79,7 +80,7 @@ func (n *node) clone(copies map[*node]*node) *node {
 		}
 		return entries
 	}
-	c.data, c.syncedData, c.cached = slices.Clone(n.data), slices.Clone(n.syncedData), slices.Clone(n.cached)
+	c.data, c.syncedData, c.cached = slices.Clone(n.data), slices.Clone(n.syncedData), nil
 	c.entries, c.syncedEntries, c.unsynced = cloneAll(n.entries), cloneAll(n.syncedEntries), nil
 	for _, unsynced := range n.unsynced {
 		c.unsynced = append(c.unsynced, cloneAll(unsynced))
