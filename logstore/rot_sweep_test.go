@@ -236,7 +236,7 @@ func (o *original) checkVerify(t tester, disk *faultfs.FS, f flip, unsynced bool
 func (o *original) check(t tester, r *rig, f flip, unsynced bool) {
 	t.Helper()
 	l := r.log
-	o.checkReads(t, l, f, false)
+	o.checkReads(t, l, false)
 	r.scrub()
 	damage := l.Damage()
 	switch {
@@ -253,7 +253,7 @@ func (o *original) check(t tester, r *rig, f flip, unsynced bool) {
 		if d.From > from || d.To < to || d.To-d.From > to-from && !f.mayShareBlame(unsynced) {
 			t.Fatalf("the damage is %+v, not offsets %d to %d", d, from, to)
 		}
-		o.checkReads(t, l, f, true)
+		o.checkReads(t, l, true)
 		repairFrom(t, l, o.peer, 1)
 	}
 	equal(t, "state", stateOf(t, l), o.state)
@@ -266,7 +266,7 @@ func (o *original) check(t tester, r *rig, f flip, unsynced bool) {
 
 // checkReads asks for each offset. Until the damage is known a read may give the flipped batch
 // if its CRC says so, but never another offset or epoch. From then on it must fail.
-func (o *original) checkReads(t tester, l *Log, f flip, known bool) {
+func (o *original) checkReads(t tester, l *Log, known bool) {
 	t.Helper()
 	for _, want := range o.batches {
 		offset := Offset(want.LastOffset())

@@ -54,7 +54,7 @@ func newStage(t tester, c config.Topic, dirs ...string) *stage {
 }
 
 func (s *stage) Fatalf(format string, args ...any) {
-	s.tester.Helper()
+	s.Helper()
 	s.tester.Fatalf("%s: %s", s.where, fmt.Sprintf(format, args...))
 }
 
@@ -163,7 +163,7 @@ func (s *stage) write(batches int) {
 			before := slices.Clip(p.batches)
 			b, epoch := s.next()
 			b.Assign(int64(s.log.End()), int32(epoch))
-			p.batches = append(before, b)
+			p.batches = append(slices.Clip(before), b)
 			if marker, isMarker := b.Marker(); isMarker {
 				_, version := before.marker(marker.ProducerID, marker.Commit)
 				_, err = s.log.AppendMarker(marker, version, epoch, time.UnixMilli(b.MaxTimestamp()))

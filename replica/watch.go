@@ -129,19 +129,10 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 			v = view{err: err, start: -1}
 		}
 	}
-	if arrived && a.session.isFollower() && v.err == nil && !v.diverged {
-		p.overruleOthers(w, a)
-		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
-			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
-		}))
+	if a.session.isFollower() && v.err == nil {
+		a.lookAsFollower(w, f, &v, arrived)
 	}
 	v.overruled = a.overruled
-	if p.throttles(a.session.replica) && a.session.isFollower() && v.err == nil {
-		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
-	}
-	if a.session.isFollower() && a.lastEpoch != p.epoch && a.unread(&v) {
-		v.epochs = p.epochsFrom(a.offset, p.epoch)
-	}
 	if f.rack != "" && p.leader != nil && v.err == nil && !v.diverged {
 		v.nearest = p.nearest(f, a.offset)
 		v.redirected = v.nearest != metadata.NoBroker
@@ -157,6 +148,23 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		return a.look(w, f, arrived)
 	}
 	return v
+}
+
+// lookAsFollower needs the partition's lock.
+func (a *watch) lookAsFollower(w *wakeups, f *fetch, v *view, arrived bool) {
+	p := a.partition
+	if arrived && !v.diverged {
+		p.overruleOthers(w, a)
+		p.carryOut(w, p.leader.Fetched(f.arrivedAt, isr.Fetch{
+			From: a.session.replica, BrokerEpoch: f.brokerEpoch, Offset: a.offset, Start: a.start, Session: a.session,
+		}))
+	}
+	if p.throttles(a.session.replica) {
+		v.throttled = !p.leader.WaitsFor(f.arrivedAt, a.session.replica)
+	}
+	if a.lastEpoch != p.epoch && a.unread(v) {
+		v.epochs = p.epochsFrom(a.offset, p.epoch)
+	}
 }
 
 // overruleOthers has a follower's other sessions vouch for their offsets again. The request of a may

@@ -62,7 +62,7 @@ func changeFile(t *testing.T, path string, change func([]byte) []byte) {
 func fingerprint(t *testing.T, dir string) (text string) {
 	mustVerify(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		data, _ := os.ReadFile(path)
-		text += fmt.Sprintln(path, info.ModTime(), data)
+		text += fmt.Sprintln(path, info.ModTime(), string(data))
 		return err
 	}))
 	return text

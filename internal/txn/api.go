@@ -159,7 +159,9 @@ func (s *Service) addPartitions(a addition, done func([]error)) {
 	var age time.Duration
 	s.serve(a.name, &request{
 		patience: s.patienceFor(a),
-		routine:  func() bool { return len(included) > 0 && age.Abs() < freshFor && len(a.partitions.without(included)) == 0 },
+		routine: func() bool {
+			return len(included) > 0 && age.Abs() < freshFor && len(a.partitions.without(included)) == 0
+		},
 		decide: func(m *machine, step *coordinator.Step, e *entry) (_ producer, err error) {
 			if a.verifyOnly {
 				included, err = e.verify(a.producer)

@@ -269,8 +269,8 @@ func (g *generator) hear(v reflect.Value, name string) {
 			g.hear(v.Index(i), name)
 		}
 	case worthReusing[name] > 0 && (!v.CanInt() || v.Int() >= 0):
-		values := append(g.heard[name], v)
-		g.heard[name] = values[max(0, len(values)-worthReusing[name]):]
+		values := g.heard[name]
+		g.heard[name] = append(values[max(0, len(values)+1-worthReusing[name]):], v)
 	}
 }
 

@@ -25,7 +25,7 @@ var mutants = []mutant{
 	},
 	{
 		2, "a diverging fetch counts as a copy", "replica/watch.go",
-		"if arrived && a.session.isFollower() && v.err == nil && !v.diverged {", "if arrived && a.session.isFollower() && v.err == nil {", "replica", true,
+		"if arrived && !v.diverged {", "if arrived {", "replica", true,
 	},
 	{3, "a leader does not note where its epoch starts", "replica/partition.go", "p.log.BeginEpoch(p.epoch)", "", "replica", true},
 	{4, "an old epoch is not fenced", "replica/partition.go", "epoch != metadata.NoLeaderEpoch && epoch < p.epoch", "false", "replica", true},

@@ -85,7 +85,10 @@ func (s *streams) verify() {
 func lastOffsets(batches []batch.Batch) map[string]int64 {
 	last := map[string]int64{}
 	for _, b := range batches {
-		for record := range b.Records(1 << 20) {
+		for record, err := range b.Records(1 << 20) {
+			if err != nil {
+				panic(err) // Its checksum has been checked.
+			}
 			last[string(record.Key)] = record.Offset
 		}
 	}

@@ -127,10 +127,12 @@ func (c *Check) search(position, anchor int64, v *verdict) (int64, error) {
 		if errors.Is(err, io.EOF) {
 			v.unreadable = true
 			break
-		} else if IsCorruption(err) {
+		}
+		if IsCorruption(err) {
 			v.unreadable, position = true, (position+magicAt)/pageBytes*pageBytes+pageBytes
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 		i := bytes.IndexByte(data, 2)

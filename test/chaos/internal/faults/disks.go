@@ -89,7 +89,7 @@ func (s *step) flipBit() error {
 	}
 	file, err := os.OpenFile(pick(s, closed), os.O_RDWR, 0)
 	if err != nil {
-		return nil //nolint:nilerr // It has just been deleted.
+		return nil // It has just been deleted.
 	}
 	defer file.Close()
 	info, err := file.Stat()
@@ -102,7 +102,7 @@ func (s *step) flipBit() error {
 	}
 	f := flip{path: file.Name(), from: min(at, info.Size()-aroundBytes), around: make([]byte, aroundBytes)}
 	if _, err := file.ReadAt(f.around, f.from); err != nil {
-		return nil //nolint:nilerr // It has just been truncated.
+		return nil // It has just been truncated.
 	}
 	bit := s.rng.IntN(8)
 	f.around[at-f.from] ^= 1 << bit

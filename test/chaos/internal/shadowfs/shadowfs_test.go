@@ -131,7 +131,7 @@ func TestAnUnsyncedTailIsKeptTornOrLost(t *testing.T) {
 		f.do("write old 3 defgh")
 		got := f.afterPowerLoss(rand.New(rand.NewPCG(seed, 0)))["old"]
 		kept := bytes.TrimRight([]byte(got), "\x00")
-		if len(kept) < 3 || !strings.HasPrefix("abcdefgh", string(kept)) {
+		if len(kept) < 3 || string(kept) != "abcdefgh"[:min(len(kept), 8)] {
 			t.Fatalf("seed %d left %q", seed, got)
 		}
 		seen[fmt.Sprint(len(kept) > 3, len(kept) == 8)] = true
