@@ -110,11 +110,12 @@ func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart l
 	return p.log.Truncate(to)
 }
 
-// restartAt follows a leader whose retention has passed this log's end. A log that
-// has records and is out of range in any other way is kept.
+// restartAt follows a leader whose retention has passed this log's end, or has reached it and
+// left nothing to confirm its history. A log that has records and is out of range in any other way is kept.
 func (p *partition) restartAt(leaderStart logstore.Offset) error {
-	end := p.log.End()
-	if leaderStart < 0 || leaderStart == end || leaderStart < end && p.log.Start() < end {
+	end, last := p.log.End(), p.log.LastBatchEpoch()
+	unconfirmed := last != metadata.NoLeaderEpoch && last <= p.epoch
+	if leaderStart < 0 || leaderStart == end && !unconfirmed || leaderStart < end && p.log.Start() < end {
 		return fmt.Errorf("offset %d is out of the leader's range: %w", end, errNoProgress)
 	}
 	p.m.log.Info("restarting a log at its leader's start", "partition", p, "end", end, "leader_start", leaderStart)

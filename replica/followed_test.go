@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -56,4 +57,41 @@ func TestMadeUpReplicaIDsGetNoExtraSessions(t *testing.T) {
 		}
 		expect(t, "sessions", b.sessions.count, b.sessions.slots)
 	})
+}
+
+func TestR1FollowerKeepsNoProducerOfAnotherHistoryBelowTheLeadersStart(t *testing.T) {
+	first := batch.BuildOptions{Idempotent: true, ProducerID: 7}
+	for name, c := range map[string]struct {
+		copied bool
+		tail   int
+		want   string
+	}{
+		"it ends at the start":   {false, 0, "offset 2"},
+		"it ends past the start": {false, 1, "offset 2"},
+		"its history is shared":  {true, 0, "offset 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				w.brokers[1].send(orders0, false, first, "a")
+				if c.copied {
+					w.catchUp(2, 1)
+				}
+				for range c.tail {
+					w.brokers[1].acksOne("b")
+				}
+				w.assign(2, 2, 3)
+				if !c.copied {
+					w.brokers[2].acksOne("X")
+				}
+				w.brokers[2].acksOne("Y")
+				w.catchUp(3, 2)
+				w.check(w.brokers[2].partition().log.AdvanceStart(1))
+				w.deliver(w.ask(1, 2))
+				w.catchUp(1, 2)
+				expect(t, "follower", w.brokers[1].holds(), "Y")
+				w.assign(1, 1)
+				expect(t, "a retry", w.brokers[1].send(orders0, false, first, "a").String(), c.want)
+			})
+		})
+	}
 }

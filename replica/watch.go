@@ -206,6 +206,14 @@ func (p *partition) bounds(a *watch, f *fetch) view {
 		if v.diverged = v.lastEpoch < a.lastEpoch || v.epochEnd < a.offset; v.diverged {
 			return v
 		}
+		if follower && !p.leader.MayLead(a.session.replica) && p.forgot(a.lastEpoch, a.offset) {
+			// It goes back to the start, and restarts there. Its records would never be read,
+			// but their producers and open transactions would count once it led.
+			if v.diverged, v.epochEnd = a.offset > v.start, v.start; !v.diverged {
+				v.err = kerr.OffsetOutOfRange
+			}
+			return v
+		}
 	}
 	if a.offset < v.start || a.offset > p.log.End() {
 		v.err, v.showsStart = kerr.OffsetOutOfRange, p.leader == nil
@@ -252,4 +260,14 @@ func (a *watch) read(v *view, budget int, atLeastOne bool) {
 func (a *watch) isNews(v *view) bool {
 	return v.turnsAway() || v.records.Length > 0 ||
 		v.highWatermark != a.toldHighWatermark || v.stable != a.toldStable || v.start != a.toldStart
+}
+
+// forgot reports whether this log has lost what would show that another, which ends at an offset
+// in an epoch, has its history. EndOfEpoch has every epoch from before the start end there.
+func (p *partition) forgot(epoch metadata.LeaderEpoch, end logstore.Offset) bool {
+	before := p.log.EpochAt(end - 1)
+	if before == epoch || p.log.EpochAt(end) == epoch {
+		return false
+	}
+	return end == p.log.Start() || before == metadata.NoLeaderEpoch
 }

@@ -85,6 +85,13 @@ func (l *Leader) Admits(from metadata.BrokerID, epoch metadata.BrokerEpoch) erro
 	return nil
 }
 
+// MayLead reports whether an admitted follower could be elected, so that what it holds
+// below the high watermark is known to be the leader's history.
+func (l *Leader) MayLead(from metadata.BrokerID) bool {
+	f := l.follower(from)
+	return f.inSync || f.proposed || f.eligible || f.lastEligible
+}
+
 // HeardBy reports whether an admitted follower's position on record came by a session.
 func (l *Leader) HeardBy(from metadata.BrokerID, s Session) bool {
 	return l.follower(from).session == s
