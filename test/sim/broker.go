@@ -38,7 +38,7 @@ type life struct {
 	// failing says that a call to the disk has failed.
 	failing bool
 	// doom strikes before the call that takes fuse to 0, among those that change the disk.
-	doom func() error
+	doom func(faultfs.Op) error
 	fuse int
 
 	copies []*replicaCopy
@@ -155,7 +155,7 @@ func (w *world) mayLose(b *broker) bool {
 // crash takes less than lost if the cluster could not survive that.
 func (w *world) crash(b *broker, lost loss) {
 	if lost == ofProcess && b.life != nil && b.life.failing {
-		lost = ofPower // This disk's cache cannot be dropped in any other way.
+		lost = ofPower // The operator reboots a machine whose disk has failed.
 	}
 	if (lost == ofDisk || lost == ofPower && !w.plan.flushes) && !w.mayLose(b) {
 		lost = ofProcess

@@ -68,7 +68,7 @@ func (w *world) check() {
 			}
 		}
 	}
-	if w.owing != nil && !w.owing.rotting && w.registered(w.owing) && w.allPartitions(w.hasMinISR) {
+	if w.owing != nil && !w.owing.rotting && w.registered(w.owing) && !w.owing.life.failing && w.allPartitions(w.hasMinISR) {
 		w.owing = nil
 	}
 }

@@ -46,7 +46,7 @@ func (w *world) beforeDiskCall(l *life, op faultfs.Op) error {
 		return nil
 	}
 	if l.fuse--; l.fuse == 0 {
-		return l.doom()
+		return l.doom(op)
 	}
 	if w.mishap(w.plan.slowWrites) {
 		l.waiting++
@@ -61,7 +61,12 @@ func (w *world) failDisk() {
 	b := w.victim()
 	w.start(b)
 	l := b.life
-	l.fuse, l.doom = 1+w.rand.IntN(12), func() error {
+	l.fuse, l.doom = 1+w.rand.IntN(12), func(op faultfs.Op) error {
+		// A failed sync loses what was unsynced, as a power cut does. If that is too much, a later call fails.
+		if op == faultfs.Sync && !w.plan.flushes && !w.mayLose(b) {
+			l.fuse = 1
+			return nil
+		}
 		w.note("FAULT %s gets EIO", b.name)
 		w.count("EIO")
 		l.failing = true

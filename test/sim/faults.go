@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -81,7 +82,7 @@ func (w *world) crashSoon(b *broker, lost loss) {
 	if w.start(b); w.chance(20) {
 		w.stop(b)
 	}
-	b.life.fuse, b.life.doom = 1+w.rand.IntN(12), func() error {
+	b.life.fuse, b.life.doom = 1+w.rand.IntN(12), func(faultfs.Op) error {
 		w.count("crash at a call to the disk")
 		w.crash(b, lost)
 		return nil
