@@ -224,6 +224,9 @@ func (l *Log) write(s *logSegment, run []byte, c *config.Topic) error {
 			return err
 		}
 	}
+	if err := l.witnessRun(run); err != nil {
+		return err
+	}
 	return l.writeRun(s, run)
 }
 

@@ -75,13 +75,19 @@ func (r *recovery) cut(i int, bad *segment.CorruptionError) error {
 	} else {
 		r.dir.logger.Info("dropping the torn tail of a log", "file", bad.File, "position", bad.Position, "end", s.index.Next)
 	}
-	for _, dropped := range slices.Backward(later) {
+	return r.endAt(i, bad.Position)
+}
+
+// endAt durably ends the log at a position of its i'th segment, which is pinned.
+func (r *recovery) endAt(i int, position int64) error {
+	s := r.segments[i]
+	for _, dropped := range slices.Backward(r.segments[i+1:]) {
 		dropped.retire()
 		if err := errors.Join(r.removeFiles(dropped.base, segmentSuffixes...), vfs.Sync(r.dir.disk, r.folder())); err != nil {
 			return err
 		}
 	}
-	r.segments, s.size, r.altered = r.segments[:i+1], bad.Position, true
+	r.segments, s.size, r.altered = r.segments[:i+1], position, true
 	return errors.Join(s.file.Truncate(s.size), s.file.Sync())
 }
 
@@ -107,6 +113,10 @@ func (r *recovery) setAside(s *logSegment, position int64, later []*logSegment) 
 	if err := r.markDamaged(); err != nil {
 		return err
 	}
+	return r.keepBytes(s, position, later)
+}
+
+func (r *recovery) keepBytes(s *logSegment, position int64, later []*logSegment) error {
 	stamp := time.Now().UnixNano()
 	name := func(s *logSegment, position int64) string {
 		return r.pathAt(s.base, fmt.Sprintf("%s.%d.%d%s", segment.LogSuffix, position, stamp, cutSuffix))

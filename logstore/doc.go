@@ -23,7 +23,8 @@
 //
 // Only record batches and checksummed files are believed. Anything else is
 // checked against them, and rebuilt if it disagrees. The checkpoint holds the
-// checksum of each abort index; a read that cannot have one fails.
+// checksum of each abort index; a read that cannot have one fails. A batch that begins
+// an epoch or follows a gap has a witness, which is made before it and synced with it.
 //
 // Damage is a hole in a segment: its bytes stay, as do the batches after it. One checker,
 // segment.Check, finds holes for recovery, the scrub, a read that trips and Verify. Nothing

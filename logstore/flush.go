@@ -263,8 +263,11 @@ func (f *flush) commit() error {
 	if f.epochFile != nil && slices.Equal(f.epochFile, l.epochFile()) {
 		l.epochFileStale = false
 	}
-	spent := l.unlistSpentSnapshots()
+	spent, spentWitnesses := l.unlistSpentSnapshots(), l.unlistSpentWitnesses()
 	l.mu.Unlock()
 	l.dir.noteChange()
+	if err := l.removeWitnesses(spentWitnesses); err != nil {
+		return err
+	}
 	return l.removeSnapshots(spent)
 }

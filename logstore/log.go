@@ -61,6 +61,7 @@ type Log struct {
 	epochs    epochHistory
 	producers producers.Table
 	snapshots []int64 // The offsets of the producer snapshots, rising.
+	witnesses witnesses
 
 	compaction compaction
 	unseen     *checkpoint.Unseen // Replaced, never changed.

@@ -23,6 +23,8 @@ type recovery struct {
 	abortFiles map[int64]bool
 	// leastEpoch is the least that the next batch may have, if the last that was checked is in a hole.
 	leastEpoch metadata.LeaderEpoch
+	// unwitnessed is filled by the check.
+	unwitnessed unwitnessed
 	// sawMarker says that there is a control batch past the recovery point.
 	sawMarker bool
 	// altered says that files were cut or removed, and lost that synced records are gone.
@@ -81,6 +83,14 @@ func (r *recovery) run(trust bool) error {
 	if err := r.checkFrom(r.recovery); err != nil {
 		return err
 	}
+	if cut, err := r.cutUnwitnessed(); err != nil {
+		return err
+	} else if cut {
+		return r.run(trust) // The indexes and epochs have taken that batch in.
+	}
+	if err := r.settleWitnesses(); err != nil {
+		return err
+	}
 	r.end.Store(r.active().index.Next)
 	if end := r.end.Load(); end < r.saved.RecoveryPoint && r.saved.Start < r.saved.RecoveryPoint {
 		r.lost = true
@@ -114,6 +124,7 @@ func (r *recovery) listFiles() error {
 	if err != nil {
 		return err
 	}
+	r.witnesses, r.unwitnessed = witnessesAmong(files), unwitnessed{}
 	var firstBase int64
 	if len(r.saved.Segments) > 0 {
 		firstBase = r.saved.Segments[0].Base

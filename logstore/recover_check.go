@@ -103,6 +103,7 @@ func (r *recovery) checkSegment(i int, position int64) error {
 	defer s.file.Unpin()
 	c, interval := checkAgainst(&r.saved, r.view(s)), r.indexInterval()
 	c.Next, c.Epoch = s.index.Next, int32(max(r.epochs.last(), r.leastEpoch))
+	c.Witnesses = r.witnesses
 	defer func() { r.leastEpoch = metadata.LeaderEpoch(c.Epoch) }()
 	if !last {
 		c.End = r.segments[i+1].base
@@ -112,6 +113,7 @@ func (r *recovery) checkSegment(i int, position int64) error {
 		}
 	}
 	c.OnBatch = func(b batch.Batch, position int64) {
+		r.noteBatch(i, b, position)
 		s.index.Add(s.base, b, position, interval)
 		r.epochs.observe(metadata.LeaderEpoch(b.LeaderEpoch()), b.BaseOffset())
 		r.sawMarker = r.sawMarker || b.IsControl()

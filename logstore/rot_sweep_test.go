@@ -179,9 +179,6 @@ func TestR21FlippedBitSweep(t *testing.T) {
 			for _, f := range flips {
 				t := blaming{t, fmt.Sprintf("bit %d of byte %d of %s (%d in its batch)", f.bit, f.position, f.path, f.within)}
 				disk, unsynced := mode.disk.Clone(), mode.disk == o.unsynced
-				if unsynced && o.unknowable(f) {
-					continue
-				}
 				var r *rig
 				if mode.running {
 					r = memoryRig(t, o.config, disk)
@@ -190,7 +187,9 @@ func TestR21FlippedBitSweep(t *testing.T) {
 					ok(t, disk.FlipBit(f.path, f.position, f.bit))
 				}
 				if !mode.running {
-					o.checkVerify(t, disk, f, unsynced)
+					if !unsynced || !o.onlyRecoveryKnows(f) {
+						o.checkVerify(t, disk, f, unsynced)
+					}
 					r = memoryRig(t, o.config, disk)
 				}
 				o.check(t, r, f, unsynced)
@@ -201,21 +200,14 @@ func TestR21FlippedBitSweep(t *testing.T) {
 	}
 }
 
-// unknowable is what docs/disks.md says that nothing shows past the recovery point: the last
-// batch's base offset, and the epoch of a batch beside a change of epoch or the log's ends.
-func (o *original) unknowable(f flip) bool {
-	i := slices.IndexFunc(o.batches, func(b batch.Batch) bool { return bytes.Equal(b, f.victim) })
-	if i < 0 {
+// onlyRecoveryKnows is a rise in the last batch's base offset or epoch, which Verify does not see past the recovery point.
+func (o *original) onlyRecoveryKnows(f flip) bool {
+	if !bytes.Equal(f.victim, o.batches[len(o.batches)-1]) {
 		return false
 	}
 	flipped := slices.Clone(f.victim)
 	flipped[f.within] ^= 1 << f.bit
-	epoch, last := flipped.LeaderEpoch(), i == len(o.batches)-1
-	if moved := flipped.BaseOffset() - f.victim.BaseOffset(); last && moved > 0 && moved <= leapOffsets {
-		return true
-	}
-	return epoch != f.victim.LeaderEpoch() && epoch >= 0 &&
-		(i == 0 || epoch >= o.batches[i-1].LeaderEpoch()) && (last || epoch <= o.batches[i+1].LeaderEpoch())
+	return flipped.BaseOffset() > f.victim.BaseOffset() || flipped.LeaderEpoch() > f.victim.LeaderEpoch()
 }
 
 func (o *original) checkVerify(t tester, disk *faultfs.FS, f flip, unsynced bool) {

@@ -124,7 +124,11 @@ func (l *Log) applyCut(c cut) error {
 			return l.dir.check(err)
 		}
 	}
-	if len(dropped)+len(snapshots) > 0 {
+	witnessed, err := l.dropCutWitnesses()
+	if err != nil {
+		return err
+	}
+	if witnessed || len(dropped)+len(snapshots) > 0 {
 		if err := folder.Sync(); err != nil {
 			return l.dir.check(err)
 		}

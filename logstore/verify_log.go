@@ -23,6 +23,8 @@ type logVerifier struct {
 	saved  checkpoint.Log   // Empty if the checkpoint lacks the log.
 	files  map[int64]string // The segments' paths, by base. One that is missing has "".
 
+	witnesses witnesses
+
 	next  int64
 	epoch int32
 	torn  bool
@@ -34,7 +36,7 @@ func (v *verifier) log(folder string, only int64) error {
 	if err != nil {
 		return err
 	}
-	l := &logVerifier{verifier: v, folder: folder, files: map[int64]string{}, epoch: -1}
+	l := &logVerifier{verifier: v, folder: folder, files: map[int64]string{}, witnesses: witnessesAmong(files), epoch: -1}
 	v.Logs++
 	l.identify()
 	l.listSegments(files)
@@ -124,6 +126,7 @@ func (l *logVerifier) segment(base int64, later []int64) error {
 	}
 	defer file.Close()
 	c, audit := checkAgainst(&l.saved, v), v.Audit()
+	c.Witnesses = l.witnesses
 	if c.Epoch = l.epoch; len(later) > 0 {
 		c.End = later[0]
 		if next, file, err := l.open(later[0], false); err == nil { // Its own check meets the error again.

@@ -24,6 +24,8 @@ type Check struct {
 	Epoch int32
 	// EpochsAfter are those of the first batches of the next segment, if any.
 	EpochsAfter []int32
+	// Witnesses are those in the log's folder, for the epochs that the view does not have.
+	Witnesses []Witness
 	// SureSize, unless it is 0, is a size that the segment is known to have had, when it ended at offset SureEnd.
 	SureSize, SureEnd int64
 	// OnBatch and OnHole hear of all in order. A hole at the end has To equal to From if
@@ -115,7 +117,11 @@ func (c *Check) judge(position int64, afterHole bool) (verdict, error) {
 	if b.BaseOffset() > c.Next {
 		c.judgeGap(b, position, &v)
 	}
-	if _, known := c.epochAt(b.BaseOffset()); !known && b.LeaderEpoch() > c.Epoch && v.fault == "" {
+	_, known := c.epochAt(b.BaseOffset())
+	if !known && v.fault == "" {
+		c.judgeByWitnesses(b, &v)
+	}
+	if !known && b.LeaderEpoch() > c.Epoch && v.fault == "" {
 		c.judgeNewEpoch(b, &v)
 	}
 	return v, nil
