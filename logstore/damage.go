@@ -123,6 +123,10 @@ func (r *recovery) keepBytes(s *logSegment, position int64, later []*logSegment)
 	}
 	if position < s.size {
 		kept, err := r.dir.disk.OpenFile(name(s, position), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+		for errors.Is(err, os.ErrExist) { // An interrupted recovery read the same time from the clock.
+			stamp++
+			kept, err = r.dir.disk.OpenFile(name(s, position), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+		}
 		if err != nil {
 			return err
 		}
