@@ -83,8 +83,8 @@ func (c *cleaning) run(keyBytes int64) error {
 }
 
 // findAnchors picks the batches from which a replica that copies the log learns
-// its state: the first of each leader epoch, and the last of each live producer.
-// That is its last before end, since a later one may yet be truncated.
+// its state: the first of each leader epoch, and those that a live producer may send again.
+// Those are its last before end, since a later one may yet be truncated.
 func (c *cleaning) findAnchors(end int64) error {
 	l := c.log
 	l.upkeepMu.Lock()
@@ -108,7 +108,7 @@ func (c *cleaning) findAnchors(end int64) error {
 	for _, id := range ids {
 		if l.producers.Knows(id) {
 			c.live[id], _ = then.table.State(id)
-			c.anchors = append(c.anchors, c.live[id].LastOffset)
+			c.anchors = then.table.AppendRetriable(c.anchors, id)
 		}
 	}
 	for _, e := range l.epochs.written {

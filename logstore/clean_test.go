@@ -103,7 +103,7 @@ func TestR26ATombstonesTimeStartsAtItsFirstCleaning(t *testing.T) {
 	equal(t, "records", show(t, r.log), "1:b=1 3:c=1 4:d=1")
 }
 
-func TestR24R27ACopyOfACompactedLogKnowsItsProducersAndEpochs(t *testing.T) {
+func TestR24R27R46ACopyOfACompactedLogKnowsItsProducersAndEpochs(t *testing.T) {
 	r := newRig(t, compacted())
 	send := func(producer int64, sequence int32, epoch metadata.LeaderEpoch) batch.Batch {
 		b := keyed(batch.BuildOptions{ProducerID: producer, BaseSequence: sequence}, 1, "k=v k=v")
@@ -111,7 +111,7 @@ func TestR24R27ACopyOfACompactedLogKnowsItsProducersAndEpochs(t *testing.T) {
 		return b
 	}
 	send(1, 0, 0)
-	send(1, 2, 0)
+	earlier := send(1, 2, 0)
 	last := send(1, 4, 0)
 	send(2, 0, 3)
 	send(2, 2, 3)
@@ -119,13 +119,14 @@ func TestR24R27ACopyOfACompactedLogKnowsItsProducersAndEpochs(t *testing.T) {
 	closeSegment(t, r.log)
 	send(1, 6, 4) // It is not committed, so the one before may become the last again.
 	r.clean(time.Now())
-	equal(t, "batches", outline(t, r.log), "0-1#0 4-5#0 6-7#0 10-11#1 12-13#2")
+	equal(t, "batches", outline(t, r.log), "0-1#0 2-3#0 4-5#0 6-7#0 8-9#0 10-11#1 12-13#2")
 
 	follower := r.copyOf(r.log)
 	for _, l := range []*Log{r.log, follower} {
 		ok(t, l.Truncate(12))
 		equal(t, "epochs", fmt.Sprint(l.Epochs()), "[{0 0} {3 6} {4 10}]")
 		equal(t, "a retry", appendBatch(t, l, slices.Clone(last), 4), Appended{4, 6, 2, true})
+		equal(t, "the offset of an earlier retry", appendBatch(t, l, slices.Clone(earlier), 4).First, 2)
 	}
 
 	r.retain(time.Now().Add(48 * time.Hour))

@@ -15,7 +15,7 @@
 //
 // Compaction touches only closed segments that are synced and below the last stable
 // offset. It keeps a batch, emptied if need be, at the end of each segment, at the
-// start of each leader epoch and for each live producer. So every segment still
+// start of each leader epoch and for each retry that may come. So every segment still
 // begins where the one before it ends, and a replica that copies the log learns the
 // same epochs and sequences. A marker stays while any batch or snapshot would open
 // its transaction, and an abort is indexed while its marker stays. A cleaning that

@@ -95,6 +95,20 @@ func (t *Table) State(id int64) (s State, known bool) {
 	return s, true
 }
 
+// AppendRetriable appends the last offset of each batch that a known producer may send again.
+// If a marker has ended them, that is only its last batch, which holds its sequence.
+func (t *Table) AppendRetriable(offsets []int64, id int64) []int64 {
+	p := t.byID[id]
+	batches := p.batches[:p.count]
+	if p.first == none && p.coordinatorEpoch != none {
+		batches = batches[max(len(batches)-1, 0):]
+	}
+	for _, s := range batches {
+		offsets = append(offsets, s.LastOffset)
+	}
+	return offsets
+}
+
 // Check decides whether a batch of data is new, a retry of a stored one, or refused.
 // version is the transaction version of its request. Only a coordinator's own
 // batches have no sequence.
