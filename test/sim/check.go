@@ -143,7 +143,9 @@ func (w *world) compare(b *broker, c *replicaCopy, upTo int64) (batches []batch.
 	}
 	for c.compared = max(c.compared, c.start); c.compared < upTo && w.failure == ""; {
 		data, err := read(c.log, c.compared, upTo)
-		if len(data) == 0 {
+		if start := int64(c.log.Start()); len(data) == 0 && start > c.compared {
+			c.compared = start // It moved while the check waited for a lock.
+		} else if len(data) == 0 {
 			if err != nil || !c.ledger.compacted {
 				w.fail("%s cannot read %s at %d: %v", b.name, c.ledger.name, c.compared, err)
 			}
