@@ -50,8 +50,9 @@ test: sim-build
 	$(GO) test ./...
 	"$(SIM_DIR)/sim.test" -seeds 300
 
+# The sweeps run one operation at a time, and would take minutes here.
 race:
-	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
+	CGO_ENABLED=1 $(GO) test -race -timeout 20m -skip 'Sweep$$' ./...
 
 # Go refuses to overlay a toolchain that it has downloaded, unless it is reached by another path.
 sim-build:
