@@ -46,9 +46,12 @@ func runTarget(t *testing.T, dir, name string) {
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-run=^$", "-fuzz=^"+name+"$", "-fuzztime="+duration.String(), "-fuzzminimizetime=20x", "-parallel=1")
 	cmd.Dir = dir
 	output, err := cmd.CombinedOutput()
-	reports := progress.FindAllSubmatch(output, -1)
-	if err != nil && !timeIsUp.Match(output) || len(reports) == 0 {
+	if err != nil && !timeIsUp.Match(output) {
 		t.Fatalf("%v\n%s", err, output)
+	}
+	reports := progress.FindAllSubmatch(output, -1)
+	if len(reports) == 0 {
+		t.Fatalf("replaying the inputs of earlier runs took all of %v: raise FUZZTIME", *duration)
 	}
 	t.Logf("%s", reports[len(reports)-1][1])
 }
