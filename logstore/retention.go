@@ -129,11 +129,12 @@ type removal struct {
 	before  int64
 }
 
-// planRemoval plans none for a log that has left d, whose checkpoint no longer counts for it.
+// planRemoval plans none for a log that has left d, whose checkpoint no longer counts for it,
+// or that has been deleted: its folder's name may be another log's by now.
 func (l *Log) planRemoval(d *directory) removal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dir != d {
+	if l.dir != d || l.closed {
 		return removal{log: l}
 	}
 	return removal{l, l.history.Load(), min(l.start.Load(), l.recovery.segment)}

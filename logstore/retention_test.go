@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/metadata"
 )
 
 func TestR29RetentionRemovesOnlyACommittedPrefix(t *testing.T) {
@@ -137,4 +138,19 @@ func TestFilesThatWaitedForDeletionGoAfterARestart(t *testing.T) {
 	ok(t, r.dir().serveRequests())
 	equal(t, "files that wait", len(r.files("*/*.deleted")), 0)
 	equal(t, "clean epoch", r.store.CleanShutdownEpoch(), cleanEpoch)
+}
+
+func TestR13RetentionOfADeletedLogSparesItsNamesake(t *testing.T) {
+	r := newRig(t, smallSegments())
+	fill(t, r.log, 3*perSegment, 0)
+	r.log.SetHighWatermark(r.log.End())
+	ok(t, r.log.AdvanceStart(2*perSegment))
+	r.flush()
+	deleted := r.log
+	ok(t, r.store.Delete(deleted)) // Retention had picked it, and was waiting for a flush.
+	l, err := r.store.Create(ID{Name: "orders", Partition: metadata.PartitionID{Topic: metadata.NewUUID()}}, smallSegments())
+	ok(t, err)
+	fill(t, l, 3*perSegment, 0)
+	ok(t, deleted.planRemoval(deleted.dir).apply())
+	equal(t, "segments", len(r.files("orders-0/*.log")), 3)
 }
