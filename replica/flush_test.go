@@ -17,7 +17,11 @@ import (
 
 // flushingWorld has flush.messages=1. One broker has a disk in memory, on which its log is new.
 func flushingWorld(t *testing.T, id metadata.BrokerID) (*world, *faultfs.FS) {
-	w := newWorld(t, 1, map[string]string{"flush.messages": "1"})
+	return worldWithDiskInMemory(t, id, map[string]string{"flush.messages": "1"})
+}
+
+func worldWithDiskInMemory(t *testing.T, id metadata.BrokerID, settings map[string]string) (*world, *faultfs.FS) {
+	w := newWorld(t, 1, settings)
 	disk := faultfs.InMemory("/disk")
 	w.stop(id)
 	w.disk = disk
@@ -185,5 +189,17 @@ func TestR30WithFlushMessagesARetryWaitsForWhatANewLeaderHasNotSynced(t *testing
 		synctest.Wait()
 		expect(t, "the retry after the sync", retry.String(), "offset 0")
 		checkSurvives(t, disk.Crash(nil), w.brokers[2].partition().log)
+	})
+}
+
+func TestR10AReportedLogSurvivesAPowerCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, disk := worldWithDiskInMemory(t, 1, nil)
+		b := w.brokers[1]
+		b.acksOne("a")
+		w.assign(metadata.NoBroker)
+		synctest.Wait()
+		expect(t, "reports", len(b.leaderlessLogs()), 1)
+		checkSurvives(t, disk.Crash(nil), b.partition().log)
 	})
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/peer"
@@ -26,7 +27,15 @@ func (m *Manager) reportLeaderlessLogs() {
 	}
 }
 
+// report syncs each log first. The winner alone stays eligible, so a power cut must not take from it what won the election.
 func (m *Manager) report(reports []wire.LogReport) error {
+	reports = slices.DeleteFunc(reports, func(r wire.LogReport) bool {
+		p, err := m.find(TopicPartition{TopicID: r.TopicID, ByID: true, Index: r.Partition})
+		if err == nil {
+			_, err = p.log.Sync()
+		}
+		return err != nil
+	})
 	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
 	defer cancel()
 	for _, chunk := range splitReports(reports) {
