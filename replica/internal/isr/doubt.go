@@ -30,5 +30,3 @@ func (l *Leader) FollowedTo(end logstore.Offset) bool {
 	}
 	return !rivals
 }
-
-func (f *follower) electable() bool { return f.inSync || f.proposed || f.eligible }

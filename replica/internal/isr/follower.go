@@ -88,9 +88,14 @@ func (l *Leader) Admits(from metadata.BrokerID, epoch metadata.BrokerEpoch) erro
 // MayLead reports whether an admitted follower could be elected, so that what it holds
 // below the high watermark is known to be the leader's history.
 func (l *Leader) MayLead(from metadata.BrokerID) bool {
-	f := l.follower(from)
-	return f.inSync || f.proposed || f.eligible || f.lastEligible
+	return l.follower(from).mayLead()
 }
+
+// electable holds if the controller could elect it outright.
+func (f *follower) electable() bool { return f.inSync || f.proposed || f.eligible }
+
+// mayLead also counts an election of the most complete log.
+func (f *follower) mayLead() bool { return f.electable() || f.lastEligible }
 
 // HeardBy reports whether an admitted follower's position on record came by a session.
 func (l *Leader) HeardBy(from metadata.BrokerID, s Session) bool {

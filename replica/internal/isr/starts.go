@@ -13,7 +13,7 @@ func (l *Leader) StartMoved(start logstore.Offset) { l.start = start }
 func (l *Leader) LowWatermark() logstore.Offset {
 	lowest := l.start
 	for i := range l.followers {
-		if f := &l.followers[i]; f.live || f.inSync || f.proposed || f.eligible || f.lastEligible {
+		if f := &l.followers[i]; f.live || f.mayLead() {
 			lowest = min(lowest, f.start)
 		}
 	}
