@@ -13,9 +13,8 @@ import (
 type Damage struct {
 	From, To Offset
 	Cause    string
-	// Unseen says that the log rebuilt its producers, transactions or leader
-	// epochs without these batches. Their repair rebuilds those again.
-	Unseen bool
+	// GuessedEpochs says that the log worked out its leader epochs without these batches.
+	GuessedEpochs bool
 }
 
 // Damage lists the known damage from Start on, rising. It survives restarts, or is found again at Open.
@@ -31,7 +30,7 @@ func (l *Log) damage() (list []Damage) {
 	for _, s := range l.segments {
 		for _, h := range s.holes {
 			if h.To > start {
-				list = append(list, Damage{Offset(max(h.From, start)), Offset(h.To), h.Cause, l.isUnseen(h)})
+				list = append(list, Damage{Offset(max(h.From, start)), Offset(h.To), h.Cause, l.isGuessed(h)})
 			}
 		}
 	}

@@ -155,6 +155,9 @@ func (r *recovery) keepHole(s *logSegment, h segment.Hole, syncedSize int64) err
 			r.epochs.observe(e.Epoch, e.Offset)
 		}
 	}
+	if h.To > r.saved.RecoveryPoint {
+		r.unseen = joinUnseen(r.unseen, &checkpoint.Unseen{From: h.From, To: h.To, Doubt: h.From, Epochs: true})
+	}
 	// It may hold a marker, unless it is synced and the log has no aborts and nothing undecided.
 	r.sawMarker = r.sawMarker || h.To > r.saved.RecoveryPoint || len(r.abortFiles) > 0 ||
 		slices.ContainsFunc(r.saved.Segments, func(s checkpoint.Segment) bool { return s.Aborts > 0 })

@@ -313,7 +313,7 @@ func TestR36ATransactionWhoseMarkerIsUnseenStaysHidden(t *testing.T) {
 	for range 2 {
 		r.reopen()
 		r.log.SetHighWatermark(5)
-		equal(t, "damage", r.log.Damage()[0].Unseen, true)
+		equal(t, "damage", ranges(r.log), "2-2")
 		_, _, next := fetchCommitted(t, r.log, 0, 1<<20)
 		equal(t, "where a committed read stops", next, 1)
 		_, _, err := r.log.ReadCommitted(1, 5, 1<<20, true)

@@ -308,3 +308,24 @@ func TestR21FlippedBaseOffsetsInACompactedLog(t *testing.T) {
 		position += len(b)
 	}
 }
+
+func TestR21ARaisedLastOffsetHidesNoLaterBatch(t *testing.T) {
+	const inLastOffset, kept = 25, 12
+	// An index leads the search for the cut past the damage, and leaves it for the replay of the producers to meet.
+	for name, indexInterval := range map[string]int{"from the search": 2000, "from the replay": 100} {
+		t.Run(name, func(t *testing.T) {
+			settings := smallSegments()
+			settings.IndexIntervalBytes = indexInterval
+			r, _ := twins(t, settings, func(r *rig) {
+				for sequence := range int32(2 * kept) {
+					appendBatch(t, r.log, keyed(batch.BuildOptions{ProducerID: 7, BaseSequence: sequence}, 1000+int64(sequence), "a=1"), 0)
+				}
+			})
+			ok(t, r.disk.FlipBit(r.segmentPath(0), int64(len(readAll(t, r.log)[0])+inLastOffset), 0))
+			ok(t, r.log.Truncate(kept))
+			equal(t, "end", r.log.End(), kept)
+			equal(t, "last sequence", r.log.Producers()[0].LastSequence, kept-1)
+			equal(t, "damage", ranges(r.log), "1-1")
+		})
+	}
+}

@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,20 +11,23 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
-// SaveTail durably copies the batches from an offset on into a folder that is set
+// SaveTail durably copies the good batches from an offset on into a folder that is set
 // aside, so that they outlive a truncation. Nothing may append meanwhile.
 func (l *Log) SaveTail(from Offset) (folder string, err error) {
-	d := l.home()
+	d, history := l.home(), l.history.Load()
 	folder = d.retiredPath(l.id, straySuffix)
 	if err := d.disk.Mkdir(folder); err != nil {
 		return "", err
 	}
 	for from, end := max(from, l.Start()), l.End(); from < end && err == nil; {
-		l.mu.Lock()
-		next := Offset(l.endOf(l.segmentAt(int64(from))))
-		l.mu.Unlock()
-		err = l.saveRange(filepath.Join(folder, segment.Name(int64(from))+segment.LogSuffix), from, next)
+		upTo, next := l.soundStretch(from)
+		if from < upTo {
+			err = l.saveRange(filepath.Join(folder, segment.Name(int64(from))+segment.LogSuffix), from, upTo)
+		}
 		from = next
+	}
+	if err == nil && l.history.Load() != history { // A read stops short at damage that is news.
+		err = fmt.Errorf("%v changed while it was being copied", l.id)
 	}
 	if err == nil {
 		err = errors.Join(vfs.Sync(d.disk, folder), vfs.Sync(d.disk, d.path))
@@ -32,6 +36,17 @@ func (l *Log) SaveTail(from Offset) (folder string, err error) {
 		return "", errors.Join(err, d.disk.RemoveAll(folder))
 	}
 	return folder, nil
+}
+
+// soundStretch says how far one read can go from an offset, and where the next must begin.
+func (l *Log) soundStretch(from Offset) (upTo, next Offset) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := l.segmentAt(int64(from))
+	if h, ok := l.segments[i].holeAfter(int64(from)); ok {
+		return Offset(h.From), Offset(h.To)
+	}
+	return Offset(l.endOf(i)), Offset(l.endOf(i))
 }
 
 func (l *Log) saveRange(path string, from, upTo Offset) error {

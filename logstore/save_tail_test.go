@@ -17,18 +17,37 @@ func TestSaveTailCopiesEverySegmentFromAnOffsetOn(t *testing.T) {
 	ok(t, err)
 	ok(t, r.log.Truncate(2))
 
+	files, saved := savedTail(t, folder)
+	equal(t, "files", len(files), 3)
+	equal(t, "the copy is whole", bytes.Equal(saved, want), true)
+	r.restart()
+	equal(t, "logs", len(r.store.Logs()), 1)
+}
+
+func TestSaveTailKeepsTheGoodBatchesAfterDamage(t *testing.T) {
+	for _, from := range []Offset{0, 1} {
+		r := newRig(t, smallSegments())
+		fill(t, r.log, 2*perSegment, 0)
+		batches := readAll(t, r.log)
+		r.edit(r.segmentPath(0), flipByte(2*len(batches[0])-1))
+		r.scrub()
+		equal(t, "damage", ranges(r.log), "1-1")
+		folder, err := r.log.SaveTail(from)
+		ok(t, err)
+		_, saved := savedTail(t, folder)
+		equal(t, "all but the damage is kept", bytes.Equal(saved, slices.Concat(slices.Delete(batches, 1, 2)[from:]...)), true)
+	}
+}
+
+func savedTail(t *testing.T, folder string) (files []string, saved []byte) {
 	files, err := filepath.Glob(filepath.Join(folder, "*.log"))
 	ok(t, err)
-	var saved []byte
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		ok(t, err)
 		saved = append(saved, data...)
 	}
-	equal(t, "files", len(files), 3)
-	equal(t, "the copy is whole", bytes.Equal(saved, want), true)
-	r.restart()
-	equal(t, "logs", len(r.store.Logs()), 1)
+	return files, saved
 }
 
 func TestAHeldLogIsNeitherTrimmedNorCompacted(t *testing.T) {

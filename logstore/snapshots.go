@@ -146,14 +146,14 @@ func (r *replay) scan(v *segment.View, from int64) error {
 		return err
 	}
 	defer scan.Close()
-	for ; found && scan.Header.NextOffset() <= r.upTo; found = scan.Next() {
+	for ; found && scan.Header.BaseOffset() < r.upTo; found = scan.Next() {
 		b := scan.Header
 		if b.IsControl() {
 			b, err = scan.Borrow(&r.spill)
-		} else if b.ProducerID() != -1 && b.BaseOffset() < r.checkedFrom { // Or a snapshot would put a good CRC on a flipped bit.
-			err = scan.Verify()
+		} else if (b.ProducerID() != -1 || b.NextOffset() >= r.upTo) && b.BaseOffset() < r.checkedFrom {
+			err = scan.Verify() // Or a flipped bit would end the replay early, or get a good CRC in a snapshot.
 		}
-		if err != nil {
+		if err != nil || b.NextOffset() > r.upTo {
 			return err
 		}
 		if abort, aborted := r.table.Record(b, r.seen(b.MaxTimestamp())); aborted && r.onAbort != nil {

@@ -19,7 +19,14 @@ func joinUnseen(a, b *checkpoint.Unseen) *checkpoint.Unseen {
 	case b == nil:
 		return a
 	}
-	return &checkpoint.Unseen{From: min(a.From, b.From), To: max(a.To, b.To), Doubt: min(a.Doubt, b.Doubt)}
+	return &checkpoint.Unseen{From: min(a.From, b.From), To: max(a.To, b.To), Doubt: min(a.Doubt, b.Doubt), Epochs: a.Epochs || b.Epochs}
+}
+
+// MissesSequences reports whether the log has had to work out its producers without some damaged batches.
+func (l *Log) MissesSequences() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unseen != nil
 }
 
 // isUnseen needs mu.

@@ -78,8 +78,11 @@ func (l *Log) addWitnesses(ws ...segment.Witness) error {
 }
 
 // unlistSpentWitnesses keeps those that the last flushed batch or a later one may need,
-// since the checkpoint may be older than the flush, or lost. It needs mu.
+// since the checkpoint may be older than the flush, or lost. A repair may need them all. It needs mu.
 func (l *Log) unlistSpentWitnesses() (spent witnesses) {
+	if l.unseen != nil && l.unseen.Epochs {
+		return nil
+	}
 	epoch, all := int32(l.epochs.at(l.recovery.offset-1)), l.witnesses
 	l.witnesses = nil
 	for _, w := range all {

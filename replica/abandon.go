@@ -43,10 +43,15 @@ func (m *Manager) AbandonDamage(a wire.Abandonment) ([]wire.DamagedRange, error)
 // abandon needs the offsets to be of one epoch. One batch that spanned them all would
 // fit neither a replica whose log ends among them, nor one that has them in two segments.
 func (p *partition) abandon(from, to logstore.Offset) error {
+	epoch := p.log.EpochAt(from)
+	if slices.ContainsFunc(p.log.Damage(), func(d logstore.Damage) bool { return d.GuessedEpochs && d.To == to }) {
+		// Under an earlier one, a follower would keep records there that this log never had.
+		epoch = p.log.EpochAt(min(to, p.log.End()-1))
+	}
 	var filler []byte
 	for _, offset := range slices.Compact([]logstore.Offset{from, to - 1}) {
 		empty := new(batch.Sifter).Empty(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: batch.NoTimestamp}))
-		empty.Assign(int64(offset), int32(p.log.EpochAt(offset)))
+		empty.Assign(int64(offset), int32(epoch))
 		filler = append(filler, empty...)
 	}
 	if err := p.log.Repair(logstore.Damage{From: from, To: to}, filler); err != nil {

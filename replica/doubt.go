@@ -14,14 +14,16 @@ import (
 const (
 	// leastTrust is longer than two of the observer's long polls.
 	leastTrust = 2500 * time.Millisecond
+	// leastSureness is longer than one, so that a broker is sure at least now and then.
+	leastSureness = 1500 * time.Millisecond
 	// A follower's word is good for as long as vouchedPolls idle fetches take, and leastVouch at least.
 	vouchedPolls = 3
 	leastVouch   = 1500 * time.Millisecond
 )
 
 // trustIn is how long an image is believed: no broker is fenced sooner after its last news.
-func trustIn(cfg *config.Config) time.Duration {
-	return max(config.BrokerSessionTimeout.Get(cfg)-config.BrokerHeartbeatInterval.Get(cfg), leastTrust)
+func trustIn(cfg *config.Config, least time.Duration) time.Duration {
+	return max(config.BrokerSessionTimeout.Get(cfg)-config.BrokerHeartbeatInterval.Get(cfg), least)
 }
 
 // Informed says that the published image held all that had been decided by a time.
@@ -72,6 +74,16 @@ func (p *partition) doubt(now time.Time) error {
 		return nil
 	}
 	return wire.Errorf(kerr.NotLeaderForPartition, "broker %d hears from neither a controller nor its followers, and may no longer lead %v", p.m.self, p)
+}
+
+// doubtLoss refuses to tell a client that this log lacks what the client knows of, if a successor may have
+// it. The client would give records up for lost, and the followers' word is too old for that. It needs the lock.
+func (p *partition) doubtLoss(now time.Time) error {
+	nobody := func(metadata.BrokerID) bool { return false }
+	if p.leader == nil || p.m.imageAge(now) <= p.m.sureness || !p.leader.MayBeOutrun(nobody) {
+		return nil
+	}
+	return wire.Errorf(kerr.NotLeaderForPartition, "broker %d is behind this client, has old metadata, and may no longer lead %v", p.m.self, p)
 }
 
 // vouches reports whether the reader has lately asked for the session's partitions. A fetch may have lain in a

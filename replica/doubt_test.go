@@ -37,18 +37,28 @@ func (w *world) followInSession(follower metadata.BrokerID) func(forget bool) {
 	}
 }
 
-// wantEndShown checks every answer that tells a client where the log ends.
+// wantNothingBeyond checks the answers that tell a client that the log lacks what it knows of.
+func (w *world) wantNothingBeyond(when string, told bool) {
+	w.t.Helper()
+	leader, epoch, beyond := w.brokers[1], "NOT_LEADER_FOR_PARTITION", "NOT_LEADER_FOR_PARTITION"
+	if told {
+		epoch, beyond = "NONE", "OFFSET_OUT_OF_RANGE"
+	}
+	_, _, err := leader.EndOfEpoch(orders0, metadata.NoLeaderEpoch, 1)
+	expect(w.t, "the end of a later epoch "+when, codeName(wire.Code(err)), epoch)
+	expect(w.t, "a fetch past the end "+when, codeName(only(<-leader.poll(w.consumerFetch(5))).ErrorCode), beyond)
+}
+
+// wantEndShown checks the answers that tell a client where the log ends.
 func (w *world) wantEndShown(when string, shown bool) {
 	w.t.Helper()
-	leader, latest, beyond := w.brokers[1], "NOT_LEADER_FOR_PARTITION", "NOT_LEADER_FOR_PARTITION"
-	if shown {
-		latest, beyond = "NONE", "OFFSET_OUT_OF_RANGE"
+	leader, latest := w.brokers[1], "NONE"
+	if !shown {
+		latest = "NOT_LEADER_FOR_PARTITION"
+		w.wantNothingBeyond(when, false)
 	}
 	_, err := leader.ListOffset(OffsetQuery{TopicPartition: orders0, Replica: metadata.NoBroker, LeaderEpoch: metadata.NoLeaderEpoch, Timestamp: latestOffset})
 	expect(w.t, "the latest offset "+when, codeName(wire.Code(err)), latest)
-	_, _, err = leader.EndOfEpoch(orders0, metadata.NoLeaderEpoch, 1)
-	expect(w.t, "the end of a later epoch "+when, codeName(wire.Code(err)), latest)
-	expect(w.t, "a fetch past the end "+when, codeName(only(<-leader.poll(w.consumerFetch(5))).ErrorCode), beyond)
 	expect(w.t, "committed records "+when, values(w.t, only(<-leader.poll(w.consumerFetch(0))).RecordBatches), "a")
 	tenure, _ := leader.Tenure(metadata.PartitionID{Topic: w.topic}, nil)
 	progress, err := tenure.Progress()
@@ -68,6 +78,27 @@ func TestR50LeaderWithOldMetadataAcknowledgesOnlyWhatIsReplicated(t *testing.T) 
 		w.assign(2, 2, 3)
 		leader.Informed(time.Now())
 		expect(t, "when it learns of its successor", write.String(), "NOT_LEADER_FOR_PARTITION")
+	})
+}
+
+func TestLeaderWithOldMetadataCallsNoBatchOutOfOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, map[string]string{"min.insync.replicas": "2"})
+		leader := w.brokers[1]
+		send := func(sequence int32) string {
+			return leader.send(orders0, false, batch.BuildOptions{Idempotent: true, ProducerID: 7, BaseSequence: sequence}, "a").String()
+		}
+		leader.Informed(time.Now())
+		expect(t, "the first batch", send(0), "offset 0")
+		time.Sleep(leader.sureness + time.Millisecond)
+		for _, id := range []metadata.BrokerID{2, 3} {
+			fetch := w.followInSession(id)
+			fetch(false)
+			fetch(false)
+		}
+		expect(t, "a gap, though the followers have just fetched", send(2), "NOT_LEADER_FOR_PARTITION")
+		leader.Informed(time.Now())
+		expect(t, "a gap, with fresh metadata", send(2), "OUT_OF_ORDER_SEQUENCE_NUMBER")
 	})
 }
 
@@ -111,10 +142,12 @@ func TestR11R50LeaderWithOldMetadataNeedsItsFollowersToShowTheEnd(t *testing.T) 
 		w.wantEndShown("after a fetch that may have lain in a socket", false)
 		fetch(false)
 		w.wantEndShown("after a fresh one", true)
+		w.wantNothingBeyond("after a fresh one", false)
 		fetch(true)
 		w.wantEndShown("once the follower has turned to another leader", false)
 		leader.Informed(time.Now())
 		w.wantEndShown("with news from the controller", true)
+		w.wantNothingBeyond("with news from the controller", true)
 	})
 }
 

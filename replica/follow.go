@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -98,6 +99,7 @@ func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart l
 	case to >= end:
 		return fmt.Errorf("epoch %d ends at %d: %w", epoch, leaderEnd, errNoProgress)
 	}
+	to = p.beforeGuesses(to)
 	if err := p.saveTail(to); err != nil {
 		return err
 	}
@@ -108,6 +110,17 @@ func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart l
 		p.m.log.Debug("dropping uncommitted records that the leader lacks", "partition", p, "from", to, "end", end)
 	}
 	return p.log.Truncate(to)
+}
+
+// beforeGuesses moves a cut back over uncommitted damage whose epochs are unknown. With the
+// batches after it goes the proof that it is the leader's history, and not the abandoned one.
+func (p *partition) beforeGuesses(cut logstore.Offset) logstore.Offset {
+	for _, d := range slices.Backward(p.log.Damage()) {
+		if d.GuessedEpochs && d.From < cut && cut <= d.To && d.From >= p.log.HighWatermark() {
+			cut = d.From
+		}
+	}
+	return cut
 }
 
 // restartAt follows a leader whose retention has passed this log's end, or has reached it and

@@ -57,6 +57,7 @@ type Manager struct {
 
 	started     time.Time
 	trust       time.Duration
+	sureness    time.Duration
 	informed    atomic.Int64 // by clock
 	doubted     sync.Map     // metadata.PartitionID to *partition, where a write may wait for Informed
 	unreachable atomic.Int32 // how many brokers
@@ -87,7 +88,8 @@ func NewManager(o Options) *Manager {
 		maxExpandedBytes: config.MaxBatchExpandedBytes.Get(o.Config),
 		rackAware:        config.ReplicaSelectorClass.Get(o.Config) == config.RackAwareReplicaSelector,
 		started:          time.Now(),
-		trust:            trustIn(o.Config),
+		trust:            trustIn(o.Config, leastTrust),
+		sureness:         trustIn(o.Config, leastSureness),
 		leaderless:       newSignal(),
 		failures:         newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},

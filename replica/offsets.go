@@ -91,8 +91,11 @@ func (m *Manager) EndOfEpoch(tp TopicPartition, current, asked metadata.LeaderEp
 	if err := p.checkRole(current, true); err != nil {
 		return metadata.NoLeaderEpoch, -1, err
 	}
-	if err := p.doubt(time.Now()); err != nil && asked > p.epoch {
+	if err := p.doubtLoss(time.Now()); err != nil && asked > p.epoch {
 		return metadata.NoLeaderEpoch, -1, err
+	}
+	if err := p.log.ConfirmEpoch(asked, p.log.End()); err != nil {
+		return metadata.NoLeaderEpoch, -1, translate(err)
 	}
 	epoch, end := p.log.EndOfEpoch(asked)
 	return epoch, end, nil

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -159,8 +160,15 @@ func (p *partition) store(w *wakeups, write *pendingWrite, valid batch.Batch, no
 	if err := p.acceptsWrites(write.request.Replicated); err != nil {
 		return err
 	}
+	if valid.ProducerID() >= 0 {
+		if err := p.checkSequencesKnown(); err != nil {
+			return err
+		}
+	}
 	appended, err := p.log.AppendInTransaction(valid, write.request.Transaction.Version, p.epoch, now)
-	if err != nil {
+	if errors.Is(err, logstore.ErrOutOfOrderSequence) {
+		return cmp.Or(p.doubtLoss(now), err)
+	} else if err != nil {
 		return err
 	}
 	if !appended.Duplicate {

@@ -25,16 +25,16 @@ type proposer struct {
 	queued signal
 
 	mu    sync.Mutex
-	queue map[*partition]*isr.Proposal
+	queue map[metadata.PartitionID]proposed // a replica's proposal displaces that of one it has replaced
 }
 
 func (q *proposer) enqueue(p *partition, proposal *isr.Proposal) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.queue == nil {
-		q.queue = map[*partition]*isr.Proposal{}
+		q.queue = map[metadata.PartitionID]proposed{}
 	}
-	q.queue[p] = proposal
+	q.queue[p.log.ID().Partition] = proposed{p, proposal}
 	q.queued.raise()
 }
 
@@ -47,13 +47,13 @@ func (q *proposer) take() map[metadata.PartitionID]proposed {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	taken := map[metadata.PartitionID]proposed{}
-	for p, proposal := range q.queue {
+	for id, next := range q.queue {
 		if len(taken) == partitionsPerRequest {
 			q.queued.raise()
 			return taken
 		}
-		taken[p.log.ID().Partition] = proposed{p, proposal}
-		delete(q.queue, p)
+		taken[id] = next
+		delete(q.queue, id)
 	}
 	q.queue = nil
 	return taken

@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -182,6 +183,19 @@ func (p *partition) damagedRanges() (ranges []wire.DamagedRange) {
 		}
 	}
 	return ranges
+}
+
+// checkSequencesKnown holds idempotent producers off while a repair may yet show what they wrote.
+// The retry of a damaged batch would be stored again, and the batch after it refused as out of order.
+func (p *partition) checkSequencesKnown() error {
+	if !p.log.MissesSequences() {
+		return nil
+	}
+	ranges := p.damagedRanges()
+	if len(ranges) > 0 && !slices.ContainsFunc(ranges, func(r wire.DamagedRange) bool { return !r.Unavailable || len(r.Silent) > 0 }) {
+		return nil
+	}
+	return fmt.Errorf("%w: the sequences of producers in %v are unknown until it is repaired", logstore.ErrDamaged, p)
 }
 
 func unreadable(damage []logstore.Damage) (offsets int64) {

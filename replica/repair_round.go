@@ -73,38 +73,40 @@ func (r *repairRound) logShortfall(p *partition, s shortfall) {
 
 // mendPiece repairs the start of d from the first replica that has it.
 func (r *repairRound) mendPiece(p *partition, state *metadata.Partition, d logstore.Damage) (s shortfall, mended bool) {
-	id := p.log.ID().Partition
-	s = shortfall{from: d.From, to: d.To}
-	anchor := d.From
-	if d.Unseen {
-		anchor = min(d.To, p.log.End()-1) // An epoch may have begun inside it unnoticed.
-	} else if _, end := p.log.EndOfEpoch(p.log.EpochAt(anchor)); end > d.From {
-		s.to = min(d.To, end)
-	}
-	wanted := wire.WantedBatches{
-		TopicID: id.Topic, Partition: id.Index, From: int64(s.from), To: int64(s.to), MaxBytes: repairPieceBytes,
-		Epoch: int32(p.log.EpochAt(anchor)), Anchor: int64(anchor),
-	}
-	for _, donor := range donorsOf(state, r.self) {
-		got, err := r.ask(donor, wanted)
-		if err == nil && got.Lacks {
-			s.to = min(s.to, max(logstore.Offset(got.Resumes), s.from+1))
-			continue
+	anchors := p.log.Anchors(d)
+	s = shortfall{from: d.From, to: anchors[0].Below}
+	for _, anchor := range anchors {
+		for _, donor := range donorsOf(state, r.self) {
+			got, err := r.ask(donor, p.wanted(d, anchor))
+			if err == nil && got.Lacks {
+				s.to = min(s.to, max(logstore.Offset(got.Resumes), s.from+1))
+				continue
+			}
+			if err == nil {
+				err = p.checkGap(d, got.Batches)
+			}
+			if err == nil {
+				err = p.log.Repair(logstore.Damage{From: d.From, To: min(anchor.Below, logstore.Offset(got.Covered))}, got.Batches)
+			}
+			if err == nil && !slices.Contains(p.log.Damage(), d) {
+				r.noteRepair(p, d, donor, len(got.Batches))
+				return s, true
+			}
+			if !slices.Contains(s.silent, int32(donor)) {
+				s.silent, s.cause = append(s.silent, int32(donor)), errors.Join(s.cause, err)
+			}
 		}
-		if err == nil {
-			err = p.checkGap(d, got.Batches)
-		}
-		if err == nil {
-			err = p.log.Repair(logstore.Damage{From: d.From, To: min(d.To, logstore.Offset(got.Covered))}, got.Batches)
-		}
-		if err == nil && !slices.Contains(p.log.Damage(), d) {
-			r.noteRepair(p, d, donor, len(got.Batches))
-			return s, true
-		}
-		s.silent, s.cause = append(s.silent, int32(donor)), errors.Join(s.cause, err)
 	}
 	slices.Sort(s.silent)
 	return s, false
+}
+
+func (p *partition) wanted(d logstore.Damage, anchor logstore.Anchor) wire.WantedBatches {
+	id := p.log.ID().Partition
+	return wire.WantedBatches{
+		TopicID: id.Topic, Partition: id.Index, From: int64(d.From), To: int64(anchor.Below), MaxBytes: repairPieceBytes,
+		Epoch: int32(anchor.Epoch), Anchor: int64(anchor.Offset),
+	}
 }
 
 // checkGap believes that compaction has left nothing of some damage only if the batch

@@ -125,7 +125,7 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 	withdrawn := p.withdrawn
 	v := p.bounds(a, f)
 	if !a.session.isFollower() && a.offset >= v.start && (v.diverged || errors.Is(v.err, kerr.OffsetOutOfRange)) {
-		if err := p.doubt(time.Now()); err != nil {
+		if err := p.doubtLoss(time.Now()); err != nil {
 			v = view{err: err, start: -1}
 		}
 	}
@@ -202,6 +202,11 @@ func (p *partition) bounds(a *watch, f *fetch) view {
 		if v.lastEpoch == metadata.NoLeaderEpoch {
 			v.err = kerr.OffsetOutOfRange
 			return v
+		}
+		if v.epochEnd < p.log.End() {
+			if v.err = translate(p.log.ConfirmEpoch(a.lastEpoch, a.offset)); v.err != nil {
+				return v
+			}
 		}
 		if v.diverged = v.lastEpoch < a.lastEpoch || v.epochEnd < a.offset; v.diverged {
 			return v

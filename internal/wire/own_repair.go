@@ -19,7 +19,7 @@ type WantedBatches struct {
 	To        int64    `cbor:"4,keyasint"`
 	// MaxBytes does not apply to the first batch.
 	MaxBytes int32 `cbor:"5,keyasint"`
-	// Epoch is the one in which the asker's log has the offset Anchor, which is From or later.
+	// Epoch is one that the asker's log has. The replica's must have it, and not have left it by the offset Anchor.
 	// With OfLeader, the asker lacks From, and it is the epoch in which the replica must lead.
 	Epoch    int32 `cbor:"6,keyasint"`
 	Anchor   int64 `cbor:"7,keyasint,omitempty"`

@@ -55,7 +55,7 @@ type Log struct {
 	CleanedTo, DeleteHorizon int64
 	// Ending says that a marker at or past HighWatermark has ended a transaction.
 	Ending bool
-	// Unseen is nil unless producer or transaction state was rebuilt without damaged batches.
+	// Unseen is nil unless the log's state was rebuilt without damaged batches.
 	Unseen *Unseen
 }
 
@@ -65,6 +65,8 @@ type Unseen struct {
 	From, To int64
 	// Doubt is the start of the oldest transaction that was open at From, or From.
 	Doubt int64
+	// Epochs says that the leader epochs were worked out without some of them too.
+	Epochs bool
 }
 
 // Hole is the offsets and bytes of a segment that are known to be damaged.

@@ -48,7 +48,7 @@ func TestTextFilesMayComeFromAnEditor(t *testing.T) {
 var (
 	someScrub    = Scrub{Saves: 1, LastBegan: 2, Began: 3, Name: "t", Partition: 4, Offset: 5}
 	damagedState = State{Logs: []Log{{
-		Name: "t", Unseen: &Unseen{From: 2, To: 3, Doubt: 1},
+		Name: "t", Unseen: &Unseen{From: 2, To: 3, Doubt: 1, Epochs: true},
 		Segments: []Segment{{Size: 9, Holes: []Hole{{From: 2, To: 3, Position: 4, End: 5, Cause: "c", Unreadable: true}}}},
 	}}}
 )
@@ -56,7 +56,7 @@ var (
 func TestGoldenBytesOfDamageAndTheScrub(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"0001e210567b8601020361740405": someScrub.Encode(),
-		"00019d2a7038830000818c6174500000000000000000000000000000000000000000818600090000008186020304056163f5f60000f483020301": damagedState.Encode(),
+		"000186331d72830000818c6174500000000000000000000000000000000000000000818600090000008186020304056163f5f60000f484020301f5": damagedState.Encode(),
 	} {
 		if got := hex.EncodeToString(data); got != want {
 			t.Errorf("got %s, want %s", got, want)

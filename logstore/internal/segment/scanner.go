@@ -177,12 +177,17 @@ func (s *Scanner) load() error {
 
 // hasMoved tells a wrong base offset from the gap that compaction leaves before a batch.
 func (s *Scanner) hasMoved() bool {
+	return s.overlaps() || s.Position+int64(s.Header.Size()) == s.view.Size && fallsShort(s.Header.NextOffset(), s.view.End)
+}
+
+// overlaps reports whether the current batch claims offsets of what follows it.
+func (s *Scanner) overlaps() bool {
 	next, end := s.Header.NextOffset(), s.Position+int64(s.Header.Size())
 	if h, in := HoleAt(s.view.Holes, end); in {
 		return next > h.From
 	}
 	if end == s.view.Size {
-		return next > s.view.End || fallsShort(next, s.view.End)
+		return next > s.view.End
 	}
 	var base [8]byte
 	return s.peek(base[:], end) == nil && next > int64(binary.BigEndian.Uint64(base[:]))

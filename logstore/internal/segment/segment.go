@@ -97,6 +97,10 @@ func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
 	if err == nil && passed >= 0 && offset < v.End && (!found || s.Header.BaseOffset() > offset) {
 		err = v.verifyAt(passed)
 	}
+	// A last offset that has grown would have this batch taken for a later one.
+	if err == nil && found && s.Header.BaseOffset() < offset && v.End > 0 && s.overlaps() {
+		err = s.Verify()
+	}
 	if err != nil {
 		s.Close()
 		return nil, false, err

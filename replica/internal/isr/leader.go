@@ -95,7 +95,8 @@ func (l *Leader) Update(now time.Time, a Assignment) Effects {
 	for i := range l.followers {
 		f := &l.followers[i]
 		f.register(a.Broker(f.id), a.Partition.IsOffline(f.id))
-		f.eligible = slices.Contains(a.Partition.ELR, f.id)
+		// An image from before an accepted proposal does not know whom that has made eligible.
+		f.eligible = slices.Contains(a.Partition.ELR, f.id) || f.eligible && a.Partition.Epoch < l.partitionEpoch
 		f.lastEligible = slices.Contains(a.Partition.LastKnownELR, f.id)
 	}
 	return l.reconsider(now)

@@ -66,7 +66,7 @@ func (l *Leader) commit(now time.Time, isr []metadata.BrokerID, partitionEpoch i
 		case inSync && !f.inSync:
 			f.caughtUpAt = now
 		case !inSync && f.inSync:
-			f.caughtUpAt = time.Time{}
+			f.caughtUpAt, f.eligible = time.Time{}, l.UnderMinISR() // As the controller has it (KIP-966).
 		}
 		f.inSync, f.proposed = inSync, false
 	}
