@@ -71,8 +71,9 @@ func ElectMostComplete(img *metadata.Image, reports Reports, waitOver func(metad
 		c := changeByID(img, id)
 		if leader := c.mostComplete(reports[id], waitOver(id)); leader != metadata.NoBroker {
 			start := min(c.deletedBefore(reports[id]), reports[id][leader].EndOffset)
-			c.restartFrom(leader)
-			c.LeastStart = start
+			c.LastKnownELR = c.standbys(reports[id], start)
+			c.setISR([]metadata.BrokerID{leader})
+			c.Leader, c.LeastStart = leader, start
 			records = append(records, c.record())
 		}
 	}
@@ -108,6 +109,18 @@ func (c *change) mostComplete(reports map[metadata.BrokerID]Report, waitOver boo
 		return metadata.NoBroker
 	}
 	return winner.Broker
+}
+
+// standbys are the last eligible replicas that stay so until more is committed. Should the new
+// leader's disk die first, they outrank one that has only a later epoch's uncommitted records to show.
+func (c *change) standbys(reports map[metadata.BrokerID]Report, start int64) []metadata.BrokerID {
+	var sound []metadata.BrokerID
+	for _, r := range logsOf(c.currentLogs(reports), c.LastKnownELR) {
+		if !r.Damaged && r.StartOffset <= start {
+			sound = append(sound, r.Broker)
+		}
+	}
+	return sound
 }
 
 // deletedBefore is the highest start among the logs that were last eligible, for which every deletion has waited.

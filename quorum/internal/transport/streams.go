@@ -26,9 +26,11 @@ type streams struct {
 	accepted chan net.Conn
 	// strangers paces the log for refused peers that are no member.
 	strangers rate.Sometimes
+	unpool    func(raft.ServerID)
 
-	mu      sync.Mutex // Guards peers, and orders inbound.Add before inbound.Wait.
+	mu      sync.Mutex // Guards peers and lent, and orders inbound.Add before inbound.Wait.
 	peers   map[raft.ServerID]*peerState
+	lent    map[*stream]raft.ServerID
 	inbound sync.WaitGroup
 }
 
@@ -37,6 +39,7 @@ func newStreams(o Options) *streams {
 		Options:   o,
 		accepted:  make(chan net.Conn),
 		peers:     map[raft.ServerID]*peerState{},
+		lent:      map[*stream]raft.ServerID{},
 		strangers: rate.Sometimes{Interval: refusalLogInterval},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -242,8 +245,12 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
+	s.dropDeparted()
 	conn, _, err := s.call(s.ctx, to, greeting{})
-	return conn, err
+	if err != nil {
+		return nil, err
+	}
+	return s.lend(conn, to.Name), nil
 }
 
 // Accept implements net.Listener.

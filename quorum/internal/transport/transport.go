@@ -84,6 +84,7 @@ func New(o Options) *Transport {
 		Timeout:                 rpcTimeout,
 		MsgpackUseNewTimeFormat: true,
 	})}
+	s.unpool = t.unpool
 	s.inbound.Go(t.relay)
 	return t
 }
