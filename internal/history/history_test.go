@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -208,6 +209,21 @@ func TestLogKeepsTheNewestWithinItsBound(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWritingAFullLogTakesOneCopyOfIt(t *testing.T) {
+	var l Log
+	for range 1000 {
+		l.Add(Event{Cause: strings.Repeat("c", maxLogBytes/1000)})
+	}
+	saved := l.Save()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	err := saved.Write(io.Discard)
+	runtime.ReadMemStats(&after)
+	if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > maxLogBytes*3/2 {
+		t.Fatalf("writing %d bytes allocated %d (%v)", l.bytes, took, err)
+	}
 }
 
 func TestLongListsAreShortenedOnALine(t *testing.T) {

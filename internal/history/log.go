@@ -122,12 +122,21 @@ func (s Saved) Find(q Query) (Page, error) {
 
 // Write puts s at the start of a raft snapshot, whose checksum covers it.
 func (s Saved) Write(w io.Writer) error {
-	body, err := cbor.Marshal(s)
-	if err != nil {
+	const arrayHeadBytes = 9
+	size := headerBytes + arrayHeadBytes
+	for _, data := range s {
+		size += len(data)
+	}
+	// Marshal would leave megabytes in the library's pool, where each later message keeps them alive.
+	buffer := bytes.NewBuffer(make([]byte, headerBytes, size))
+	if err := cbor.MarshalToBuffer(s, buffer); err != nil {
 		return err
 	}
-	header := binary.BigEndian.AppendUint32(append([]byte(blockMagic), blockVersion), uint32(len(body)))
-	_, err = w.Write(append(header, body...))
+	block := buffer.Bytes()
+	copy(block, blockMagic)
+	block[len(blockMagic)] = blockVersion
+	binary.BigEndian.PutUint32(block[len(blockMagic)+1:], uint32(len(block)-headerBytes))
+	_, err := w.Write(block)
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/faults"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
 
 const (
@@ -71,7 +72,7 @@ func (r *run) do(ctx context.Context) (*history.History, error) {
 	if err := r.startCluster(untroubled); err != nil {
 		return nil, err
 	}
-	setup, cancel := context.WithTimeout(ctx, faults.Patience)
+	setup, cancel := context.WithTimeout(ctx, wait.Patience)
 	defer cancel()
 	r.load, err = clients.Start(setup, clients.Options{Bootstrap: r.cluster.Bootstrap(), Seed: r.seed, Start: r.start})
 	if err != nil {
@@ -105,7 +106,7 @@ func (r *run) startCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := faults.Insist(ctx, r.cluster.CheckWhole); err != nil {
+	if err := wait.Insist(ctx, r.cluster.CheckWhole); err != nil {
 		r.cluster.Close()
 		return fmt.Errorf("the cluster did not start: %w", err)
 	}
@@ -129,17 +130,17 @@ func (r *run) inflict(ctx context.Context, nemesis *faults.Nemesis) error {
 			return err
 		}
 	}
-	if err := faults.Insist(ctx, nemesis.CheckRepaired); err != nil {
+	if err := wait.Insist(ctx, nemesis.CheckRepaired); err != nil {
 		return err
 	}
-	return faults.Insist(ctx, r.cluster.CheckWhole)
+	return wait.Insist(ctx, r.cluster.CheckWhole)
 }
 
 func (r *run) awaitProgress(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, faults.Patience)
+	ctx, cancel := context.WithTimeout(ctx, wait.Patience)
 	defer cancel()
 	if err := r.load.AwaitProgress(ctx); err != nil {
-		return fmt.Errorf("no progress on a whole cluster in %v: %w", faults.Patience, err)
+		return fmt.Errorf("no progress on a whole cluster in %v: %w", wait.Patience, err)
 	}
 	return nil
 }

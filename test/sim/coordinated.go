@@ -269,16 +269,19 @@ func (x *coordinated) expect(req kmsg.Request, err error, earned ...*kerr.Error)
 // once asks a partition's leader. What is worth asking again is errUnknown.
 func once[R kmsg.Response](c *client, to place, req kmsg.Request, code func(R) int16) (R, error) {
 	leader := c.leaderOf(to.topic, to.index)
+	asked := leader
 	if c.w.mishap(150) {
 		// FindCoordinator names no epoch, so a client can go back to a deposed one.
-		leader = c.anyBroker()
+		asked = c.anyBroker()
 	}
-	resp, ok := c.ask(leader, req).(R)
+	resp, ok := c.ask(asked, req).(R)
 	if !ok {
 		return resp, errUnknown
 	}
 	err := kerr.ErrorForCode(code(resp))
-	if kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) {
+	// A deposed leader lacks the latest batches, and sessions here are too short for it to doubt in time.
+	strayed := asked != leader && errors.Is(err, kerr.OutOfOrderSequenceNumber)
+	if kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) || strayed {
 		err = errUnknown
 	}
 	return resp, err

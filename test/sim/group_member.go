@@ -132,7 +132,8 @@ func (m *member) work() {
 		if m.owned[index] = m.fetchOffset(m.c, index, true); m.owned[index] == nil {
 			return
 		}
-		m.owned[index].process = m.process
+		t := m.owned[index]
+		t.process, t.static, t.returns = m.process, m.instance != nil, m.book.returns.count[m.process]
 	}
 	commit, calm := m.commit, m.w.calm
 	if m.producer != nil {
@@ -207,6 +208,11 @@ func (m *member) keepUp() {
 	resp, err := once(m.c, m.coordinator(), req, func(r *kmsg.ConsumerGroupHeartbeatResponse) int16 { return r.ErrorCode })
 	if m.steady = m.expect(req, err, evictions...); isAmong(err, evictions) {
 		m.epoch = 0
+		for _, t := range m.owned {
+			if t != nil {
+				t.evicted = true
+			}
+		}
 		m.own(nil)
 	}
 	if !m.steady {

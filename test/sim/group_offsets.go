@@ -21,6 +21,11 @@ type tenure struct {
 	// found is the commit that was fetched, or nil for none.
 	found    *entry
 	position int64
+	// evicted says that a member of the consumer protocol, which keeps its ID, has had to join again.
+	evicted bool
+	static  bool
+	// returns is how often its member had come back when it began.
+	returns int
 }
 
 // upTo counts the commits up to the last time that e took effect, if it has.
@@ -35,8 +40,11 @@ func upTo(history []*entry, e *entry) int {
 func (b *book) takeEffect(e *entry) {
 	t := e.tenure
 	history := t.group.commits[t.index]
+	if e.excused = b.returns.excuses(e); e.excused {
+		b.w.count("commit in an epoch given twice")
+	}
 	for _, other := range history[upTo(history, t.found):] {
-		if other.tenure.process != t.process {
+		if other.tenure.process != t.process && !e.excused && !other.excused {
 			b.w.fail("R41: %s and %s both own partition %d in %s: the first committed entry %d after the second had begun, and then the second entry %d",
 				other.tenure.process, t.process, t.index, t.group.name, other.number, e.number)
 		}

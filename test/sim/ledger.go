@@ -27,6 +27,7 @@ type ledger struct {
 	compacted bool
 	// A start may be as high as deletable. None that can lead is below deleted.
 	deletable, deleted int64
+	asked              int64 // The highest offset in a DeleteRecords.
 
 	// Sequences have been checked below ordered, and newest has each producer's last batch there.
 	ordered int64

@@ -69,13 +69,13 @@ func (s *streams) verify() {
 			c := b.copyOf(id)
 			c.compared = 0
 			batches := s.compare(b, c, c.end)
-			held := lastOffsets(batches)
+			held, start := lastOffsets(batches), int64(c.log.Start()) // Retention may have run since the last step.
 			for key, offset := range written {
-				if offset >= c.start && held[key] != offset {
+				if offset >= start && held[key] != offset {
 					s.fail("%s lacks the last record of key %s in %s, at %d", b.name, key, c.ledger.name, offset)
 				}
 			}
-			if len(batches) > 0 && batches[0].BaseOffset() > c.start {
+			if len(batches) > 0 && batches[0].BaseOffset() > start {
 				s.count("log compacted")
 			}
 		}
@@ -133,8 +133,10 @@ func (s *streams) start() {
 		if s.chance(35) {
 			s.run("deleter", func(c *client) {
 				for c.sleep(s.upTo(1500*time.Millisecond)) && !s.calm {
-					s.deleteRecords(c, anyPartition())
+					id := anyPartition()
+					s.deleteRecords(c, id, s.chooseDeletion(id))
 				}
+				s.finishDeletions(c, topic)
 			})
 		}
 	})
@@ -237,13 +239,27 @@ func (s *streams) listOffset(c *client, id metadata.PartitionID, which int64) in
 	return got.Offset
 }
 
-func (s *streams) deleteRecords(c *client, id metadata.PartitionID) {
-	l := s.ledger(id)
-	before := oneOf(s.world, l.end(), s.rand.Int64N(l.end()+1))
+func (s *streams) chooseDeletion(id metadata.PartitionID) int64 {
 	if s.plan.reckless {
-		before = latest
+		return latest
 	}
-	l.deletable = max(l.deletable, before)
+	end := s.ledger(id).end()
+	return oneOf(s.world, end, s.rand.Int64N(end+1))
+}
+
+// finishDeletions repeats what went unanswered. Half a deletion may leave a record one copy, which can rot.
+func (s *streams) finishDeletions(c *client, topic *metadata.Topic) {
+	for i := range topic.PartitionCount() {
+		id := metadata.PartitionID{Topic: topic.ID, Index: i}
+		for l := s.ledger(id); l.deleted < l.asked && c.sleep(s.upTo(time.Second)); {
+			s.deleteRecords(c, id, l.asked)
+		}
+	}
+}
+
+func (s *streams) deleteRecords(c *client, id metadata.PartitionID, before int64) {
+	l := s.ledger(id)
+	l.deletable, l.asked = max(l.deletable, before), max(l.asked, before)
 	leader, _ := c.route(id)
 	resp, ok := c.ask(leader, &kmsg.DeleteRecordsRequest{
 		TimeoutMillis: int32(requestTimeout.Milliseconds()),

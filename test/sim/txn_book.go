@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -66,6 +67,7 @@ type entry struct {
 	// Of a group's offset.
 	tenure   *tenure
 	position int64
+	excused  bool
 }
 
 type place struct {
@@ -98,7 +100,8 @@ type book struct {
 	// holders has the process to which each epoch was given.
 	holders map[producerEpoch]string
 	// claims are checks of what clients were told. They wait for the end, as a ledger can lag.
-	claims []func()
+	claims  []func()
+	returns returns
 }
 
 // An audit follows the committed batches of one partition.
@@ -235,7 +238,8 @@ func (b *book) entryOf(a *audit, record batch.Record) *entry {
 	if a.topic != group.Topic {
 		return b.labelled(string(record.Value))
 	}
-	if isOffset := record.Key[0] == 0 && record.Key[1] <= 1; !isOffset {
+	if binary.BigEndian.Uint16(record.Key) > lastOffsetKey {
+		b.returns.note(record, len(b.entries))
 		return nil
 	}
 	var value kmsg.OffsetCommitValue

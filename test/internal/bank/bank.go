@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"sync"
 	"testing"
@@ -26,7 +27,7 @@ type Bank struct {
 	client    Client
 	admin     *kadm.Client
 	stopClerk func()
-	auditor   process
+	auditor   *rig.Child
 	tellers   []*Teller          // Those that should be running.
 	desks     map[string]*Teller // The latest of each name.
 	hired     int
@@ -52,7 +53,7 @@ func Properties() map[string]string {
 // Open creates the topics on a cluster of at least three brokers, and starts the clerk and the auditor.
 func Open(t testing.TB, cluster *rig.Cluster, client Client) *Bank {
 	t.Helper()
-	b := &Bank{t: t, cluster: cluster, client: client, auditor: process{name: "the auditor"}, desks: map[string]*Teller{}}
+	b := &Bank{t: t, cluster: cluster, client: client, desks: map[string]*Teller{}}
 	b.admin = kadm.NewClient(cluster.Client(franzOptions(cluster.Bootstrap())...))
 	for _, topic := range []string{OrdersTopic, LedgerTopic} {
 		_, err := b.admin.CreateTopic(b.patience(), accounts, 3, nil, topic)
@@ -61,7 +62,7 @@ func Open(t testing.TB, cluster *rig.Cluster, client Client) *Bank {
 	// kcat gives up if the broker that it asks has not yet heard of the topic.
 	cluster.AwaitFullISRs(OrdersTopic, LedgerTopic)
 	b.stopClerk = b.startClerk()
-	b.start(&b.auditor, client.Auditor(t, cluster.Bootstrap()), func(line string) error {
+	b.auditor = b.start("the auditor", client.Auditor(t, cluster.Bootstrap()), func(line string) error {
 		e, err := parseEntry(line)
 		if err == nil {
 			b.history.Audit = append(b.history.Audit, e)
@@ -69,6 +70,16 @@ func Open(t testing.TB, cluster *rig.Cluster, client Client) *Bank {
 		return err
 	})
 	return b
+}
+
+// start runs cmd, and calls hear under the lock for each line that it prints.
+func (b *Bank) start(name string, cmd *exec.Cmd, hear func(line string) error) *rig.Child {
+	b.t.Helper()
+	return rig.StartChild(b.t, name, cmd, func(line string) error {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return hear(line)
+	})
 }
 
 func (b *Bank) must(err error) {
@@ -89,9 +100,9 @@ func (b *Bank) patience() context.Context {
 func (b *Bank) await(what string, check func() error) {
 	b.t.Helper()
 	rig.Eventually(b.t, what, func() error {
-		b.wantRunning(&b.auditor)
+		b.auditor.WantRunning()
 		for _, t := range b.tellers {
-			b.wantRunning(&t.process)
+			t.child.WantRunning()
 		}
 		return check()
 	})

@@ -3,7 +3,6 @@ package bank
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
 // deskVariable turns a test binary into a teller, and holds its Desk. One without a name makes the auditor.
@@ -21,27 +22,15 @@ const deskVariable = "KONTIKI_TEST_DESK"
 
 // FranzGo returns a client whose programs are copies of the test binary. Its TestMain must call RunIfEmployee.
 func FranzGo() Client {
-	command := func(t testing.TB, desk Desk) *exec.Cmd {
-		text, err := json.Marshal(desk)
-		if err != nil {
-			t.Fatal(err)
-		}
-		cmd := exec.Command("/proc/self/exe")
-		cmd.Env = append(os.Environ(), deskVariable+"="+string(text))
-		return cmd
-	}
+	command := func(t testing.TB, desk Desk) *exec.Cmd { return rig.Self(t, deskVariable, desk) }
 	return Client{Teller: command, Auditor: func(t testing.TB, bootstrap []string) *exec.Cmd { return command(t, Desk{Bootstrap: bootstrap}) }}
 }
 
 // RunIfEmployee does not return in a process that FranzGo started.
 func RunIfEmployee() {
-	text, ok := os.LookupEnv(deskVariable)
+	desk, ok := rig.Role[Desk](deskVariable)
 	if !ok {
 		return
-	}
-	var desk Desk
-	if err := json.Unmarshal([]byte(text), &desk); err != nil {
-		log.Fatal(err)
 	}
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, func() string { return time.Now().Format("15:04:05.000 ") })
 	options := append(franzOptions(desk.Bootstrap), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.WithLogger(logger))

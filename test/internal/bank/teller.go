@@ -3,11 +3,14 @@ package bank
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
 // Of every abortCycle transactions, a teller is told to abort one after its debits and one after its credits.
@@ -15,8 +18,10 @@ const abortCycle = 7
 
 // Teller is one run of a client's teller.
 type Teller struct {
-	process
-	bank *Bank
+	name  string
+	bank  *Bank
+	child *rig.Child
+	input io.Writer
 
 	// Under the bank's lock:
 	step           Step // The latest.
@@ -33,14 +38,18 @@ type Teller struct {
 func (b *Bank) Hire(name string, timeout time.Duration) *Teller {
 	b.t.Helper()
 	b.hired++
-	t := &Teller{process: process{name: fmt.Sprintf("%s (teller %d)", name, b.hired)}, bank: b}
+	t := &Teller{name: fmt.Sprintf("%s (teller %d)", name, b.hired), bank: b}
 	b.mu.Lock()
 	if earlier := b.desks[name]; earlier != nil {
 		earlier.replaced = true
 	}
 	b.mu.Unlock()
 	b.desks[name] = t
-	b.start(&t.process, b.client.Teller(b.t, Desk{Bootstrap: b.cluster.Bootstrap(), Name: name, Timeout: timeout}), t.hear)
+	cmd := b.client.Teller(b.t, Desk{Bootstrap: b.cluster.Bootstrap(), Name: name, Timeout: timeout})
+	var err error
+	t.input, err = cmd.StdinPipe()
+	b.must(err)
+	t.child = b.start(t.name, cmd, t.hear)
 	b.tellers = append(b.tellers, t)
 	return t
 }
@@ -122,7 +131,7 @@ func (t *Teller) Release() {
 func (t *Teller) Pause(at Step) {
 	t.bank.t.Helper()
 	t.Hold(at)
-	t.bank.must(t.cmd.Process.Signal(syscall.SIGSTOP))
+	t.child.Signal(syscall.SIGSTOP)
 }
 
 // ResumeAsZombie waits until the cluster has aborted the transaction of a paused teller, for
@@ -135,7 +144,7 @@ func (t *Teller) ResumeAsZombie() {
 	var before int
 	t.update(func() { t.doomed, before = true, t.begun })
 	t.Release()
-	b.must(t.cmd.Process.Signal(syscall.SIGCONT))
+	t.child.Signal(syscall.SIGCONT)
 	t.await("to end its aborted transaction", func() bool { return t.begun > before || !t.inTransaction() })
 }
 
@@ -147,8 +156,7 @@ func (t *Teller) inTransaction() bool {
 func (t *Teller) Kill() {
 	b := t.bank
 	b.t.Helper()
-	b.wantRunning(&t.process)
-	t.kill()
+	t.child.End(syscall.SIGKILL)
 	b.tellers = slices.DeleteFunc(b.tellers, func(other *Teller) bool { return other == t })
 }
 

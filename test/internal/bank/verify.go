@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -118,7 +119,7 @@ func (b *Bank) awaitAudit(ledger []Entry) History {
 		}
 		return nil
 	})
-	b.auditor.kill()
+	b.auditor.End(syscall.SIGKILL)
 	b.history.Ledger = ledger
 	return b.history
 }

@@ -2,7 +2,6 @@ package consumers
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -13,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
 // memberVariable turns a test binary into a member, and holds its franzMember.
@@ -27,25 +28,15 @@ type franzMember struct {
 // FranzGo returns a client whose members are copies of the test binary. Its TestMain must call RunIfMember.
 func FranzGo(protocol Protocol, cooperative bool) Client {
 	return Client{Protocol: protocol, Parse: ParsePlain, Command: func(t testing.TB, seat Seat) *exec.Cmd {
-		member, err := json.Marshal(franzMember{seat, protocol, cooperative})
-		if err != nil {
-			t.Fatal(err)
-		}
-		cmd := exec.Command("/proc/self/exe")
-		cmd.Env = append(os.Environ(), memberVariable+"="+string(member))
-		return cmd
+		return rig.Self(t, memberVariable, franzMember{seat, protocol, cooperative})
 	}}
 }
 
 // RunIfMember does not return in a process that FranzGo started.
 func RunIfMember() {
-	text, ok := os.LookupEnv(memberVariable)
+	m, ok := rig.Role[franzMember](memberVariable)
 	if !ok {
 		return
-	}
-	var m franzMember
-	if err := json.Unmarshal([]byte(text), &m); err != nil {
-		log.Fatal(err)
 	}
 	client, err := kgo.NewClient(m.options()...)
 	if err != nil {

@@ -158,7 +158,7 @@ func (g *Group) await(what string, check func() error) {
 	g.t.Helper()
 	rig.Eventually(g.t, what, func() error {
 		for _, m := range g.members {
-			m.wantRunning()
+			m.child.WantRunning()
 		}
 		return check()
 	})

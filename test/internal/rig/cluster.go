@@ -120,7 +120,7 @@ func (c *Cluster) Start(ids ...int32) {
 func (c *Cluster) StartWith(id int32, overrides ...string) {
 	c.t.Helper()
 	n := c.Node(id)
-	if p, ok := c.processes[id]; ok && !hasEnded(p) {
+	if p, ok := c.processes[id]; ok && !isClosed(p.Done()) {
 		c.t.Fatalf("%v is already running", n)
 	}
 	argv := []string{Binary(c.t, n.Program()), n.ConfigFile}
@@ -134,9 +134,9 @@ func (c *Cluster) StartWith(id int32, overrides ...string) {
 	c.processes[id] = p
 }
 
-func hasEnded(p *devcluster.Process) bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
-	case <-p.Done():
+	case <-done:
 		return true
 	default:
 		return false
@@ -257,7 +257,10 @@ func (c *Cluster) finish() {
 		return
 	}
 	for _, n := range c.nodes {
-		log := c.Log(n.ID)
-		c.t.Logf("the end of the log of %v:\n%s", n, log[max(0, len(log)-shownBytes):])
+		showLog(c.t, n.String(), c.Log(n.ID))
 	}
+}
+
+func showLog(t testing.TB, of, log string) {
+	t.Logf("the end of the log of %s:\n%s", of, log[max(0, len(log)-shownBytes):])
 }

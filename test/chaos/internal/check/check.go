@@ -55,7 +55,7 @@ func History(h *history.History) Result {
 	c.checkGroups()
 	c.checkReplicas()
 	c.checkGrowth()
-	c.count("faults", len(h.Faults))
+	c.require("faults", len(h.Faults))
 	return c.result
 }
 

@@ -66,6 +66,7 @@ func sound() *history.History {
 	unknown := call(1, 2, workload.MayBeWritten)
 	h := &history.History{
 		Length: time.Hour,
+		Faults: []history.Fault{{Kind: "pause", Nodes: []int32{1}}},
 		Logs: []history.Log{
 			{Topic: "plain", End: 3, Stable: 3, All: entries(0, first, second, landed), Committed: entries(0, first, second, landed)},
 			{Topic: "table", Compacted: true, End: 2, Stable: 2, All: entries(1, replacing), Committed: entries(1, replacing)},
@@ -301,13 +302,14 @@ func TestGrowth(t *testing.T) {
 		"across restarts":   {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+100*(m/15) }), kinds{Grew}},
 		"within each life":  {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+30*(m%15) }), kinds{Grew}},
 		"none lives long":   {each(func(m int64, s *history.Sample) { s.PID = int(m) }), kinds{Unchecked}},
+		"a node is silent":  {func(h *history.History) { h.Faults[0].Nodes = []int32{1, 101} }, kinds{Unchecked}},
 		"heap is not known": {each(func(_ int64, s *history.Sample) { s.Heap = 0 }), kinds{Unchecked}},
 	}.run(t)
 }
 
 func TestAnEmptyHistoryProvesNothing(t *testing.T) {
 	result := History(&history.History{Logs: []history.Log{{Topic: "plain"}}})
-	if want := map[workload.Kind]int{Unchecked: 14}; !maps.Equal(result.Totals, want) || len(result.Findings) != examples {
+	if want := map[workload.Kind]int{Unchecked: 15}; !maps.Equal(result.Totals, want) || len(result.Findings) != examples {
 		t.Errorf("want %v, of which %d are spelled out, and got\n%v", want, examples, result)
 	}
 }

@@ -50,13 +50,21 @@ func (c Change) String() string { return fmt.Sprintf("%.0f → %.0f", c.Early, c
 // checkGrowth looks at each long-lived process for leaks, and at each node for state that outlives a restart.
 // A run that is too short to judge still gets its figures.
 func (c *checker) checkGrowth() {
-	byNode := map[int32][]history.Sample{}
+	long, byNode := c.Length >= 4*longLife, map[int32][]history.Sample{}
+	for _, f := range c.Faults { // These also name a node that never gave a sample.
+		for _, node := range f.Nodes {
+			byNode[node] = nil
+		}
+	}
 	for _, s := range c.Samples {
 		byNode[s.Node] = append(byNode[s.Node], s)
 	}
 	processes := 0
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		samples := byNode[node]
+		if long && len(samples) < leastSamples {
+			c.report(Unchecked, "node %d has only %d samples", node, len(samples))
+		}
 		slices.SortStableFunc(samples, func(a, b history.Sample) int { return cmp.Compare(a.At, b.At) })
 		c.checkTrend(fmt.Sprint("node ", node), samples)
 		for len(samples) > 0 {
@@ -72,7 +80,7 @@ func (c *checker) checkGrowth() {
 		}
 	}
 	c.require("samples of resources", len(c.Samples))
-	if what := fmt.Sprint("processes that lived for ", longLife); c.Length >= 4*longLife {
+	if what := fmt.Sprint("processes that lived for ", longLife); long {
 		c.require(what, processes)
 	} else {
 		c.count(what, processes)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
 
 // Options say where and how a Load runs. The cluster needs three brokers or more.
@@ -20,8 +21,6 @@ type Options struct {
 	Seed uint64
 	// Start is the moment from which the history counts.
 	Start time.Time
-	// Client is given to every client.
-	Client []kgo.Opt
 }
 
 // Load is the clients of one run.
@@ -102,7 +101,7 @@ func (l *Load) keep(name string, span time.Duration, live func(*life) error) {
 			}
 			if err != nil && l.alive.Err() == nil {
 				l.note(func(h *history.History) { h.Setbacks[fmt.Sprintf("%s: %.100v", name, err)]++ })
-				sleep(l.alive, 200*time.Millisecond)
+				wait.Sleep(l.alive, 200*time.Millisecond)
 			}
 		}
 	})
@@ -110,20 +109,13 @@ func (l *Load) keep(name string, span time.Duration, live func(*life) error) {
 
 // pause waits for about d, and says whether the life goes on.
 func (c *life) pause(d time.Duration) bool {
-	sleep(c.winding, d/2+time.Duration(c.rng.Int64N(int64(d))))
+	wait.Sleep(c.winding, d/2+time.Duration(c.rng.Int64N(int64(d))))
 	return c.winding.Err() == nil && c.now() < c.dies
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // options make a client that gives up on a frozen broker soon, and never on a record.
 func (l *Load) options(ctx context.Context, name string, more ...kgo.Opt) []kgo.Opt {
-	return slices.Concat([]kgo.Opt{
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(l.Bootstrap...), kgo.ClientID(name), kgo.WithContext(ctx), kgo.DisableClientMetrics(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(250_000), // Less than a segment.
 		// franz-go finds out that a coordinator which refuses connections has gone only when it refreshes its metadata.
@@ -131,7 +123,7 @@ func (l *Load) options(ctx context.Context, name string, more ...kgo.Opt) []kgo.
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.AlwaysRetryEOF(),
 		kgo.DialTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second),
 		kgo.ProducerLinger(2 * time.Millisecond), kgo.FetchMaxWait(500 * time.Millisecond), kgo.UnknownTopicRetries(-1),
-	}, more, l.Client)
+	}, more...)
 }
 
 // connect returns a client that ends with the life, and without a word to the cluster.
@@ -183,7 +175,7 @@ func (l *Load) advance(what string, log history.LogID, since time.Duration) {
 // AwaitProgress waits until every kind of client has succeeded, on each of its partitions, in
 // something that began after the call.
 func (l *Load) AwaitProgress(ctx context.Context) error {
-	for since := l.now(); ; sleep(ctx, 50*time.Millisecond) {
+	for since := l.now(); ; wait.Sleep(ctx, 50*time.Millisecond) {
 		stalled := l.stalled(since)
 		if len(stalled) == 0 {
 			return nil

@@ -29,7 +29,7 @@ func newRecord(log history.Log, id history.ID, key int32, padding int) *kgo.Reco
 }
 
 func entryOf(r *kgo.Record) history.Entry {
-	e := history.Entry{Offset: r.Offset, ID: history.Garbled, Epoch: r.LeaderEpoch}
+	e := history.Entry{Offset: r.Offset, ID: history.Garbled}
 	switch {
 	case r.Attrs.IsControl():
 		e.ID = history.Marker

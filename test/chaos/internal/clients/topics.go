@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
 
 const (
@@ -94,17 +94,8 @@ func setUpCoordinators(ctx context.Context, admin *kadm.Client) error {
 
 // retry returns the last error that attempt gave before ctx ended, if it never succeeds.
 func retry(ctx context.Context, what string, attempt func() error) error {
-	var last error
-	for ; ; sleep(ctx, 100*time.Millisecond) {
-		err := attempt()
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
-		}
-		if ctx.Err() != nil {
-			return fmt.Errorf("%s: %w", what, last)
-		}
+	if err := wait.Insist(ctx, func(context.Context) error { return attempt() }); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
 	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -66,9 +67,8 @@ type Options struct {
 	Seed     uint64
 	// Shipped is the share of a broker's starts that use kbroker, whose disk neither hangs nor forgets.
 	Shipped float64
-	// Properties go into every node's file, KctlFlags to every command that asks the cluster, and Dialer makes this package's connections.
+	// Properties go into every node's file, and Dialer makes this package's connections.
 	Properties map[string]string
-	KctlFlags  []string
 	Dialer     peer.Dialer
 	// Trouble is told of a node that ends unasked or cannot be started.
 	Trouble func(error)
@@ -143,7 +143,7 @@ func shift(address string, by int) string {
 
 // Nodes returns the controllers, then the brokers.
 func (c *Cluster) Nodes() []*Node {
-	return append(append([]*Node(nil), c.Controllers...), c.Brokers...)
+	return slices.Concat(c.Controllers, c.Brokers)
 }
 
 // Node returns nil for an unknown ID.

@@ -26,7 +26,7 @@ import (
 
 // Kctl runs a command against the cluster, as a client. Its output also goes to the watcher, if there is one.
 func (c *Cluster) Kctl(ctx context.Context, watcher io.Writer, args ...string) error {
-	return c.run(ctx, watcher, slices.Concat(args, c.KctlFlags, []string{"--bootstrap-server", strings.Join(c.Bootstrap(), ",")}))
+	return c.run(ctx, watcher, slices.Concat(args, []string{"--bootstrap-server", strings.Join(c.Bootstrap(), ",")}))
 }
 
 func (c *Cluster) run(ctx context.Context, watcher io.Writer, args []string) error {

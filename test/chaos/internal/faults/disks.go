@@ -12,6 +12,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/shadowfs"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 	"github.com/kontiki-log/kontiki/test/internal/workload"
 )
 
@@ -33,7 +34,7 @@ func (s *step) wipeController() error {
 	if s.last(restart); err != nil {
 		return err
 	}
-	return Insist(s.ctx, func(ctx context.Context) error {
+	return wait.Insist(s.ctx, func(ctx context.Context) error {
 		own, err := n.Status(ctx)
 		if err != nil {
 			return err

@@ -11,11 +11,12 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
 
 // try runs a command that other faults may well defeat. One that fails may still have taken effect.
 func (s *step) try(args ...string) bool {
-	ctx, cancel := context.WithTimeout(s.ctx, Patience)
+	ctx, cancel := context.WithTimeout(s.ctx, wait.Patience)
 	defer cancel()
 	err := s.Cluster.Kctl(ctx, nil, append(args, "--timeout", "4s")...)
 	if err != nil {
@@ -28,7 +29,7 @@ func (s *step) try(args ...string) bool {
 // begin tries a command for as long as the round lasts.
 func (s *step) begin(args ...string) bool {
 	for !s.try(args...) {
-		if sleep(s.ctx, time.Second); time.Now().After(s.ends) || s.ctx.Err() != nil {
+		if wait.Sleep(s.ctx, time.Second); time.Now().After(s.ends) || s.ctx.Err() != nil {
 			return false
 		}
 	}
@@ -37,7 +38,7 @@ func (s *step) begin(args ...string) bool {
 
 // insist runs a command that must succeed once the faults are healed.
 func (s *step) insist(args ...string) error {
-	return Insist(s.ctx, func(ctx context.Context) error { return s.Cluster.Kctl(ctx, nil, args...) })
+	return wait.Insist(s.ctx, func(ctx context.Context) error { return s.Cluster.Kctl(ctx, nil, args...) })
 }
 
 // move reassigns the round's partition or another. The throttle makes the move last, so that faults meet it.
@@ -59,7 +60,7 @@ func (s *step) move() error {
 	replicas := strings.ReplaceAll(strings.Trim(fmt.Sprint(cluster.IDs(target...)), "[]"), " ", ",")
 	if s.begin("partition", "reassign", "--topic", p.String(), "--replicas", replicas, "--throttle", "100000", "--yes") {
 		s.strike(fmt.Sprintf("%v from %v", p, p.Replicas), target...)
-		if sleep(s.ctx, s.length); cancel {
+		if wait.Sleep(s.ctx, s.length); cancel {
 			s.try("partition", "cancel", "--topic", p.String(), "--yes")
 		}
 	}
@@ -85,7 +86,7 @@ func (s *step) drain() error {
 	id := fmt.Sprint(n.ID)
 	if s.begin("node", "drain", id, "--concurrency", "2", "--detach", "--yes") {
 		s.strike("", n)
-		if sleep(s.ctx, s.length); s.chance(50) {
+		if wait.Sleep(s.ctx, s.length); s.chance(50) {
 			s.try("cluster", "plan", "cancel", "--yes")
 		}
 	}
@@ -114,7 +115,7 @@ func (s *step) roll() error {
 		}
 		restarts <- errors.Join(errs...)
 	}()
-	err := Insist(s.ctx, func(ctx context.Context) error {
+	err := wait.Insist(s.ctx, func(ctx context.Context) error {
 		return s.Cluster.Kctl(ctx, watcher, "cluster", "roll", "--exec", `echo "please restart $KONTIKI_NODE_ID"`, "--node-timeout", "1m")
 	})
 	watcher.Close()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/relay"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
 
 func (s *step) kill() error {
@@ -38,10 +39,10 @@ func (s *step) restart() error {
 }
 
 func (s *step) bounce(n *cluster.Node, down time.Duration) error {
-	ctx, cancel := context.WithTimeout(s.ctx, Patience)
+	ctx, cancel := context.WithTimeout(s.ctx, wait.Patience)
 	defer cancel()
 	restart, err := n.Stop(ctx)
-	sleep(ctx, down)
+	wait.Sleep(ctx, down)
 	restart()
 	return err
 }
@@ -61,7 +62,7 @@ func (s *step) straggle(all nodes, hold func(*cluster.Node) (release func()), re
 	for _, n := range all {
 		release, after := hold(n), between(s.rng, 0, s.length+1)
 		returns.Go(func() {
-			sleep(s.ctx, after)
+			wait.Sleep(s.ctx, after)
 			release()
 		})
 	}

@@ -16,35 +16,8 @@ import (
 
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
+	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
-
-// Patience bounds every wait for the healed cluster. It is long, so that a busy machine is never a finding.
-const Patience = 5 * time.Minute
-
-// Insist calls try until it succeeds, and returns its last error after Patience.
-func Insist(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
-	var last error
-	for rest := 100 * time.Millisecond; ; rest = min(2*rest, time.Second) {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil {
-			return cmp.Or(last, err)
-		}
-		last = err
-		sleep(ctx, rest)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
 
 // Nemesis inflicts a schedule.
 type Nemesis struct {
@@ -104,7 +77,7 @@ func (n *Nemesis) Round(ctx context.Context) error {
 	for i, p := range r.steps {
 		steps.Go(func() {
 			s := &step{round: r, planned: p, ctx: ctx, rng: rand.New(rand.NewPCG(p.seed, 0))}
-			if sleep(ctx, p.at); ctx.Err() == nil {
+			if wait.Sleep(ctx, p.at); ctx.Err() == nil {
 				errs[i] = s.run()
 			}
 		})
@@ -113,8 +86,8 @@ func (n *Nemesis) Round(ctx context.Context) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if err := Insist(ctx, n.Cluster.CheckWhole); err != nil {
-		return fmt.Errorf("the cluster is not whole %v after its faults were healed: %w", Patience, err)
+	if err := wait.Insist(ctx, n.Cluster.CheckWhole); err != nil {
+		return fmt.Errorf("the cluster is not whole %v after its faults were healed: %w", wait.Patience, err)
 	}
 	return nil
 }
@@ -141,7 +114,7 @@ func (s *step) strike(detail string, nodes ...*cluster.Node) {
 
 // last waits for the fault's length, and heals it.
 func (s *step) last(heal func()) {
-	sleep(s.ctx, s.length)
+	wait.Sleep(s.ctx, s.length)
 	heal()
 }
 
@@ -155,14 +128,14 @@ func (n *Nemesis) setFlushed(ctx context.Context, flushed bool) error {
 	if n.flushed = flushed; flushed {
 		value = "1"
 	}
-	err := Insist(ctx, func(ctx context.Context) error {
+	err := wait.Insist(ctx, func(ctx context.Context) error {
 		return n.Cluster.Kctl(ctx, nil, "config", "set", "--cluster", name+"="+value)
 	})
 	for _, broker := range n.Cluster.Brokers {
 		if err != nil || !flushed {
 			break
 		}
-		err = Insist(ctx, func(ctx context.Context) error {
+		err = wait.Insist(ctx, func(ctx context.Context) error {
 			if err := checkSetting(ctx, broker, name, value); err != nil {
 				return err
 			}

@@ -84,7 +84,6 @@ const (
 type Entry struct {
 	Offset int64
 	ID     ID
-	Epoch  int32 // Of the leader that appended it.
 }
 
 // Call is the span and the outcome of an operation.
