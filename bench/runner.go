@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -33,15 +34,17 @@ type runner struct {
 
 // A trial is one run of one workload.
 type trial struct {
-	*cluster
-	opts   *options
+	*cluster // nil if the workload wants none
+	opts     *options
+	// dir is for whatever the workload starts itself.
+	dir    string
 	record func(figure report.Figure, value float64)
 }
 
 func (r *runner) runAll(ctx context.Context) (failures int) {
 	defer r.discardCluster()
 	for _, w := range r.opts.workloads {
-		if !r.shape.suits(w) || ctx.Err() != nil {
+		if !r.shape.suits(w) || w.alone && r.system.name != report.Kontiki || ctx.Err() != nil {
 			continue
 		}
 		err := r.runTrials(ctx, w)
@@ -70,8 +73,7 @@ func (r *runner) runTrials(ctx context.Context, w *workload) error {
 			return err
 		}
 		began := time.Now()
-		t := &trial{cluster: r.cluster, opts: r.opts, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
-		if err := r.cluster.supervise(ctx, r.opts.timeout, func(ctx context.Context) error { return w.run(ctx, t) }); err != nil {
+		if err := r.runTrial(ctx, w); err != nil {
 			return err
 		}
 		if spent += time.Since(began); !w.repeats || spent >= scaled(r.opts, trialBudget) {
@@ -81,11 +83,32 @@ func (r *runner) runTrials(ctx context.Context, w *workload) error {
 	return nil
 }
 
+func (r *runner) runTrial(ctx context.Context, w *workload) error {
+	dir, err := os.MkdirTemp(r.dir, w.name+"-")
+	if err != nil {
+		return err
+	}
+	if !r.opts.keep {
+		defer os.RemoveAll(dir)
+	}
+	t := &trial{cluster: r.cluster, opts: r.opts, dir: dir, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
+	timeout := r.opts.timeout
+	if w.slow {
+		timeout *= 3
+	}
+	if r.cluster != nil {
+		return r.cluster.supervise(ctx, timeout, func(ctx context.Context) error { return w.run(ctx, t) })
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return w.run(ctx, t)
+}
+
 func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error) {
-	if needs == formatted {
+	if needs == formatted || needs == absent {
 		r.discardCluster()
 	}
-	if r.cluster == nil {
+	if r.cluster == nil && needs != absent {
 		r.clusters++
 		dir := filepath.Join(r.dir, fmt.Sprintf("%s-%s-%d", r.system.name, r.shape, r.clusters))
 		if r.cluster, err = formatCluster(ctx, dir, r.system, r.shape, r.opts.properties); err != nil {

@@ -8,7 +8,9 @@ import (
 )
 
 // workloads run in this order. Those that need warm JVMs come before any that restarts one.
-var workloads = []*workload{
+var workloads = slices.Concat(raceWorkloads, widthWorkloads, controlWorkloads, depthWorkloads)
+
+var raceWorkloads = []*workload{
 	launchWorkload, idleWorkload,
 	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload,
 	latencyWorkload, commitsWorkload, transactionsWorkload, commitLatencyWorkload,
@@ -27,6 +29,9 @@ type workload struct {
 	replicated bool        // makes no sense with one broker
 	repeats    bool        // depends on timers and chance, so the median of several trials counts
 	spoils     bool        // leaves the cluster unfit for the next workload
+	alone      bool        // is held to limits of its own, so Kafka does not run it
+	single     bool        // runs with one broker only
+	slow       bool        // gets three times the usual timeout
 }
 
 func (w *workload) String() string { return w.name }
@@ -38,6 +43,7 @@ const (
 	running   readiness = iota
 	formatted           // new, with no process started
 	warm                // running, and loaded until its rate stopped improving
+	absent              // none: the workload starts what it needs, under trial.dir
 )
 
 // A shape is a size of cluster. Every topic has a replica on each broker.
@@ -53,7 +59,12 @@ var shapes = []shape{
 	{name: "one", title: "One controller, one broker, one replica", controllers: 1, brokers: 1, minISR: 1},
 }
 
-func (s shape) suits(w *workload) bool { return s.brokers > 1 || !w.replicated }
+func (s shape) suits(w *workload) bool {
+	if s.brokers == 1 {
+		return !w.replicated
+	}
+	return !w.single
+}
 
 func withPrerequisites(chosen []*workload) []*workload {
 	return slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool {
@@ -68,10 +79,10 @@ func emptyRace(s shape, chosen []*workload) report.Race {
 			continue
 		}
 		for _, figure := range w.figures {
-			if s.brokers == 1 {
+			if s.brokers == 1 && !w.alone {
 				figure.Target = 1 // the targets are for three brokers; with one, the aim is to be ahead
 			}
-			race.Lines = append(race.Lines, report.Line{Workload: w.name, Title: w.title, Figure: figure, Results: map[string]report.Result{}})
+			race.Lines = append(race.Lines, report.Line{Workload: w.name, Title: w.title, Alone: w.alone, Figure: figure, Results: map[string]report.Result{}})
 		}
 	}
 	return race

@@ -52,12 +52,15 @@ type Figure struct {
 	Unit           string  `json:"unit"`
 	HigherIsBetter bool    `json:"higher_is_better,omitempty"`
 	Target         float64 `json:"target"` // how many times better than Kafka
+	// Limit is the worst value allowed of a figure that Kafka is not asked for. Without one, such a figure only informs.
+	Limit float64 `json:"limit,omitempty"`
 }
 
 // Line is one figure of one workload.
 type Line struct {
 	Workload string `json:"workload"`
 	Title    string `json:"title"`
+	Alone    bool   `json:"alone,omitempty"` // measured of Kontiki only
 	Figure
 	Results map[string]Result `json:"results"` // by system
 }
