@@ -123,6 +123,8 @@ func (e *Endpoint) routes() http.Handler {
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.Handle("GET /debug/pprof/heap", pprof.Handler("heap"))
 	mux.Handle("GET /debug/pprof/goroutine", pprof.Handler("goroutine"))
+	mux.Handle("GET /debug/pprof/mutex", mutexProfile)
+	mux.Handle("GET /debug/pprof/block", blockProfile)
 	return mux
 }
 
