@@ -20,7 +20,7 @@ func TestOptionsChoose(t *testing.T) {
 		t.Errorf("systems %s, reusing %s, with %v", got, opts.reuseFile, opts.properties)
 	}
 	for _, line := range emptyRace(shapes[1], opts.workloads).Lines {
-		if line.Workload == "kill" || line.Target != 1 {
+		if line.Workload == "kill" || !line.Alone && line.Target != 1 {
 			t.Errorf("one broker has the line %s, with target %v", line.Workload, line.Target)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,7 +25,9 @@ func main() {
 	if errors.Is(err, flag.ErrHelp) {
 		return
 	}
-	if err == nil {
+	if err == nil && opts.redrawFile != "" {
+		err = redraw(opts)
+	} else if err == nil {
 		err = run(opts)
 	}
 	if err != nil {
@@ -66,10 +69,30 @@ func run(opts *options) error {
 		return err
 	}
 	log.Printf("results are in %s", opts.jsonFile)
+	if err := draw(results, opts.plotDir); err != nil {
+		return err
+	}
 	if failures > 0 {
 		return fmt.Errorf("workloads that failed: %d", failures)
 	}
 	return context.Cause(ctx)
+}
+
+func redraw(opts *options) error {
+	results, err := report.Load(opts.redrawFile)
+	if err != nil {
+		return err
+	}
+	fmt.Print(results.Markdown())
+	return draw(results, opts.plotDir)
+}
+
+func draw(results *report.Report, dir string) error {
+	files, err := results.Draw(dir)
+	if len(files) > 0 {
+		log.Printf("plots are in %s: %s", dir, strings.Join(files, ", "))
+	}
+	return err
 }
 
 // prepare finds out what is missing before anything is measured, and lays out the empty report.
@@ -77,13 +100,16 @@ func prepare(ctx context.Context, opts *options) (*report.Report, []system, erro
 	if _, err := os.Stat(filepath.Dir(opts.jsonFile)); err != nil {
 		return nil, nil, fmt.Errorf("nowhere to write -json %s: %w", opts.jsonFile, err)
 	}
+	if err := os.MkdirAll(opts.plotDir, 0o755); err != nil {
+		return nil, nil, fmt.Errorf("nowhere to draw -plots: %w", err)
+	}
 	machine, err := host.Describe(opts.dir)
 	if err != nil {
 		return nil, nil, err
 	}
 	results := &report.Report{
 		Began: time.Now(), Machine: machine, Client: "franz-go " + clientVersion() + ", " + runtime.Version(),
-		Scale: opts.scale, Properties: opts.properties,
+		Scale: opts.scale, Properties: opts.properties, Profiled: opts.profileDir != "",
 	}
 	for _, shape := range opts.shapes {
 		results.Races = append(results.Races, emptyRace(shape, opts.workloads))

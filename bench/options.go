@@ -20,6 +20,8 @@ type options struct {
 	scale                  float64
 	timeout                time.Duration
 	binDir, dir, jsonFile  string
+	plotDir, profileDir    string
+	redrawFile             string
 	keep                   bool
 	reuseSystem, reuseFile string
 }
@@ -36,6 +38,9 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.StringVar(&opts.binDir, "bin", "bin", "`directory` of kbroker and kcontroller")
 	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 12 GiB")
 	flags.StringVar(&opts.jsonFile, "json", "bin/bench-"+time.Now().Format("20060102-150405")+".json", "`file` to write the results to")
+	flags.StringVar(&opts.plotDir, "plots", "bin/plots", "`directory` to draw the plots in")
+	flags.StringVar(&opts.redrawFile, "redraw", "", "run nothing: print the tables and draw the plots of an earlier run's JSON `file`")
+	flags.StringVar(&opts.profileDir, "profile", "", "for tuning: save profiles of a Kontiki broker and of the client, for each workload, in `directory`")
 	flags.BoolVar(&opts.keep, "keep", false, "keep every cluster's data and logs")
 	flags.Func("set", "give every node the property `name=value`; may be repeated",
 		pair(func(name, value string) { opts.properties[name] = value }))

@@ -39,6 +39,8 @@ type trial struct {
 	// dir is for whatever the workload starts itself.
 	dir    string
 	record func(figure report.Figure, value float64)
+	// race has the figures so far.
+	race *report.Race
 }
 
 func (r *runner) runAll(ctx context.Context) (failures int) {
@@ -91,17 +93,21 @@ func (r *runner) runTrial(ctx context.Context, w *workload) error {
 	if !r.opts.keep {
 		defer os.RemoveAll(dir)
 	}
-	t := &trial{cluster: r.cluster, opts: r.opts, dir: dir, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
+	t := &trial{cluster: r.cluster, opts: r.opts, dir: dir, race: r.race, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
 	timeout := r.opts.timeout
 	if w.slow {
 		timeout *= 3
 	}
+	work := func(ctx context.Context) error { return w.run(ctx, t) }
+	if w != smallWritesWorkload { // whose load is the warm-up
+		work = r.profiled(w, work)
+	}
 	if r.cluster != nil {
-		return r.cluster.supervise(ctx, timeout, func(ctx context.Context) error { return w.run(ctx, t) })
+		return r.cluster.supervise(ctx, timeout, work)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return w.run(ctx, t)
+	return work(ctx)
 }
 
 func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error) {
@@ -122,7 +128,7 @@ func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error
 		}
 	}
 	if needs == warm && !r.warmed {
-		if err := r.cluster.supervise(ctx, scaled(r.opts, longestWarmUp)+r.opts.timeout, r.warmUp); err != nil {
+		if err := r.cluster.supervise(ctx, scaled(r.opts, longestWarmUp)+r.opts.timeout, r.profiled(smallWritesWorkload, r.warmUp)); err != nil {
 			return fmt.Errorf("warming up: %w", err)
 		}
 		r.warmed = true

@@ -64,7 +64,11 @@ func installKontiki(_ context.Context, opts *options) (system, error) {
 			return layout.Format(clusterID)
 		},
 		start: func(node devcluster.Node) (*devcluster.Process, error) {
-			return devcluster.StartProcess(node, []string{programs[node.Role], node.ConfigFile})
+			argv := []string{programs[node.Role], node.ConfigFile}
+			if opts.profileDir != "" && node.Role == config.RoleBroker && node.ID == profiledBroker && node.Properties[config.HTTPListener.Name] == "" {
+				argv = append(argv, "--override", config.HTTPListener.Name+"="+profileAddress(node))
+			}
+			return devcluster.StartProcess(node, argv)
 		},
 	}, nil
 }

@@ -18,6 +18,9 @@ const (
 	latencyTime     = 12 * time.Second
 )
 
+// plottedPercentiles end where the samples do: six lie beyond the last.
+var plottedPercentiles = []float64{1, 25, 50, 65, 75, 85, 90, 93, 95, 97, 98, 98.5, 99, 99.3, 99.5, 99.7, 99.8, 99.9}
+
 var (
 	latencyMedian = report.Figure{Name: "p50", Unit: "ms", Target: 3}
 	latencyTail   = report.Figure{Name: "p99", Unit: "ms", Target: 10}
@@ -36,6 +39,11 @@ func runLatency(ctx context.Context, t *trial) error {
 	}
 	t.record(latencyMedian, stats.Percentile(millis, 50))
 	t.record(latencyTail, stats.Percentile(millis, 99))
+	var curve []report.Percentile
+	for _, percent := range plottedPercentiles {
+		curve = append(curve, report.Percentile{Percent: percent, Millis: stats.Percentile(millis, percent)})
+	}
+	t.race.Latencies[t.system.name] = curve
 	return nil
 }
 

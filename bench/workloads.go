@@ -73,13 +73,13 @@ func withPrerequisites(chosen []*workload) []*workload {
 }
 
 func emptyRace(s shape, chosen []*workload) report.Race {
-	race := report.Race{Name: s.name, Title: s.title, WarmUps: map[string]report.WarmUp{}}
+	race := report.Race{Name: s.name, Title: s.title, WarmUps: map[string]report.WarmUp{}, Latencies: map[string][]report.Percentile{}}
 	for _, w := range chosen {
 		if !s.suits(w) {
 			continue
 		}
 		for _, figure := range w.figures {
-			if s.brokers == 1 && !w.alone {
+			if s.brokers == 1 && figure.Target != 0 {
 				figure.Target = 1 // the targets are for three brokers; with one, the aim is to be ahead
 			}
 			race.Lines = append(race.Lines, report.Line{Workload: w.name, Title: w.title, Alone: w.alone, Figure: figure, Results: map[string]report.Result{}})

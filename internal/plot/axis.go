@@ -10,6 +10,15 @@ import (
 type Axis struct {
 	Label string
 	Log   bool
+	// Name, if set, gives the text at a tick in place of its value.
+	Name func(tick float64) string
+}
+
+func (a Axis) name(tick float64) string {
+	if a.Name != nil {
+		return a.Name(tick)
+	}
+	return label(tick)
 }
 
 // scale maps an axis's first and last tick to two places.

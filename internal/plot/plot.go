@@ -1,9 +1,9 @@
-// Package plot draws line charts as SVG for pages that must stand alone: no script, font or style from
-// outside. Text stays text, and takes the page's colour and font.
+// Package plot draws charts as SVG, with no script, font or style from outside. Text stays text. In an
+// HTML page a chart takes the page's colour and font; as a file it brings its own, and a background.
 package plot
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"html/template"
 	"math"
@@ -36,20 +36,43 @@ type Span struct {
 
 // The layout, in pixels.
 const (
-	width, left, right = 1200, 170, 1180
-	top, bottom        = 40, 280
-	axisHeight         = 44
-	laneHeight         = 18
-	letterWidth        = 6.5
+	top, bottom = 40, 280
+	rightMargin = 20
+	axisHeight  = 44
+	laneHeight  = 18
+	letterWidth = 6.5
+
+	pageWidth, pageLeft = 1200, 170
+	// A file is as wide as a column of text, so that it is shown at its own size.
+	fileWidth, fileLeft = 880, 130
+	titleHeight         = 30
 )
 
 // palette is Okabe and Ito's, whose colours stay apart for the colour-blind.
 var palette = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"}
 
-//go:embed chart.svg
-var source string
+//go:embed *.svg
+var sources embed.FS
 
-var svg = template.Must(template.New("chart").Parse(source))
+var templates = template.Must(template.ParseFS(sources, "*.svg"))
+
+func render(name string, data any) (template.HTML, error) {
+	var out strings.Builder
+	err := templates.ExecuteTemplate(&out, name, data)
+	return template.HTML(out.String()), err
+}
+
+// file puts a drawing under its title on a white card, which reads the same on a light page and a dark one.
+func file(title, name string, drawing any, height int) ([]byte, error) {
+	body, err := render(name, drawing)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := render("file.svg", map[string]any{
+		"Title": title, "Body": body, "Width": fileWidth, "Height": titleHeight + height, "Top": titleHeight, "BodyHeight": height,
+	})
+	return []byte(whole), err
+}
 
 // mark is anything with a place in the picture.
 type mark struct {
@@ -66,6 +89,17 @@ type picture struct {
 
 // SVG returns the chart as an element of an HTML page.
 func (c Chart) SVG() (template.HTML, error) {
+	return render("chart.svg", c.layOut(pageWidth, pageLeft))
+}
+
+// File returns the chart as an image that stands alone.
+func (c Chart) File() ([]byte, error) {
+	p := c.layOut(fileWidth, fileLeft)
+	return file(c.Title, "chart.svg", p, p.Height)
+}
+
+func (c Chart) layOut(width, left int) picture {
+	right := width - rightMargin
 	var xs, ys []float64
 	for _, s := range c.Series {
 		for _, p := range s.Points {
@@ -75,13 +109,13 @@ func (c Chart) SVG() (template.HTML, error) {
 	for _, s := range c.Spans {
 		xs = append(xs, s.From, s.To)
 	}
-	x, y := c.X.fit(xs, left, right), c.Y.fit(ys, bottom, top)
+	x, y := c.X.fit(xs, float64(left), float64(right)), c.Y.fit(ys, bottom, top)
 	p := picture{Chart: c, Width: width, Left: left, Right: right, Top: top, Bottom: bottom, PlotHeight: bottom - top}
 	for _, tick := range x.ticks {
-		p.XTicks = append(p.XTicks, mark{X: x.place(tick), Text: label(tick)})
+		p.XTicks = append(p.XTicks, mark{X: x.place(tick), Text: x.name(tick)})
 	}
 	for _, tick := range y.ticks {
-		p.YTicks = append(p.YTicks, mark{Y: y.place(tick), Text: label(tick)})
+		p.YTicks = append(p.YTicks, mark{Y: y.place(tick), Text: y.name(tick)})
 	}
 	legend := float64(left)
 	for i, s := range c.Series {
@@ -90,9 +124,7 @@ func (c Chart) SVG() (template.HTML, error) {
 	}
 	p.placeSpans(x)
 	p.Height = bottom + axisHeight + laneHeight*len(p.Lanes)
-	var out strings.Builder
-	err := svg.Execute(&out, p)
-	return template.HTML(out.String()), err
+	return p
 }
 
 // path begins each piece with a line of no length, so that a lone point shows as a dot.
@@ -122,7 +154,7 @@ func (p *picture) placeSpans(x scale) {
 			p.Lanes = append(p.Lanes, mark{Y: lanes[s.Lane], Text: s.Lane})
 		}
 		bar := mark{X: x.place(s.From), Y: lanes[s.Lane], Width: max(1, math.Round(x.place(s.To)-x.place(s.From))), Hint: s.Lane + ": " + s.Label}
-		if end := bar.X + letterWidth*float64(len(s.Label)+1); bar.X >= written[s.Lane] && end <= width {
+		if end := bar.X + letterWidth*float64(len(s.Label)+1); bar.X >= written[s.Lane] && end <= float64(p.Width) {
 			bar.Text, written[s.Lane] = s.Label, end
 		}
 		p.Bars = append(p.Bars, bar)

@@ -1,6 +1,7 @@
 package plot
 
 import (
+	"encoding/xml"
 	"math"
 	"strings"
 	"testing"
@@ -43,6 +44,40 @@ func TestCrowdedLabelsAreLeftToTheHover(t *testing.T) {
 	for text, want := range map[string]bool{">first<": true, ">second<": false, ">a&amp;b: second<": true, ">third<": true} {
 		if strings.Contains(string(svg), text) != want {
 			t.Errorf("want %q to be there: %v\n%s", text, want, svg)
+		}
+	}
+}
+
+func TestBarsStartAtOneAndAreColouredByTheirTarget(t *testing.T) {
+	x := Axis{Log: true}.fit([]float64{0.1, 100}, 0, 300)
+	for bar, want := range map[Ratio]row{
+		{Value: 10, Target: 10}:  {mark: mark{X: 100, Width: 100, Colour: metColour}, Target: 200, End: 200},
+		{Value: 10, Target: 100}: {mark: mark{X: 100, Width: 100, Colour: missedColour}, Target: 300, End: 300},
+		{Value: 0.1}:             {mark: mark{X: 0, Width: 100, Colour: plainColour}, End: 100},
+		{Target: 10}:             {mark: mark{X: 100, Colour: missedColour}, Target: 200, End: 200},
+	} {
+		if got := bar.row(x, 0); got != want {
+			t.Errorf("%+v: got %+v, want %+v", bar, got, want)
+		}
+	}
+}
+
+func TestFilesAreSVGDocuments(t *testing.T) {
+	const title = "a < b & c"
+	for _, draw := range []func() ([]byte, error){
+		Chart{Title: title, Series: []Series{{title, []Point{{1, 2}}}}}.File,
+		Ratios{Title: title, Bars: []Ratio{{Group: title, Name: title, Value: math.Inf(1), Target: 3}}}.File,
+	} {
+		image, err := draw()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var document struct {
+			XMLName xml.Name `xml:"http://www.w3.org/2000/svg svg"`
+			Title   string   `xml:"title"`
+		}
+		if err := xml.Unmarshal(image, &document); err != nil || document.Title != title {
+			t.Errorf("read the title %q (%v) from\n%s", document.Title, err, image)
 		}
 	}
 }

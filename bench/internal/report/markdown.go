@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -13,23 +14,50 @@ import (
 
 const dateLayout = "2006-01-02 15:04 MST"
 
-// Markdown gives the conditions of the run, then a table for each race and rival.
+// Markdown gives the conditions of the run; for each race, a table for each rival and one of the lines
+// that Kontiki runs alone; and the count of what was met.
 func (r *Report) Markdown() string {
 	var page strings.Builder
 	r.writeConditions(&page)
 	for _, race := range r.Races {
-		hasRival := false
-		for _, system := range r.Systems {
-			if system.Name != Kontiki {
-				hasRival = true
-				race.writeTable(&page, system.Name)
+		for _, rival := range r.rivals() {
+			race.writeRatios(&page, rival)
+		}
+		race.writeLimits(&page)
+	}
+	page.WriteString("\n### In all\n\n")
+	for _, rival := range r.rivals() {
+		r.writeCount(&page, "Targets against "+rival, func(l Line) (bool, verdict) { return !l.Alone && l.Target != 0, l.against(rival) })
+	}
+	r.writeCount(&page, "Limits", func(l Line) (bool, verdict) { return l.Alone && l.Limit != 0, l.withinLimit() })
+	return page.String()
+}
+
+// writeCount sums up the lines that judge says count, and names those that were missed.
+func (r *Report) writeCount(page *strings.Builder, kind string, judge func(Line) (counts bool, v verdict)) {
+	var metCount, open int
+	var misses []string
+	for _, race := range r.Races {
+		for _, line := range race.Lines {
+			switch counts, v := judge(line); {
+			case !counts:
+			case v == met:
+				metCount++
+			case v == undecided:
+				open++
+			default:
+				misses = append(misses, fmt.Sprintf("  - %s, `%s`: %s\n", race.Name, line.Workload, line.Name))
 			}
 		}
-		if !hasRival {
-			race.writeTable(&page, "kafka")
-		}
 	}
-	return page.String()
+	if metCount+open+len(misses) == 0 {
+		return
+	}
+	fmt.Fprintf(page, "- %s: %d met, %d missed", kind, metCount, len(misses))
+	if open > 0 {
+		fmt.Fprintf(page, ", %d not measured", open)
+	}
+	fmt.Fprintf(page, "\n%s", strings.Join(misses, ""))
 }
 
 func (r *Report) writeConditions(page *strings.Builder) {
@@ -44,25 +72,77 @@ func (r *Report) writeConditions(page *strings.Builder) {
 	if r.Scale != 1 {
 		fmt.Fprintf(page, "- **For tuning only:** sizes and durations are %v times those stated.\n", r.Scale)
 	}
+	if r.Profiled {
+		fmt.Fprintf(page, "- **For tuning only:** %s and the client were being profiled.\n", Kontiki)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Properties)) {
 		fmt.Fprintf(page, "- Changed on every system that ran: `%s=%s`\n", name, r.Properties[name])
 	}
 }
 
-func (race Race) writeTable(page *strings.Builder, rival string) {
+// rows yields the lines of one kind, each with its title unless the line above has the same workload.
+func (race Race) rows(alone bool) iter.Seq2[string, Line] {
+	return func(yield func(string, Line) bool) {
+		previous := ""
+		for _, line := range race.Lines {
+			if line.Alone != alone {
+				continue
+			}
+			title := line.Title
+			if line.Workload == previous {
+				title = ""
+			}
+			previous = line.Workload
+			if !yield(title, line) {
+				return
+			}
+		}
+	}
+}
+
+func (race Race) has(alone bool) bool {
+	return slices.ContainsFunc(race.Lines, func(l Line) bool { return l.Alone == alone })
+}
+
+func (race Race) writeLimits(page *strings.Builder) {
+	if !race.has(true) {
+		return
+	}
+	fmt.Fprintf(page, "\n### %s: %s alone\n\n", race.Title, Kontiki)
+	page.WriteString("| workload | figure | value | limit | met |\n|---|---|--:|--:|---|\n")
+	for title, line := range race.rows(true) {
+		v, result := line.withinLimit(), line.Results[Kontiki]
+		bound, away := "at most", math.Ceil
+		if line.HigherIsBetter {
+			bound, away = "at least", math.Floor
+		}
+		value, limit := result.cell(line.Unit), ""
+		if v == missed { // A value just past its limit must not read as the limit.
+			value = withUnit(digits(stats.Median(result.Trials), away), line.Unit)
+		}
+		if line.Limit != 0 {
+			limit = withUnit(bound+" "+strconv.FormatFloat(line.Limit, 'f', -1, 64), line.Unit)
+		}
+		fmt.Fprintf(page, "| %s | %s | %s | %s | %s |\n", title, line.Name, value, limit, v)
+	}
+}
+
+func (race Race) writeRatios(page *strings.Builder, rival string) {
+	if !race.has(false) {
+		return
+	}
 	fmt.Fprintf(page, "\n### %s: %s and %s\n\n", race.Title, Kontiki, rival)
 	fmt.Fprintf(page, "| workload | figure | %s | %s | times better | target | met |\n|---|---|--:|--:|--:|--:|---|\n", Kontiki, rival)
-	previous := ""
-	for _, line := range race.Lines {
-		title := line.Title
-		if line.Workload == previous {
-			title = ""
+	for title, line := range race.rows(false) {
+		ratio, target := "", ""
+		if times, ok := line.timesBetter(rival); ok {
+			ratio = ratioText(times)
 		}
-		previous = line.Workload
-		ours, theirs := line.Results[Kontiki], line.Results[rival]
-		ratio, verdict := line.compare(ours, theirs)
-		fmt.Fprintf(page, "| %s | %s | %s | %s | %s | %v | %s |\n",
-			title, line.Name, ours.cell(line.Unit), theirs.cell(line.Unit), ratio, line.Target, verdict)
+		if line.Target != 0 {
+			target = fmt.Sprint(line.Target)
+		}
+		fmt.Fprintf(page, "| %s | %s | %s | %s | %s | %s | %s |\n",
+			title, line.Name, line.Results[Kontiki].cell(line.Unit), line.Results[rival].cell(line.Unit), ratio, target, line.against(rival))
 	}
 	var warmUps []string
 	for _, system := range []string{Kontiki, rival} {
@@ -82,30 +162,8 @@ func (w WarmUp) String() string {
 	return fmt.Sprintf("%.0f s, **cut off while its rate was still improving**", w.Seconds)
 }
 
-func (f Figure) compare(ours, theirs Result) (ratio, verdict string) {
-	if ours.Failure != "" {
-		return "", "**no**"
-	}
-	if !ours.measured() || !theirs.measured() {
-		return "", ""
-	}
-	times := stats.Median(theirs.Trials) / stats.Median(ours.Trials)
-	if f.HigherIsBetter {
-		times = stats.Median(ours.Trials) / stats.Median(theirs.Trials)
-	}
-	switch {
-	case times >= f.Target:
-		verdict = "yes"
-	case times >= 1:
-		verdict = "no"
-	default:
-		verdict = "**no: behind**"
-	}
-	// Rounded down, so that a ratio just short of its target never reads as the target.
-	return digits(times, math.Floor), verdict
-}
-
-func (r Result) measured() bool { return r.Failure == "" && len(r.Trials) > 0 }
+// ratioText rounds down, so that a ratio just short of its target never reads as the target.
+func ratioText(times float64) string { return digits(times, math.Floor) }
 
 func (r Result) cell(unit string) string {
 	switch {
@@ -120,8 +178,10 @@ func (r Result) cell(unit string) string {
 
 // Quantity writes a value and its unit as the tables do.
 func Quantity(value float64, unit string) string {
-	return strings.TrimSpace(digits(value, math.Round) + " " + unit)
+	return withUnit(digits(value, math.Round), unit)
 }
+
+func withUnit(number, unit string) string { return strings.TrimSpace(number + " " + unit) }
 
 // digits writes three significant digits, or the whole part if that has more, and never an exponent.
 func digits(value float64, round func(float64) float64) string {

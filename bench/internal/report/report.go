@@ -1,4 +1,4 @@
-// Package report holds the results of a benchmark run, and writes them as Markdown and as JSON.
+// Package report holds the results of a benchmark run, and writes them as Markdown, as plots and as JSON.
 package report
 
 import (
@@ -16,6 +16,7 @@ type Report struct {
 	Client     string            `json:"client"`
 	Scale      float64           `json:"scale"`
 	Properties map[string]string `json:"properties,omitempty"` // given to every system, beyond the standard ones
+	Profiled   bool              `json:"profiled,omitempty"`
 	Systems    []System          `json:"systems"`
 	Races      []Race            `json:"races"`
 }
@@ -37,6 +38,14 @@ type Race struct {
 	Title   string            `json:"title"`
 	Lines   []Line            `json:"lines"`
 	WarmUps map[string]WarmUp `json:"warm_ups,omitempty"` // by system
+	// Latencies is the distribution behind the latency workload's figures, by system.
+	Latencies map[string][]Percentile `json:"latencies,omitempty"`
+}
+
+// Percentile is a latency that a share of the records did not exceed.
+type Percentile struct {
+	Percent float64 `json:"percent"`
+	Millis  float64 `json:"ms"`
 }
 
 // WarmUp is the load that a system had before it was measured.
@@ -51,7 +60,7 @@ type Figure struct {
 	Name           string  `json:"figure"`
 	Unit           string  `json:"unit"`
 	HigherIsBetter bool    `json:"higher_is_better,omitempty"`
-	Target         float64 `json:"target"` // how many times better than Kafka
+	Target         float64 `json:"target"` // how many times better than Kafka; without one, the ratio only informs
 	// Limit is the worst value allowed of a figure that Kafka is not asked for. Without one, such a figure only informs.
 	Limit float64 `json:"limit,omitempty"`
 }
@@ -118,6 +127,12 @@ func (r *Report) Reuse(earlier *Report, name string) error {
 }
 
 func (race Race) copyResults(from Race, system string) {
+	if warmUp, ok := from.WarmUps[system]; ok {
+		race.WarmUps[system] = warmUp
+	}
+	if latencies, ok := from.Latencies[system]; ok {
+		race.Latencies[system] = latencies
+	}
 	for _, line := range race.Lines {
 		for _, old := range from.Lines {
 			result, measured := old.Results[system]
