@@ -11,15 +11,19 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/kontiki-log/kontiki/bench/internal/host"
+	"github.com/kontiki-log/kontiki/bench/internal/relay"
 	"github.com/kontiki-log/kontiki/bench/internal/report"
+	"github.com/kontiki-log/kontiki/internal/kafkapeer"
 )
 
 func main() {
+	relay.MainIfAsked()
 	log.SetFlags(log.Ltime)
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
@@ -113,6 +117,11 @@ func prepare(ctx context.Context, opts *options) (*report.Report, []system, erro
 	}
 	for _, shape := range opts.shapes {
 		results.Races = append(results.Races, emptyRace(shape, opts.workloads))
+	}
+	if slices.Contains(opts.workloads, perfToolsWorkload) {
+		if _, err := kafkapeer.Fetch(ctx); err != nil {
+			return nil, nil, fmt.Errorf("the workload %s runs Kafka's tools: %w", perfToolsWorkload, err)
+		}
 	}
 	var systems []system
 	for _, contestant := range opts.contestants {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kontiki-log/kontiki/bench/internal/report"
 )
 
 type options struct {
@@ -36,7 +38,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.Float64Var(&opts.scale, "scale", 1, "multiplies sizes and durations; 0.1 gives a quick run")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "when to give up on a workload")
 	flags.StringVar(&opts.binDir, "bin", "bin", "`directory` of kbroker and kcontroller")
-	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 12 GiB")
+	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 16 GiB")
 	flags.StringVar(&opts.jsonFile, "json", "bin/bench-"+time.Now().Format("20060102-150405")+".json", "`file` to write the results to")
 	flags.StringVar(&opts.plotDir, "plots", "bin/plots", "`directory` to draw the plots in")
 	flags.StringVar(&opts.redrawFile, "redraw", "", "run nothing: print the tables and draw the plots of an earlier run's JSON `file`")
@@ -62,6 +64,10 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	opts.workloads, errs[2] = choose("workload", workloads, *workloadList)
 	opts.workloads = withPrerequisites(opts.workloads)
 	opts.contestants = slices.DeleteFunc(opts.contestants, func(c contestant) bool { return c.name == opts.reuseSystem })
+	if len(opts.contestants) == 1 && opts.contestants[0].name == report.Kontiki && opts.reuseSystem == "" && *workloadList == names(workloads) {
+		// A look at Kontiki alone needs no Java, unless this one is asked for by name.
+		opts.workloads = slices.DeleteFunc(opts.workloads, func(w *workload) bool { return w == perfToolsWorkload })
+	}
 	opts.shapes = slices.DeleteFunc(opts.shapes, func(s shape) bool { return !slices.ContainsFunc(opts.workloads, s.suits) })
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err

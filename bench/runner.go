@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/bench/internal/report"
+	"github.com/kontiki-log/kontiki/bench/internal/stats"
 )
 
 // A workload that repeats gets up to maxTrials, of which none begins after trialBudget.
@@ -41,6 +42,16 @@ type trial struct {
 	record func(figure report.Figure, value float64)
 	// race has the figures so far.
 	race *report.Race
+}
+
+// earlier is a figure that a workload has recorded for this system.
+func (t *trial) earlier(w *workload, figure report.Figure) (float64, error) {
+	for _, line := range t.race.Lines {
+		if trials := line.Results[t.system.name].Trials; line.Workload == w.name && line.Name == figure.Name && len(trials) > 0 {
+			return stats.Median(trials), nil
+		}
+	}
+	return 0, fmt.Errorf("%s has not measured its %s", w, figure.Name)
 }
 
 func (r *runner) runAll(ctx context.Context) (failures int) {

@@ -7,43 +7,63 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A stream is a new topic with one writer and one reader, both connected to every leader.
+// A stream is a new topic with one writer and its readers, all connected to every leader.
 type stream struct {
 	*topic
-	writer *writer
-	reader *reader
+	writer  *writer
+	readers []*reader
+}
+
+type streamPlan struct {
+	values   valueSource
+	options  []kgo.Opt          // the writer's
+	settings map[string]*string // the topic's
+	// readers each consume the whole topic. There is at least one.
+	readers int
 }
 
 // withStream runs work on a new stream, then verifies the topic.
-func (c *cluster) withStream(ctx context.Context, recordBytes int, extra []kgo.Opt, work func(stream) error) (err error) {
+func (c *cluster) withStream(ctx context.Context, recordBytes int, extra []kgo.Opt, work func(stream) error) error {
+	return c.withStreamOf(ctx, streamPlan{values: zeroValues(recordBytes), options: extra}, work)
+}
+
+func (c *cluster) withStreamOf(ctx context.Context, plan streamPlan, work func(stream) error) (err error) {
 	var s stream
-	if s.topic, err = c.readyTopic(ctx, standardPartitions); err != nil {
+	if s.topic, err = c.createTopicWith(ctx, standardPartitions, plan.settings); err != nil {
 		return err
 	}
-	if s.writer, err = s.newWriter(recordBytes, extra...); err != nil {
+	if err := s.awaitFullISR(ctx); err != nil {
+		return err
+	}
+	if s.writer, err = s.newWriter(0, plan.options...); err != nil {
 		return err
 	}
 	defer s.writer.client.Close()
-	if s.reader, err = s.newReader(); err != nil {
-		return err
+	s.writer.values = plan.values
+	for range max(plan.readers, 1) {
+		r, err := s.newReader()
+		if err != nil {
+			return err
+		}
+		defer r.client.Close()
+		s.readers = append(s.readers, r)
 	}
-	defer s.reader.client.Close()
-	if err := s.writer.writeToEach(ctx); err != nil {
-		return err
-	}
-	if err := s.reader.read(ctx, int64(s.partitions), nil); err != nil {
+	if err := s.pump(ctx, int64(s.partitions), s.writer.writeToEach, nil); err != nil {
 		return err
 	}
 	if err := work(s); err != nil {
 		return err
 	}
-	return s.reader.verify(ctx)
+	return together(ctx, s.readers, func(ctx context.Context, r *reader) error { return r.verify(ctx) })
 }
 
-// pump runs produce beside a consumer of n records, until all are acknowledged and consumed.
+// pump runs produce beside the readers, until n records are acknowledged and each reader has consumed them.
+// Every reader shows its records to seen, which may be nil, from a goroutine of its own.
 func (s stream) pump(ctx context.Context, n int64, produce func(context.Context) error, seen func(*kgo.Record)) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.reader.read(ctx, n, seen) })
+	for _, r := range s.readers {
+		group.Go(func() error { return r.read(ctx, n, seen) })
+	}
 	group.Go(func() error {
 		if err := produce(ctx); err != nil {
 			return err

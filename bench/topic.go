@@ -24,10 +24,14 @@ type topic struct {
 
 // createTopic asks until the cluster has created a topic with a replica on every broker.
 func (c *cluster) createTopic(ctx context.Context, partitions int32) (*topic, error) {
+	return c.createTopicWith(ctx, partitions, nil)
+}
+
+func (c *cluster) createTopicWith(ctx context.Context, partitions int32, settings map[string]*string) (*topic, error) {
 	c.topics++
 	t := &topic{cluster: c, name: fmt.Sprintf("bench%d", c.topics), partitions: partitions}
 	return t, retry(ctx, "a topic to be created", func() error {
-		_, err := kadm.NewClient(c.admin).CreateTopic(ctx, partitions, int16(len(c.brokers)), nil, t.name)
+		_, err := kadm.NewClient(c.admin).CreateTopic(ctx, partitions, int16(len(c.brokers)), settings, t.name)
 		if errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil // the answer to an earlier attempt was lost
 		}

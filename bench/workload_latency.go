@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -47,12 +48,18 @@ func runLatency(ctx context.Context, t *trial) error {
 	return nil
 }
 
-// sampleLatencies sends records on a fixed schedule, whatever becomes of earlier ones, and times each
-// from when it was due. A stall therefore counts against every record that it holds up.
+// sampleLatencies is sampleStream for small records and one consumer.
 func (t *trial) sampleLatencies(ctx context.Context, d time.Duration) (millis []float64, err error) {
-	leadIn := scaled(t.opts, int64(latencyLeadIn/latencyInterval))
+	return t.sampleStream(ctx, streamPlan{values: zeroValues(smallRecordBytes)}, latencyLeadIn, d)
+}
+
+// sampleStream sends records on a fixed schedule, whatever becomes of earlier ones, and times each
+// from when it was due. A stall therefore counts against every record that it holds up.
+func (t *trial) sampleStream(ctx context.Context, plan streamPlan, unmeasured, d time.Duration) (millis []float64, err error) {
+	leadIn := scaled(t.opts, int64(unmeasured/latencyInterval))
 	records := leadIn + scaled(t.opts, int64(d/latencyInterval))
-	err = t.withStream(ctx, smallRecordBytes, nil, func(s stream) error {
+	var mu sync.Mutex // between the readers
+	err = t.withStreamOf(ctx, plan, func(s stream) error {
 		schedule, err := newSchedule(latencyInterval)
 		if err != nil {
 			return err
@@ -69,7 +76,10 @@ func (t *trial) sampleLatencies(ctx context.Context, d time.Duration) (millis []
 		}
 		return s.pump(ctx, records, produce, func(record *kgo.Record) {
 			if serial := serialOf(record); serial >= leadIn {
-				millis = append(millis, time.Since(schedule.due(serial)).Seconds()*1000)
+				late := time.Since(schedule.due(serial))
+				mu.Lock()
+				millis = append(millis, late.Seconds()*1000)
+				mu.Unlock()
 			}
 		})
 	})

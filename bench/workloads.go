@@ -12,10 +12,13 @@ var workloads = slices.Concat(raceWorkloads, widthWorkloads, controlWorkloads, d
 
 var raceWorkloads = []*workload{
 	launchWorkload, idleWorkload,
-	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload,
+	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload, floorWorkload,
 	latencyWorkload, commitsWorkload, transactionsWorkload, commitLatencyWorkload,
-	settleWorkload, compactionWorkload, wideWorkload,
+	settleWorkload, compactionWorkload,
+	perfToolsWorkload, lz4Workload, zstdWorkload, fanOutWorkload, flushWorkload,
+	wideWorkload,
 	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
+	sendfileWorkload,
 }
 
 type workload struct {

@@ -18,15 +18,16 @@ type writer struct {
 	client *kgo.Client
 	// promise is w.settle, bound once so that a record costs no closure.
 	promise func(*kgo.Record, error)
+	values  valueSource
 	spare   sync.Pool // acknowledged records, to be sent again
 	failure atomic.Pointer[error]
 }
 
 func (t *topic) newWriter(recordBytes int, extra ...kgo.Opt) (*writer, error) {
 	client, err := t.cluster.newClient(extra...)
-	w := &writer{topic: t, client: client}
+	w := &writer{topic: t, client: client, values: zeroValues(recordBytes)}
 	w.promise = w.settle
-	w.spare.New = func() any { return &kgo.Record{Value: make([]byte, recordBytes)} }
+	w.spare.New = func() any { return new(kgo.Record) }
 	return w, err
 }
 
@@ -37,8 +38,7 @@ func (w *writer) send(ctx context.Context, partition int32, serial int64) {
 
 func (w *writer) newRecord(partition int32, serial int64) *kgo.Record {
 	record := w.spare.Get().(*kgo.Record)
-	*record = kgo.Record{Topic: w.topic.name, Partition: partition, Value: record.Value}
-	setSerial(record, serial)
+	*record = kgo.Record{Topic: w.topic.name, Partition: partition, Value: w.values(record.Value, serial)}
 	return record
 }
 
