@@ -57,7 +57,7 @@ type directory struct {
 	withheld   []checkpoint.Log        // The entries of logs that are left offline.
 	departed   map[folderName]struct{} // Removed, but perhaps still in the checkpoint.
 	queued     []*Log                  // For the next periodic flush.
-	urgent     []*Log                  // For a flush now.
+	urgent     map[*Log]struct{}       // For a flush now.
 	trimmed    map[*Log]struct{}       // Their starts have passed a segment.
 	writebacks []stretch
 	trash      []string
@@ -138,9 +138,10 @@ func (d *directory) ask(f func()) {
 
 func (d *directory) flushSoon(l *Log) {
 	d.ask(func() {
-		if !slices.Contains(d.urgent, l) {
-			d.urgent = append(d.urgent, l)
+		if d.urgent == nil {
+			d.urgent = map[*Log]struct{}{}
 		}
+		d.urgent[l] = struct{}{}
 	})
 }
 
@@ -202,7 +203,7 @@ func (d *directory) run(stop <-chan struct{}) {
 
 func (d *directory) serveRequests() error {
 	d.mu.Lock()
-	writebacks, urgent, trimmed := d.writebacks, d.urgent, slices.Collect(maps.Keys(d.trimmed))
+	writebacks, urgent, trimmed := d.writebacks, slices.SortedFunc(maps.Keys(d.urgent), compareLogs), slices.Collect(maps.Keys(d.trimmed))
 	d.writebacks, d.urgent, d.trimmed = nil, nil, nil
 	d.mu.Unlock()
 	for _, s := range writebacks {

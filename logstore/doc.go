@@ -43,8 +43,8 @@
 // directory.checkpointMu, Log.syncMu, Log.indexMu, Log.mu, directory.mu or
 // cleaner.mu. An append takes only the last two, and space.mu, under which no
 // other is taken, when it has used up the bytes allowed by the last statfs.
-// Log.mu is never held while a segment is read. It is held across a sync only to
-// make room for a descriptor, at a roll before the log's first flush, to leap a
+// Log.mu is never held while a segment is read. It is held across a sync only
+// at a roll before the log's first flush, to leap a
 // billion offsets, and to undo a write that found no room.
 // The cleaner copies with no lock, and holds Log.upkeepMu to swap. A reader holds
 // that to load or rebuild an abort index. The end of a move is the exception: it

@@ -224,7 +224,7 @@ func (d *directory) syncNames(flushes []*flush) error {
 }
 
 func (d *directory) syncEverything(flushes []*flush) error {
-	if err := d.handle.SyncFS(); err != nil {
+	if err := d.disk.SyncAll(); err != nil {
 		return err
 	}
 	for _, f := range flushes {

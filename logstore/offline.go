@@ -63,7 +63,7 @@ func (d *directory) probe() error {
 }
 
 // dropFiles closes the segments of a directory that has failed. The cache would
-// otherwise sync them on behalf of a write to a healthy disk, which might then hang.
+// otherwise close them on behalf of a write to a healthy disk, which might then hang.
 func (d *directory) dropFiles() {
 	for _, l := range d.list() {
 		l.mu.Lock()

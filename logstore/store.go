@@ -149,7 +149,7 @@ func open(o Options) (*Store, error) {
 			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1),
 			logs: map[metadata.PartitionID]*Log{}, departed: map[folderName]struct{}{},
 		}
-		d.disk = s.files.Disk(d.openDisk(), func(err error) { _ = d.fail(err) })
+		d.disk = s.files.Disk(d.openDisk(), func() error { return d.handle.SyncFS() }, func(err error) { _ = d.fail(err) })
 		s.dirs = append(s.dirs, d)
 	}
 	if err := o.Progress.reportDuring(o.Logger, s.load); err != nil {

@@ -169,19 +169,50 @@ func TestSeveralDirectories(t *testing.T) {
 	}
 }
 
-func TestDescriptorsAreBoundedAndSyncedBeforeTheyGo(t *testing.T) {
-	r := newRig(t, smallSegments(), func(o *Options) { o.maxOpenFiles = 3 })
+// crowdOut writes to more logs than there are descriptors, and returns those whose files were closed unsynced.
+func crowdOut(t *testing.T, r *rig) []*Log {
+	t.Helper()
 	logs := createLogs(t, r.store, "many", 10)
 	calls := r.count(func() {
 		for _, l := range logs {
 			fill(t, l, 1, 0)
 		}
 	})
-	equal(t, "open files, with the directory", r.disk.OpenFiles(), 4)
-	equal(t, "syncs", calls[faultfs.Sync], 7)
+	equal(t, "open files, with the directory", r.disk.OpenFiles(), 2)
+	equal(t, "syncs", calls[faultfs.Sync], 0)
+	return logs[:len(logs)-1]
+}
 
-	r.disk.FailNext(faultfs.Sync, syscall.EIO)
-	_, _ = r.log.Append(plain(1), 0, time.Now()) // It evicts a dirty file.
+func TestFilesClosedUnsyncedShareOneSyncOfTheFileSystem(t *testing.T) {
+	r := newRig(t, smallSegments(), func(o *Options) { o.maxOpenFiles = 1 })
+	closed, wholeSyncs := crowdOut(t, r), 0
+	r.disk.Intercept(func(op faultfs.Op, path string) error {
+		if op == faultfs.Sync && path == r.dir().path {
+			wholeSyncs++
+		}
+		return nil
+	})
+	for _, l := range closed {
+		ok(t, l.active().file.Sync())
+	}
+	equal(t, "syncs of the file system", wholeSyncs, 1)
+}
+
+func TestR20AWriteBackThatFailsAfterEvictionIsNotMissed(t *testing.T) {
+	r := newRig(t, smallSegments(), func(o *Options) { o.maxOpenFiles = 1 })
+	closed := crowdOut(t, r)
+	// The file's own fsync succeeds: only the file system remembers, and says so once.
+	reported := false
+	r.disk.Intercept(func(op faultfs.Op, path string) error {
+		if op == faultfs.Sync && path == r.dir().path && !reported {
+			reported = true
+			return syscall.EIO
+		}
+		return nil
+	})
+	for _, l := range closed {
+		wantError(t, l.active().file.Sync(), syscall.EIO)
+	}
 	wantError(t, r.store.Close(cleanEpoch), syscall.EIO)
 }
 

@@ -1,27 +1,25 @@
 // Package fdcache keeps a bounded number of files open.
 //
 // A pinned file is never closed, so its descriptor cannot be reused for another
-// file while a reader holds it. A file with unsynced writes is synced before it
-// is evicted: the kernel may forget a failed write-back once nobody has the file
-// open.
+// file while a reader holds it. Eviction never waits for the disk. But the kernel
+// may forget a file's failed write-back once nobody has it open, so a file that was
+// closed with unsynced writes is durable only after a sync of the whole file system,
+// which remembers. One of those serves all the files closed before it.
 //
-// Lock order: File.syncMu, File.mu, Cache.mu. Eviction only ever tries the locks
+// Lock order: File.syncMu, Disk.syncMu or File.mu, Cache.mu. Eviction only ever tries the locks
 // of another file, so it may run under those of the file that needs the room.
 package fdcache
 
 import (
 	"errors"
-	"io/fs"
 	"maps"
 	"slices"
 	"sync"
 	"syscall"
-
-	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
 // evictionSample is how many open files one eviction chooses among.
-const evictionSample = 32
+const evictionSample = 16
 
 // Cache is a budget of descriptors. Only pinned files can exceed it.
 type Cache struct {
@@ -59,59 +57,34 @@ func (c *Cache) CloseIdle() {
 	}
 }
 
-// evictOne closes a file if it can, and prefers one that is synced and cold.
+// evictOne closes a file if it can. It prefers one that is synced, and then one that is cold.
 func (c *Cache) evictOne() bool {
-	var byCost [3][]*File
-	sampled := 0
+	const warm, dirty = 1, 2
+	var sample [evictionSample]*File
+	var costs [evictionSample]int
+	n := 0
 	c.mu.Lock()
 	for f := range c.open {
 		if f.pins.Load() > 0 {
 			continue
 		}
-		cost := 0
-		if f.Dirty() {
-			cost = 2
-		} else if f.used.Swap(false) {
-			cost = 1
+		if sample[n] = f; f.Dirty() {
+			costs[n] += dirty
 		}
-		byCost[cost] = append(byCost[cost], f)
-		if sampled++; cost == 0 || sampled == evictionSample {
+		if f.used.Swap(false) {
+			costs[n] += warm
+		}
+		if n++; costs[n-1] == 0 || n == evictionSample {
 			break
 		}
 	}
 	c.mu.Unlock()
-	return slices.ContainsFunc(slices.Concat(byCost[:]...), (*File).Evict)
-}
-
-// Disk is a file system that evicts cached files when descriptors run out.
-type Disk struct {
-	vfs.FS
-	cache        *Cache
-	onSyncFailed func(error)
-}
-
-// Disk joins a file system to the cache. onSyncFailed hears of every failed sync
-// of a cached file, and must not block.
-func (c *Cache) Disk(fsys vfs.FS, onSyncFailed func(error)) *Disk {
-	return &Disk{FS: fsys, cache: c, onSyncFailed: onSyncFailed}
-}
-
-// OpenFile opens a file outside the cache.
-func (d *Disk) OpenFile(path string, flag int) (vfs.File, error) {
-	for {
-		f, err := d.FS.OpenFile(path, flag)
-		if !Exhausted(err) || !d.cache.evictOne() {
-			return f, err
+	for cost := range dirty + warm + 1 {
+		for i, f := range sample[:n] {
+			if costs[i] == cost && f.Evict() {
+				return true
+			}
 		}
 	}
-}
-
-// ReadDir lists a directory.
-func (d *Disk) ReadDir(path string) ([]fs.DirEntry, error) {
-	for {
-		entries, err := d.FS.ReadDir(path)
-		if !Exhausted(err) || !d.cache.evictOne() {
-			return entries, err
-		}
-	}
+	return false
 }

@@ -23,6 +23,7 @@ type File struct {
 	open   vfs.File // Changes only under mu and with no pins.
 
 	writes, synced atomic.Uint64
+	dirtyClose     uint64       // Its latest place in Disk.dirtyCloses, or 0. It is guarded by syncMu.
 	pins           atomic.Int32 // Changes under mu.
 	used           atomic.Bool
 	retired        bool
@@ -112,7 +113,7 @@ func (f *File) Retire() {
 	}
 }
 
-// Evict syncs and closes the file unless it is in use, and reports whether it did.
+// Evict closes the file unless it is in use, and reports whether it did.
 func (f *File) Evict() bool {
 	if !f.syncMu.TryLock() {
 		return false
@@ -125,8 +126,10 @@ func (f *File) Evict() bool {
 	if f.open == nil || f.pins.Load() > 0 {
 		return false
 	}
-	_ = f.syncOpen() // The disk's owner has been told, and Sync will fail from now on.
 	f.closeLocked()
+	if f.Dirty() {
+		f.dirtyClose = f.disk.dirtyCloses.Add(1)
+	}
 	return true
 }
 
@@ -134,7 +137,11 @@ func (f *File) closeLocked() {
 	if f.open == nil {
 		return
 	}
-	_ = f.open.Close() // The file is synced, or its bytes are no longer wanted.
+	// Some file systems report a failed write-back here, and to nobody else.
+	if err := f.open.Close(); err != nil && f.Dirty() && !f.retired {
+		f.syncFailed = true // Only Evict gets here, and it holds syncMu.
+		f.disk.onSyncFailed(err)
+	}
 	f.open = nil
 	cache := f.disk.cache
 	cache.mu.Lock()
@@ -197,16 +204,15 @@ func (f *File) Sync() error {
 		return err
 	}
 	defer f.Unpin()
-	return f.syncOpen()
-}
-
-func (f *File) syncOpen() error {
 	if f.syncFailed {
 		return errSyncFailed
 	}
 	writes := f.writes.Load()
 	if f.synced.Load() >= writes {
 		return nil
+	}
+	if err := f.disk.cover(f.dirtyClose); err != nil {
+		return err
 	}
 	if err := f.open.Sync(); err != nil {
 		f.syncFailed = true
