@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
@@ -81,19 +83,12 @@ func (l *Log) snapshotDue(closing bool) bool {
 func (d *directory) flush(logs []*Log, closing bool) error {
 	d.flushMu.Lock()
 	defer d.flushMu.Unlock()
-	var flushes []*flush
+	flushes, err := d.prepareFlushes(logs, closing)
+	if err != nil {
+		return err
+	}
 	syncs := 0
-	for _, l := range logs {
-		if l.home() != d { // None leaves while flushMu is held.
-			continue
-		}
-		f, err := l.prepareFlush(closing)
-		if errors.Is(err, ErrClosed) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		flushes = append(flushes, f)
+	for _, f := range flushes {
 		syncs += len(f.files) + len(f.paths) + 1
 	}
 	syncContents, syncNames := d.syncContents, d.syncNames
@@ -117,6 +112,30 @@ func (d *directory) flush(logs []*Log, closing bool) error {
 		}
 	}
 	return nil
+}
+
+// prepareFlushes takes more than one core only for the many logs of a broker that serves no more. It needs flushMu.
+func (d *directory) prepareFlushes(logs []*Log, closing bool) ([]*flush, error) {
+	flushes, threads := make([]*flush, len(logs)), 1
+	if closing && len(logs) > maxSeparateSyncs {
+		threads = d.store.options.RecoveryThreads
+	}
+	var preparing errgroup.Group
+	for first := range threads {
+		preparing.Go(func() (err error) {
+			for i := first; i < len(logs); i += threads {
+				if logs[i].home() != d { // None leaves while flushMu is held.
+					continue
+				}
+				if flushes[i], err = logs[i].prepareFlush(closing); err != nil && !errors.Is(err, ErrClosed) {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := preparing.Wait()
+	return slices.DeleteFunc(flushes, func(f *flush) bool { return f == nil }), err
 }
 
 // prepareFlush writes all that the log has put off, and lists what must be synced.
