@@ -216,6 +216,39 @@ func TestR20AWriteBackThatFailsAfterEvictionIsNotMissed(t *testing.T) {
 	wantError(t, r.store.Close(cleanEpoch), syscall.EIO)
 }
 
+func TestSyncingManyLogsTakesOneSync(t *testing.T) {
+	r := newRig(t, smallSegments())
+	logs := createLogs(t, r.store, "many", 100)
+	for _, l := range logs {
+		fill(t, l, 1, 1)
+	}
+	equal(t, "syncs", r.count(func() { ok(t, errors.Join(r.store.SyncLogs(logs)...)) })[faultfs.Sync], 1)
+
+	for _, l := range logs {
+		fill(t, l, 1, 1)
+	}
+	r.disk.FailNext(faultfs.Sync, syscall.EIO)
+	for _, err := range r.store.SyncLogs(logs) {
+		wantError(t, err, syscall.EIO)
+	}
+}
+
+func TestALogWrittenDuringASharedSyncGetsItsOwn(t *testing.T) {
+	r := newRig(t, smallSegments())
+	logs := createLogs(t, r.store, "many", 100)
+	for _, l := range logs {
+		fill(t, l, 1, 1)
+	}
+	r.disk.Intercept(func(op faultfs.Op, _ string) error {
+		if op == faultfs.Sync && logs[0].End() == 1 {
+			fill(t, logs[0], 1, 2)
+		}
+		return nil
+	})
+	ok(t, errors.Join(r.store.SyncLogs(logs)...))
+	equal(t, "its file is dirty", logs[0].active().file.Dirty(), false)
+}
+
 func TestRunningOutOfDescriptorsIsNoDiskFailure(t *testing.T) {
 	r := newRig(t, smallSegments())
 	for range 30 {

@@ -30,13 +30,67 @@ func (l *Log) Sync() (Offset, error) {
 			l.mu.Unlock()
 			return 0, err
 		}
-		if l.synced >= min(wanted, l.end.Load()) && !l.folderUnsynced {
+		if l.isSynced(wanted) {
 			defer l.mu.Unlock()
 			return Offset(l.synced), nil
 		}
 		if err := l.syncAndUnlock(); err != nil {
 			return 0, err
 		}
+	}
+}
+
+// isSynced needs mu.
+func (l *Log) isSynced(upTo int64) bool {
+	return l.synced >= min(upTo, l.end.Load()) && !l.folderUnsynced
+}
+
+// SyncLogs is Sync for each of the logs, and returns their errors. Many in one directory share a syncfs.
+func (s *Store) SyncLogs(logs []*Log) []error {
+	for _, d := range s.dirs {
+		d.syncTogether(logs)
+	}
+	failures := make([]error, len(logs))
+	for i, l := range logs {
+		_, failures[i] = l.Sync()
+	}
+	return failures
+}
+
+// reach tells whether a log has been given a byte or a file since.
+type reach struct {
+	history   uint32
+	end       int64
+	active    *logSegment
+	file      *fdcache.File
+	witnesses int
+}
+
+// reach needs mu.
+func (l *Log) reach() reach {
+	return reach{l.history.Load(), l.end.Load(), l.active(), l.active().file, len(l.witnesses)}
+}
+
+// syncTogether leaves nothing for Sync to do, if the logs are many and do not change meanwhile.
+func (d *directory) syncTogether(logs []*Log) {
+	const syncsPerLog = 4
+	due := map[*Log]reach{}
+	for _, l := range logs {
+		l.mu.Lock()
+		if l.dir == d && !l.isSynced(noLimit) {
+			due[l] = l.reach()
+		}
+		l.mu.Unlock()
+	}
+	if len(due)*syncsPerLog <= maxSeparateSyncs || d.failure() != nil || d.disk.SyncAll() != nil {
+		return // A failure has taken the directory offline, as Sync will say.
+	}
+	for l, before := range due {
+		l.mu.Lock()
+		if l.dir == d && l.reach() == before {
+			l.synced, l.folderUnsynced, l.fresh = before.end, false, false
+		}
+		l.mu.Unlock()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
 )
 
 // Reports are repeated because a new controller has none of them.
@@ -29,16 +30,23 @@ func (m *Manager) reportLeaderlessLogs() {
 
 // report syncs each log first. The winner alone stays eligible, so a power cut must not take from it what won the election.
 func (m *Manager) report(reports []wire.LogReport) error {
+	var logs []*logstore.Log
 	reports = slices.DeleteFunc(reports, func(r wire.LogReport) bool {
 		p, err := m.find(TopicPartition{TopicID: r.TopicID, ByID: true, Index: r.Partition})
 		if err == nil {
-			_, err = p.log.Sync()
+			logs = append(logs, p.log)
 		}
 		return err != nil
 	})
+	failures, synced := m.store.SyncLogs(logs), reports[:0]
+	for i, r := range reports {
+		if failures[i] == nil {
+			synced = append(synced, r)
+		}
+	}
 	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
 	defer cancel()
-	for _, chunk := range splitReports(reports) {
+	for _, chunk := range splitReports(synced) {
 		body := wire.LogReports{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Logs: chunk}
 		if _, err := peer.Ask(ctx, m.controller, wire.ReportLogs, body); err != nil {
 			return err
