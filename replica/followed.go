@@ -17,6 +17,11 @@ import (
 // concurrentSyncs bounds the threads that one fetcher blocks in fsync.
 const concurrentSyncs = 16
 
+// joinsPerRequest is how many partitions enter a session at once. A leader closes a session that names
+// more which it lacks, as of a new topic, and then all must be named again. And those that are in the
+// session are not kept waiting while thousands join.
+const joinsPerRequest = maxUnknownPartitions
+
 // fullDiskRest is how often a partition that has no room to catch up asks for the leader's offsets.
 const fullDiskRest = time.Second
 
@@ -29,6 +34,7 @@ type followedSet struct {
 
 	all       map[metadata.PartitionID]*followed
 	resting   int
+	joining   []*followed // resting until a request has room for them
 	moved     []*followed
 	forgotten []metadata.PartitionID
 	charged   bool // the last reply counted against the throttle
@@ -42,6 +48,7 @@ type followed struct {
 	asked     position
 	moved     bool
 	resting   bool // left out of the session until a retry is ordered
+	joining   bool
 	backoff   time.Duration
 	starved   bool // it asked for as few records as it could, having no room for any
 
@@ -63,7 +70,7 @@ func (s *followedSet) init(f *fetcher) {
 	s.req.SessionEpoch = openSession
 }
 
-func (s *followedSet) isIdle() bool { return len(s.all) == s.resting }
+func (s *followedSet) isIdle() bool { return len(s.all) == s.resting && len(s.joining) == 0 }
 
 // loseSession makes the next request a full one, which closes the old session.
 func (s *followedSet) loseSession() { s.req.SessionEpoch = openSession }
@@ -77,10 +84,8 @@ func (s *followedSet) obey(orders map[*partition]order) {
 		case o.retry:
 			// One from an earlier epoch counts: while it was queued, it kept out later ones.
 			if known && entry.resting {
-				entry.resting = false
-				s.resting--
-			}
-			if known {
+				s.join(entry)
+			} else if known {
 				s.move(entry)
 			}
 		case o.epoch == metadata.NoLeaderEpoch:
@@ -89,9 +94,34 @@ func (s *followedSet) obey(orders map[*partition]order) {
 			}
 		default:
 			s.drop(id)
-			s.all[id] = &followed{partition: p, asked: position{epoch: o.epoch}}
-			s.move(s.all[id])
+			entry = &followed{partition: p, asked: position{epoch: o.epoch}, resting: true}
+			s.all[id] = entry
+			s.resting++
+			s.join(entry)
 		}
+	}
+	s.admit()
+}
+
+func (s *followedSet) join(entry *followed) {
+	if !entry.joining {
+		entry.joining = true
+		s.joining = append(s.joining, entry)
+	}
+}
+
+// admit ends the rest of those that the next request has room for.
+func (s *followedSet) admit() {
+	n := min(len(s.joining), joinsPerRequest)
+	for _, entry := range s.joining[:n] {
+		if entry.joining {
+			entry.joining, entry.resting = false, false
+			s.resting--
+			s.move(entry)
+		}
+	}
+	if s.joining = s.joining[n:]; len(s.joining) == 0 {
+		s.joining = nil
 	}
 }
 
@@ -103,7 +133,7 @@ func (s *followedSet) drop(id metadata.PartitionID) {
 	if entry.resting {
 		s.resting--
 	}
-	entry.resting = true
+	entry.resting, entry.joining = true, false
 	delete(s.all, id)
 	s.forgotten = append(s.forgotten, id)
 }
@@ -153,16 +183,28 @@ func (s *followedSet) request() *kmsg.FetchRequest {
 	}
 	s.syncMoved()
 	req.ReplicaState.Epoch, req.MaxWaitMillis = int64(s.fetcher.m.brokerEpoch()), s.maxWaitMillis
+	if len(s.joining) > 0 {
+		req.MaxWaitMillis = 0
+	}
 	s.nameMoved()
+	s.nameForgotten()
+	return req
+}
 
+func (s *followedSet) nameForgotten() {
+	req := &s.req
 	req.ForgottenTopics = nil
 	for _, id := range s.forgotten {
-		if entry := s.all[id]; req.SessionEpoch != openSession && (entry == nil || entry.resting) {
-			req.ForgottenTopics = append(req.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: id.Topic, Partitions: []int32{id.Index}})
+		if entry := s.all[id]; req.SessionEpoch == openSession || entry != nil && !entry.resting {
+			continue
 		}
+		if n := len(req.ForgottenTopics); n == 0 || req.ForgottenTopics[n-1].TopicID != id.Topic {
+			req.ForgottenTopics = append(req.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: id.Topic})
+		}
+		topic := &req.ForgottenTopics[len(req.ForgottenTopics)-1]
+		topic.Partitions = append(topic.Partitions, id.Index)
 	}
 	s.forgotten = nil
-	return req
 }
 
 // syncMoved syncs the logs whose flush settings ask for it. A fetch offset is the

@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -29,6 +31,32 @@ func TestRetryIsNotLostBehindOneOfAnEarlierEpoch(t *testing.T) {
 		synctest.Wait()
 		f.followed.obey(f.takeOrders())
 		expect(t, "resting partitions", f.followed.resting, 0)
+	})
+}
+
+func TestPartitionsJoinASessionInPortionsThatTheLeaderTolerates(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		const partitions = joinsPerRequest + 10
+		follower := w.brokers[2]
+		f := &fetcher{m: follower.Manager, work: newSignal(), maxBackoff: time.Second}
+		f.followed.init(f)
+		unknown := metadata.NewUUID()
+		for index := range int32(partitions) {
+			log, err := follower.store.Create(logstore.ID{Name: "new", Partition: metadata.PartitionID{Topic: unknown, Index: index}}, config.DefaultTopic())
+			w.check(err)
+			p := newPartition(follower.Manager, log)
+			p.fetcher, p.epoch = f, 0
+			f.follow(p, p.epoch)
+		}
+		for _, want := range []int{joinsPerRequest, partitions - joinsPerRequest} {
+			f.followed.obey(f.takeOrders())
+			req := f.followed.request()
+			expect(t, "partitions named", len(req.Topics[0].Partitions), want)
+			expect(t, "it may wait", req.MaxWaitMillis > 0, want < joinsPerRequest)
+			req.Version = 17
+			w.check(f.followed.apply(<-w.brokers[1].poll(req)))
+		}
+		expect(t, "partitions refused", f.followed.resting, partitions)
 	})
 }
 
