@@ -2,6 +2,8 @@ package replica
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,7 +73,8 @@ type Manager struct {
 	mu        sync.Mutex
 	published bool
 	fetchers  map[fetcherID]*fetcher
-	unopened  map[metadata.PartitionID]struct{} // assigned here, but creating the log failed
+	led       map[metadata.PartitionID]*partition // so that a walk of the leaders costs nothing for a follower
+	unopened  map[metadata.PartitionID]struct{}   // assigned here, but creating the log failed
 }
 
 // NewManager starts a Manager without partitions.
@@ -93,6 +96,7 @@ func NewManager(o Options) *Manager {
 		leaderless:       newSignal(),
 		failures:         newSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
+		led:              map[metadata.PartitionID]*partition{},
 		unopened:         map[metadata.PartitionID]struct{}{},
 	}
 	m.image.Store(metadata.Empty())
@@ -186,6 +190,12 @@ func (m *Manager) hosted(yield func(*partition) bool) {
 	m.partitions.Range(func(_, p any) bool { return yield(p.(*partition)) })
 }
 
+func (m *Manager) leaders() []*partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.AppendSeq(make([]*partition, 0, len(m.led)), maps.Values(m.led))
+}
+
 // brokerEpoch is this process's: a superseded broker publishes no more images.
 func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
 	return m.image.Load().Broker(m.self).Epoch
@@ -194,8 +204,9 @@ func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
 // tick does the little that is periodic, twice in replica.lag.time.max.ms.
 func (m *Manager) tick() {
 	for m.pause(m.maxLag/2, nil) {
+		leaders := m.leaders()
 		now := time.Now()
-		for p := range m.hosted {
+		for _, p := range leaders {
 			p.locked(func(w *wakeups) {
 				if p.leader != nil {
 					p.carryOut(w, p.leader.Tick(now))

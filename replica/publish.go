@@ -47,6 +47,7 @@ func (m *Manager) retryUnopened() {
 	for id := range m.unopened {
 		pass.partition(id)
 	}
+	pass.hostOpened()
 }
 
 // A pass applies one image, with Manager.mu held.
@@ -58,6 +59,7 @@ type pass struct {
 	settings  map[metadata.UUID]*config.Topic
 	throttled map[string]config.ReplicaSet           // by the setting's text
 	found     map[metadata.PartitionID]*logstore.Log // on disk, and not yet hosted
+	opened    []*partition                           // waiting for hostOpened
 }
 
 func (m *Manager) newPass(img *metadata.Image) *pass {
@@ -92,6 +94,7 @@ func (s *pass) everything() {
 	for topic := range s.img.Topics() {
 		s.topic(topic)
 	}
+	s.hostOpened()
 }
 
 // movedAway reports whether a log that is not assigned here was removed by a move. A log with
@@ -109,14 +112,21 @@ func (s *pass) changes(d metadata.Delta) {
 	for _, id := range d.Partitions {
 		s.partition(id)
 	}
+	s.hostOpened()
 	for _, id := range d.TopicConfigs {
 		if topic := s.img.TopicByID(id); topic != nil {
 			s.topic(topic)
 		}
 	}
-	if d.NodeConfigs || len(d.Brokers) > 0 {
+	s.hostOpened()
+	switch {
+	case d.NodeConfigs:
 		for p := range s.hosted {
 			s.partition(p.log.ID().Partition)
+		}
+	case len(d.Brokers) > 0: // Only a leader cares for the state of other brokers.
+		for id := range s.led {
+			s.partition(id)
 		}
 	}
 }
@@ -142,15 +152,32 @@ func (s *pass) partition(id metadata.PartitionID) {
 		}
 		return
 	}
-	topic := s.img.TopicByID(id.Topic)
-	settings := keepingMarkers(s.settingsOf(topic), state)
-	isNew := p == nil
-	if isNew {
-		if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, state, settings); p == nil {
-			return
-		}
+	if p != nil {
+		s.apply(p, state)
+		return
 	}
-	p.configure(settings)
+	topic := s.img.TopicByID(id.Topic)
+	if p = s.open(logstore.ID{Name: topic.Name, Partition: id}, state, keepingMarkers(s.settingsOf(topic), state)); p != nil {
+		s.opened = append(s.opened, p)
+	}
+}
+
+// hostOpened gives new replicas their roles together. Making a log is slow, so one at a
+// time each would end a long poll, only to ask for what its leader has yet to make.
+func (s *pass) hostOpened() {
+	for _, p := range s.opened {
+		id := p.log.ID().Partition
+		s.apply(p, s.img.Partition(id))
+		s.partitions.Store(id, p)
+		s.DamageFound(p.log)
+	}
+	s.opened = nil
+}
+
+func (s *pass) apply(p *partition, state *metadata.Partition) {
+	id := p.log.ID().Partition
+	topic := s.img.TopicByID(id.Topic)
+	p.configure(keepingMarkers(s.settingsOf(topic), state))
 	throttles := throttling{
 		asLeader:   s.isListed(topic, config.LeaderThrottledReplicas, id.Index),
 		asFollower: s.isListed(topic, config.FollowerThrottledReplicas, id.Index) && !slices.Contains(state.ISR, s.self),
@@ -163,9 +190,10 @@ func (s *pass) partition(id metadata.PartitionID) {
 		p.setThrottling(w, throttles)
 		p.takeRole(w, s.now, isr.Assignment{Partition: state, MinISR: s.img.MinISR(topic, state), Broker: s.img.Broker})
 	})
-	if isNew {
-		s.partitions.Store(id, p)
-		s.DamageFound(p.log)
+	if state.Leader == s.self {
+		s.led[id] = p
+	} else {
+		delete(s.led, id)
 	}
 }
 
@@ -265,6 +293,7 @@ func (s *pass) discard(log *logstore.Log, knownRemoval bool) {
 // withdraw takes a partition out of service, with Manager.mu held.
 func (m *Manager) withdraw(p *partition) {
 	m.partitions.Delete(p.log.ID().Partition)
+	delete(m.led, p.log.ID().Partition)
 	p.locked(func(w *wakeups) {
 		p.withdrawn = true
 		p.resign(w)
