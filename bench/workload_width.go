@@ -27,6 +27,8 @@ const (
 	leastDescriptors     = 200
 	// widthIdleTime holds two of the leaders' looks for lagging followers.
 	widthIdleTime = 30 * time.Second
+	// widthLatencyTime also lets a new broker record that no scrub is due, before it is first killed.
+	widthLatencyTime = 8 * time.Second
 )
 
 // A growth is one quantity at both widths.
@@ -115,7 +117,7 @@ func (t *trial) limitDescriptors(limit int) {
 }
 
 func (t *trial) medianLatency(ctx context.Context) (float64, error) {
-	millis, err := t.sampleLatencies(ctx, wideLatencyTime)
+	millis, err := t.sampleLatencies(ctx, widthLatencyTime)
 	if err != nil {
 		return 0, err
 	}

@@ -28,6 +28,10 @@ const (
 	// checkpointRestPerLog spaces out the periodic checkpoints, each of which
 	// describes every log, so that their share of a CPU does not grow with the count.
 	checkpointRestPerLog = 5 * time.Millisecond
+	// Once burstFiles folders and segments are new, a lull of burstLull brings the next flush forward. The
+	// first flush of a log makes most of its files, which a shutdown would otherwise have to wait for.
+	burstFiles = 1000
+	burstLull  = 2 * time.Second
 )
 
 // directory is one of log.dirs, which fails as a whole.
@@ -44,6 +48,8 @@ type directory struct {
 	cordoned atomic.Bool
 	futures  []string // The folders of unfinished moves, during Open.
 	space    space
+	newFiles atomic.Int64 // Since the last periodic flush.
+	lull     *time.Timer
 
 	flushMu sync.Mutex
 
@@ -113,6 +119,12 @@ func (d *directory) fail(cause error) error {
 func (d *directory) noteChange() {
 	if !d.changed.Load() {
 		d.changed.Store(true)
+	}
+}
+
+func (d *directory) noteNewFile() {
+	if d.newFiles.Add(1) >= burstFiles {
+		d.lull.Reset(burstLull)
 	}
 }
 
@@ -186,6 +198,8 @@ func (d *directory) run(stop <-chan struct{}) {
 			if d == d.store.dirs[0] || d.store.dirs[0].failure() != nil {
 				d.store.files.CloseIdle()
 			}
+		case <-d.lull.C:
+			err = cmp.Or(d.flushQueued(), d.checkpoint())
 		case <-retention.C:
 			err = d.enforceRetention(time.Now())
 		case <-d.space.filled:

@@ -44,6 +44,7 @@ func (l *Log) queueFlush() {
 // flushQueued flushes every log that has changed. A log stays queued for one
 // more round, and if it is still unchanged by then gives up its buffers.
 func (d *directory) flushQueued() error {
+	d.newFiles.Store(0)
 	d.mu.Lock()
 	queued := d.queued
 	d.queued = nil

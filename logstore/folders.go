@@ -94,6 +94,7 @@ func (s *Store) tryCreate(id ID, c config.Topic, damaged bool) (*Log, error) {
 	d.logs[id.Partition] = l
 	d.mu.Unlock()
 	d.noteChange()
+	d.noteNewFile()
 	return l, nil
 }
 

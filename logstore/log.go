@@ -242,6 +242,7 @@ func (l *Log) createFile(s *logSegment) error {
 	}
 	file.Unpin()
 	s.file, l.folderUnsynced = file, true
+	l.dir.noteNewFile()
 	return nil
 }
 

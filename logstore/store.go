@@ -146,9 +146,10 @@ func open(o Options) (*Store, error) {
 	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {
 		d := &directory{
-			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1),
+			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1), lull: time.NewTimer(burstLull),
 			logs: map[metadata.PartitionID]*Log{}, departed: map[folderName]struct{}{},
 		}
+		d.lull.Stop()
 		d.disk = s.files.Disk(d.openDisk(), func() error { return d.handle.SyncFS() }, func(err error) { _ = d.fail(err) })
 		s.dirs = append(s.dirs, d)
 	}

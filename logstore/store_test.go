@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -247,6 +248,23 @@ func TestALogWrittenDuringASharedSyncGetsItsOwn(t *testing.T) {
 	})
 	ok(t, errors.Join(r.store.SyncLogs(logs)...))
 	equal(t, "its file is dirty", logs[0].active().file.Dirty(), false)
+}
+
+func TestALullAfterManyNewLogsBringsTheFlushForward(t *testing.T) {
+	for logs, flushed := range map[int]bool{burstFiles / 2: true, 10: false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, smallSegments())
+			r.store.background.Go(func() { r.dir().run(r.store.stop) })
+			created := createLogs(t, r.store, "many", logs)
+			for _, l := range created {
+				fill(t, l, 1, 0)
+			}
+			time.Sleep(burstLull)
+			synctest.Wait()
+			equal(t, "flushed", created[0].describe().RecoveryPoint == 1, flushed)
+			ok(t, r.store.Close(cleanEpoch))
+		})
+	}
 }
 
 func TestRunningOutOfDescriptorsIsNoDiskFailure(t *testing.T) {
