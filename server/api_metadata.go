@@ -122,16 +122,28 @@ func (v clusterView) topic(topic *metadata.Topic, req *kmsg.MetadataRequest) kms
 		out.AuthorizedOperations = topicOperations
 	}
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.PartitionCount())
+	var room []int32
 	for index, state := range topic.Partitions() {
-		out.Partitions[index] = v.partition(index, state, req.Version)
+		need := listsPerPartition * len(state.Replicas)
+		if len(room) < need {
+			room = make([]int32, need*(len(out.Partitions)-int(index)))
+		}
+		out.Partitions[index], room = v.partition(index, state, req.Version, room[:need]), room[need:]
 	}
 	return out
 }
 
-func (v clusterView) partition(index int32, state *metadata.Partition, version int16) kmsg.MetadataResponseTopicPartition {
+// listsPerPartition counts the replicas, those in sync and those offline.
+const listsPerPartition = 3
+
+// partition keeps its lists in room, so that a topic costs a few allocations however wide it is.
+func (v clusterView) partition(index int32, state *metadata.Partition, version int16, room []int32) kmsg.MetadataResponseTopicPartition {
+	n := len(state.Replicas)
 	out := kmsg.MetadataResponseTopicPartition{
 		Partition: index, Leader: int32(v.leader(state)), LeaderEpoch: int32(state.LeaderEpoch),
-		Replicas: wireIDs(state.Replicas), ISR: wireIDs(state.ISR), OfflineReplicas: v.offline(state),
+		Replicas:        appendIDs(room[:0:n], state.Replicas),
+		ISR:             appendIDs(room[n:n:2*n], state.ISR),
+		OfflineReplicas: v.appendOffline(room[2*n:2*n:3*n], state),
 	}
 	if version == 0 && len(out.OfflineReplicas) > 0 {
 		// Version 0 promises that every broker it names is in the list of brokers.

@@ -57,8 +57,9 @@ func (v clusterView) leader(state *metadata.Partition) metadata.BrokerID {
 	return metadata.NoBroker
 }
 
-func (v clusterView) offline(state *metadata.Partition) []int32 {
-	var offline []int32
+func (v clusterView) offline(state *metadata.Partition) []int32 { return v.appendOffline(nil, state) }
+
+func (v clusterView) appendOffline(offline []int32, state *metadata.Partition) []int32 {
 	for _, id := range state.Replicas {
 		if !v.isLive(id) || state.IsOffline(id) {
 			offline = append(offline, int32(id))
@@ -68,10 +69,11 @@ func (v clusterView) offline(state *metadata.Partition) []int32 {
 }
 
 // wireIDs is never nil, which some fields would encode as null.
-func wireIDs(ids []metadata.BrokerID) []int32 {
-	out := make([]int32, len(ids))
-	for i, id := range ids {
-		out[i] = int32(id)
+func wireIDs(ids []metadata.BrokerID) []int32 { return appendIDs(make([]int32, 0, len(ids)), ids) }
+
+func appendIDs(out []int32, ids []metadata.BrokerID) []int32 {
+	for _, id := range ids {
+		out = append(out, int32(id))
 	}
 	return out
 }
