@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,18 @@ func TestOptionsChoose(t *testing.T) {
 	for _, line := range emptyRace(shapes[1], opts.workloads).Lines {
 		if line.Workload == "kill" || !line.Alone && line.Target != 1 {
 			t.Errorf("one broker has the line %s, with target %v", line.Workload, line.Target)
+		}
+	}
+}
+
+func TestKontikiAloneNeedsNoJavaUnlessItIsAskedFor(t *testing.T) {
+	for args, want := range map[string]bool{"": true, "-systems kontiki": false, "-systems kontiki -workloads perf-test": true} {
+		opts, err := parseOptions(strings.Fields(args), io.Discard)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := slices.Contains(opts.workloads, perfToolsWorkload); got != want {
+			t.Errorf("%q runs Kafka's tools: %v, want %v", args, got, want)
 		}
 	}
 }

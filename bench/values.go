@@ -35,7 +35,7 @@ func countingValues(size int, records int64) valueSource {
 	return func(_ []byte, serial int64) []byte { return list[(serial+1)*serialBytes:][:size:size] }
 }
 
-// eventValues are cut from text that is made beforehand, as that would otherwise be most of a producer's work.
+// eventValues are copies of text that is made beforehand, as making it would otherwise be most of a producer's work.
 func eventValues(size int) valueSource {
 	texts, next := eventTexts(size), 0
 	return ownedValues(func() []byte {

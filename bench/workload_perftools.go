@@ -18,7 +18,7 @@ import (
 // Each run of the producer begins with records that its summary leaves out, while the tool's own JVM compiles.
 const (
 	perfWarmUpRecords, perfRecords           = 256 << 10, 384 << 10
-	perfPacedWarmUpRecords, perfPacedRecords = 3 * perfPace, 4 * perfPace
+	perfPacedWarmUpRecords, perfPacedRecords = 4 * perfPace, 4 * perfPace
 	perfPace                                 = 1000 // records a second
 	perfConsumerPasses                       = 2
 )

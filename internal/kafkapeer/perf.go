@@ -18,7 +18,7 @@ type Perf struct {
 
 // ProducerPerf runs kafka-producer-perf-test. With --warmup-records, the summary leaves those out.
 func (k *Kafka) ProducerPerf(ctx context.Context, args ...string) (Perf, error) {
-	output, err := k.run(ctx, measuringFlags, "kafka-producer-perf-test", args)
+	output, err := k.Run(ctx, "kafka-producer-perf-test", args...)
 	if err != nil {
 		return Perf{}, err
 	}
@@ -27,7 +27,7 @@ func (k *Kafka) ProducerPerf(ctx context.Context, args ...string) (Perf, error) 
 
 // ConsumerPerf runs kafka-consumer-perf-test. The rate leaves out the time taken to join the group.
 func (k *Kafka) ConsumerPerf(ctx context.Context, args ...string) (Perf, error) {
-	output, err := k.run(ctx, measuringFlags, "kafka-consumer-perf-test", args)
+	output, err := k.Run(ctx, "kafka-consumer-perf-test", args...)
 	if err != nil {
 		return Perf{}, err
 	}

@@ -40,24 +40,15 @@ var toolClasses = map[string]string{
 	"kafka-verifiable-consumer": toolsPackage + "VerifiableConsumer",
 }
 
-// toolFlags trade peak speed for a quick start.
-var toolFlags = []string{"-Xmx512M", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
-
-// measuringFlags are those of Kafka's scripts for its perf tools, and a locale in which their numbers can be read.
-var measuringFlags = []string{
-	"-server", "-Xmx512M", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
-	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-Duser.language=en", "-Duser.country=US",
-}
+// toolFlags trade peak speed for a quick start. Even a perf tool that moves 640 MiB takes 40% less CPU with
+// them than with those of its script. The locale is one in which the tools' numbers can be parsed.
+var toolFlags = []string{"-Xmx512M", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.language=en", "-Duser.country=US"}
 
 // Command prepares one of Kafka's tools, named as its script is but without ".sh": "kafka-topics".
 // The tool's log goes to its standard error. An unknown name is reported when the command is started.
 func (k *Kafka) Command(ctx context.Context, script string, args ...string) *exec.Cmd {
-	return k.tool(ctx, toolFlags, script, args)
-}
-
-func (k *Kafka) tool(ctx context.Context, javaFlags []string, script string, args []string) *exec.Cmd {
 	class, known := toolClasses[script]
-	cmd := k.program(ctx, javaFlags, class, args)
+	cmd := k.Program(ctx, class, args...)
 	if !known {
 		cmd.Err = fmt.Errorf("no Kafka tool is named %q: choose from %s", script, strings.Join(slices.Sorted(maps.Keys(toolClasses)), ", "))
 	}
@@ -66,11 +57,7 @@ func (k *Kafka) tool(ctx context.Context, javaFlags []string, script string, arg
 
 // Program is like Command for any main class, such as one that Compile has added.
 func (k *Kafka) Program(ctx context.Context, class string, args ...string) *exec.Cmd {
-	return k.program(ctx, toolFlags, class, args)
-}
-
-func (k *Kafka) program(ctx context.Context, javaFlags []string, class string, args []string) *exec.Cmd {
-	argv := k.commandLine(javaFlags, class, args...)
+	argv := k.commandLine(toolFlags, class, args...)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
@@ -79,12 +66,8 @@ func (k *Kafka) program(ctx context.Context, javaFlags []string, class string, a
 // Run runs a tool with no input and returns its standard output. The error of a tool that fails
 // holds all that it printed.
 func (k *Kafka) Run(ctx context.Context, script string, args ...string) (string, error) {
-	return k.run(ctx, toolFlags, script, args)
-}
-
-func (k *Kafka) run(ctx context.Context, javaFlags []string, script string, args []string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := k.tool(ctx, javaFlags, script, args)
+	cmd := k.Command(ctx, script, args...)
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {

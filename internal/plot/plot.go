@@ -36,11 +36,12 @@ type Span struct {
 
 // The layout, in pixels.
 const (
-	top, bottom = 40, 280
-	rightMargin = 20
-	axisHeight  = 44
-	laneHeight  = 18
-	letterWidth = 6.5
+	top, bottom  = 40, 280
+	rightMargin  = 20
+	legendIndent = 24
+	axisHeight   = 44
+	laneHeight   = 18
+	letterWidth  = 6.5
 
 	pageWidth, pageLeft = 1200, 170
 	// A file is as wide as a column of text, so that it is shown at its own size.
@@ -117,7 +118,7 @@ func (c Chart) layOut(width, left int) picture {
 	for _, tick := range y.ticks {
 		p.YTicks = append(p.YTicks, mark{Y: y.place(tick), Text: y.name(tick)})
 	}
-	legend := float64(left)
+	legend := float64(left + legendIndent)
 	for i, s := range c.Series {
 		p.Lines = append(p.Lines, mark{X: legend, Text: s.Name, Path: path(s.Points, x, y), Colour: palette[i%len(palette)]})
 		legend += 40 + math.Ceil(letterWidth*float64(len(s.Name)))
