@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// checksPerTimeout sets the pace of the search for silent brokers.
+	// checksPerTimeout sets the pace of probes, and of the watch on this process's own stalls.
 	checksPerTimeout = 8
 	// A dying process closes its sockets one by one, so a port that still accepts is
 	// tried again after 1, 2, 4 ... ms.
@@ -130,14 +130,12 @@ func (s *session) stopWatching() {
 
 // Run ends the sessions of silent brokers until the Table's context ends.
 func (t *Table) Run() {
-	ticker := time.NewTicker(t.Timeout / checksPerTimeout)
-	defer ticker.Stop()
 	for previous := time.Now(); t.ctx.Err() == nil; {
 		now := time.Now()
-		t.check(now, now.Sub(previous))
+		next := t.check(now, now.Sub(previous))
 		previous = now
 		select {
-		case <-ticker.C:
+		case <-time.After(time.Until(next)):
 		case <-t.ctx.Done():
 		}
 	}
@@ -149,9 +147,11 @@ func (t *Table) Run() {
 	t.tasks.Wait()
 }
 
-func (t *Table) check(now time.Time, sinceLastCheck time.Duration) {
+// check returns when to check again. That is no later than the next expiry, since writes stall until then.
+func (t *Table) check(now time.Time, sinceLastCheck time.Duration) (next time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	next = now.Add(t.Timeout / checksPerTimeout)
 	// If this process was not running, heartbeats lie unread in its sockets.
 	stalled := sinceLastCheck > t.Timeout/2
 	for _, s := range t.sessions {
@@ -160,10 +160,15 @@ func (t *Table) check(now time.Time, sinceLastCheck time.Duration) {
 			s.expiry = now.Add(t.Timeout)
 		case !now.Before(s.expiry):
 			t.lose(s, fmt.Sprintf("no heartbeat for %v", t.Timeout))
+			continue
 		case s.connection == nil && !s.probing:
 			t.probe(s, 1)
 		}
+		if s.expiry.Before(next) {
+			next = s.expiry
+		}
 	}
+	return next
 }
 
 func (t *Table) lose(s *session, reason string) {

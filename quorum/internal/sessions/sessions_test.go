@@ -54,6 +54,15 @@ func TestNewControllerGivesAFullSession(t *testing.T) {
 	})
 }
 
+func TestSessionEndsAtItsTimeoutAndNotAtTheNextCheck(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.after(t, timeout/checksPerTimeout/3, true)
+		f.Renew(t.Context(), f.broker)
+		f.after(t, timeout-time.Millisecond, true)
+		f.after(t, time.Millisecond, false)
+	})
+}
+
 func TestHeartbeatsKeepASessionWhateverThePortDoes(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		for range 5 {
