@@ -40,7 +40,7 @@ func TestDecodeEntryDropsNothing(t *testing.T) {
 		"kind 0 is unknown":      entry(fields{5: []any{nil}}),
 		"entry: cbor: found unk": entry(fields{6: 0}),
 		"DeleteTopic: cbor: fou": record(kindDeleteTopic, fields{1: uuid(1), 2: true}),
-		"SetPartition: cbor: fo": record(kindSetPartition, fields{3: fields{99: 0}}),
+		"SetPartition: flags":    entry(fields{5: []any{[]any{kindSetPartition, []byte{knownFlags + 1}}}}),
 		"extraneous":             append(everyKind().Encode(), 0),
 		"unexpected EOF":         everyKind().Encode()[:100],
 	} {
@@ -66,6 +66,9 @@ func TestSnapshotGoldenBytes(t *testing.T) {
 	}
 	if diff := diffImages(want, got); diff != "" {
 		t.Error(diff)
+	}
+	if offset, err := SnapshotOffset(bytes.NewReader(snapshotOf(t, want))); err != nil || offset != want.Offset() {
+		t.Errorf("its header gives offset %d and error %v, want %d", offset, err, want.Offset())
 	}
 }
 

@@ -42,8 +42,10 @@ type tagged[Body any] struct {
 
 // Encode returns the entry as the log stores it.
 func (e Entry) Encode() []byte {
-	return append([]byte{entryVersion}, encode(storedEntry[tagged[Record]]{
-		ID: e.ID, Parent: e.Parent, Time: e.Time.UnixMilli(), Cause: e.Cause, Records: tagRecords(e.Records),
+	var list recordList
+	list.add(e.Records...)
+	return append([]byte{entryVersion}, encode(storedEntry[tagged[any]]{
+		ID: e.ID, Parent: e.Parent, Time: e.Time.UnixMilli(), Cause: e.Cause, Records: list.take(),
 	})...)
 }
 
@@ -67,16 +69,46 @@ func DecodeEntry(data []byte) (Entry, error) {
 	}, nil
 }
 
-func tagRecords(records []Record) []tagged[Record] {
-	all := make([]tagged[Record], len(records))
-	for i, r := range records {
-		all[i] = tagged[Record]{Kind: r.kind(), Body: r}
+// recordList gathers records in their stored form.
+type recordList struct {
+	tagged []tagged[any]
+	run    partitionRun
+	count  int
+}
+
+func (l *recordList) add(records ...Record) {
+	for _, r := range records {
+		if set, ok := r.(SetPartition); ok {
+			l.addPartition(set.Topic, set.Index, &set.State)
+			continue
+		}
+		l.endRun()
+		l.tagged = append(l.tagged, tagged[any]{Kind: r.kind(), Body: r})
+		l.count++
 	}
+}
+
+func (l *recordList) addPartition(topic UUID, index int32, p *Partition) {
+	l.run.add(topic, index, p)
+	l.count++
+}
+
+func (l *recordList) endRun() {
+	if len(l.run.packed) > 0 {
+		l.tagged, l.run = append(l.tagged, tagged[any]{Kind: kindSetPartition, Body: l.run.packed}), partitionRun{}
+	}
+}
+
+// take empties the list.
+func (l *recordList) take() []tagged[any] {
+	l.endRun()
+	all := l.tagged
+	*l = recordList{}
 	return all
 }
 
-// decodedRecord picks a record's type by its kind.
-type decodedRecord struct{ record Record }
+// decodedRecord picks a record's type by its kind. It holds one, or a run of partitions.
+type decodedRecord struct{ records []Record }
 
 func (d *decodedRecord) UnmarshalCBOR(data []byte) error {
 	var raw tagged[cbor.RawMessage]
@@ -88,22 +120,22 @@ func (d *decodedRecord) UnmarshalCBOR(data []byte) error {
 		return fmt.Errorf("record kind %d is unknown to this release", raw.Kind)
 	}
 	var err error
-	d.record, err = known.decode(raw.Body)
+	d.records, err = known.decode(raw.Body)
 	return err
 }
 
-func decodeAs[R Record](body []byte) (Record, error) {
+func decodeAs[R Record](body []byte) ([]Record, error) {
 	var r R
 	if err := decoding.Unmarshal(body, &r); err != nil {
 		return nil, fmt.Errorf("%T: %w", r, err)
 	}
-	return r, nil
+	return []Record{r}, nil
 }
 
 func plainRecords(decoded []decodedRecord) []Record {
-	records := make([]Record, len(decoded))
-	for i, d := range decoded {
-		records[i] = d.record
+	var records []Record
+	for _, d := range decoded {
+		records = append(records, d.records...)
 	}
 	return records
 }

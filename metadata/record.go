@@ -35,7 +35,7 @@ const (
 // from which every node can read it.
 var kinds = map[kind]struct {
 	since  int16
-	decode func([]byte) (Record, error)
+	decode func([]byte) ([]Record, error)
 }{
 	kindSetClusterID:       {1, decodeAs[SetClusterID]},
 	kindSetFeature:         {1, decodeAs[SetFeature]},
@@ -46,7 +46,7 @@ var kinds = map[kind]struct {
 	kindCreateTopic:        {1, decodeAs[CreateTopic]},
 	kindSetTopicConfig:     {1, decodeAs[SetTopicConfig]},
 	kindDeleteTopic:        {1, decodeAs[DeleteTopic]},
-	kindSetPartition:       {1, decodeAs[SetPartition]},
+	kindSetPartition:       {1, decodePartitionRun},
 	kindReserveProducerIDs: {1, decodeAs[ReserveProducerIDs]},
 	kindSetGeneration:      {1, decodeAs[SetGeneration]},
 	kindSetUnconfirmed:     {1, decodeAs[SetUnconfirmed]},
@@ -223,9 +223,9 @@ func (r DeleteTopic) applyTo(b *builder) error { return b.removeTopic(r.ID) }
 // SetPartition gives the whole state of a partition. An Index equal to the
 // topic's partition count adds one.
 type SetPartition struct {
-	Topic UUID      `cbor:"1,keyasint"`
-	Index int32     `cbor:"2,keyasint"`
-	State Partition `cbor:"3,keyasint"`
+	Topic UUID
+	Index int32
+	State Partition
 }
 
 func (SetPartition) kind() kind { return kindSetPartition }

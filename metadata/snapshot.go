@@ -37,20 +37,27 @@ func (img *Image) WriteSnapshot(w io.Writer) error {
 	_, _ = out.w.Write(append([]byte(snapshotMagic), snapshotVersion)) // An error persists until Flush.
 	out.write(encode(snapshotHeader{img.offset, img.lastEntry, img.featuresEpoch, img.lastBrokerEpoch, img.deleted}))
 
-	block := img.clusterRecords()
-	flush := func() {
-		out.write(encode(tagRecords(block)))
-		block = block[:0]
-	}
-	for r := range img.topicRecords {
-		if len(block) >= recordsPerBlock {
-			if flush(); out.err != nil {
-				return out.err
-			}
+	var block recordList
+	block.add(img.clusterRecords()...)
+	makeRoom := func() {
+		if block.count >= recordsPerBlock {
+			out.write(encode(block.take()))
 		}
-		block = append(block, r)
 	}
-	flush()
+	for t := range img.Topics() {
+		if makeRoom(); out.err != nil {
+			return out.err
+		}
+		block.add(CreateTopic{t.ID, t.Name, t.Config})
+		if t.Unconfirmed {
+			block.add(SetUnconfirmed{t.ID, true})
+		}
+		for i, p := range t.Partitions() {
+			makeRoom()
+			block.addPartition(t.ID, i, p)
+		}
+	}
+	out.write(encode(block.take()))
 	out.write(nil)
 	return out.w.Flush()
 }
@@ -85,17 +92,10 @@ func (img *Image) clusterRecords() []Record {
 	return append(records, img.leaseRecords()...)
 }
 
-func (img *Image) topicRecords(yield func(Record) bool) {
-	for t := range img.Topics() {
-		if !yield(CreateTopic{t.ID, t.Name, t.Config}) || t.Unconfirmed && !yield(SetUnconfirmed{t.ID, true}) {
-			return
-		}
-		for i, p := range t.Partitions() {
-			if !yield(SetPartition{t.ID, i, *p}) {
-				return
-			}
-		}
-	}
+// SnapshotOffset reads from the start of a snapshot the Offset of its image. It may read further.
+func SnapshotOffset(r io.Reader) (int64, error) {
+	header, err := readSnapshotHeader(&blockReader{r: bufio.NewReader(r)})
+	return header.Offset, err
 }
 
 // ReadSnapshot rebuilds the image that WriteSnapshot wrote. It reads r to its end.

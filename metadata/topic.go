@@ -56,32 +56,32 @@ func (t *Topic) Partitions() iter.Seq2[int32, *Partition] {
 // as it is unchanged.
 type Partition struct {
 	// Replicas starts with the preferred leader.
-	Replicas []BrokerID `cbor:"1,keyasint"`
-	ISR      []BrokerID `cbor:"2,keyasint,omitempty"`
+	Replicas []BrokerID
+	ISR      []BrokerID
 	// ELR lists the eligible leader replicas (KIP-966): out of the ISR, yet sure
 	// to hold every committed record.
-	ELR []BrokerID `cbor:"3,keyasint,omitempty"`
+	ELR []BrokerID
 	// LastKnownELR lists those that would be in the ELR had they not crashed.
-	LastKnownELR []BrokerID  `cbor:"4,keyasint,omitempty"`
-	Leader       BrokerID    `cbor:"5,keyasint"`
-	LeaderEpoch  LeaderEpoch `cbor:"6,keyasint,omitempty"`
+	LastKnownELR []BrokerID
+	Leader       BrokerID
+	LeaderEpoch  LeaderEpoch
 	// Epoch is the partition epoch, which every change raises.
-	Epoch int32 `cbor:"7,keyasint,omitempty"`
+	Epoch int32
 	// RemovalEpoch is the leader epoch that began when a move last removed a replica, or 0.
 	// A broker that slept through the move learns from it that its log is no longer needed.
-	RemovalEpoch LeaderEpoch `cbor:"10,keyasint,omitempty"`
+	RemovalEpoch LeaderEpoch
 	// During a move (KIP-455), Adding lists the replicas that were not there before it, and
 	// Removing those that will not be there after it. A change of target can put one in both.
-	Adding   []BrokerID `cbor:"8,keyasint,omitempty"`
-	Removing []BrokerID `cbor:"9,keyasint,omitempty"`
+	Adding   []BrokerID
+	Removing []BrokerID
 	// Throttle limits, in bytes a second, the brokers that copy to Adding. It is 0 for no limit, and once the move has ended.
-	Throttle int64 `cbor:"14,keyasint,omitempty"`
+	Throttle int64
 	// Offline lists the replicas whose log directory has failed. Each stays here,
 	// and out of the ISR and the ELR, until its broker registers again.
-	Offline []BrokerID `cbor:"11,keyasint,omitempty"`
+	Offline []BrokerID
 	// LeastStart is an offset below which records were deleted, perhaps while the log that was
 	// later elected as the most complete was away. Every leader moves its start up to it.
-	LeastStart int64 `cbor:"15,keyasint,omitempty"`
+	LeastStart int64
 }
 
 // IsOffline reports whether a broker's replica is in a log directory that has failed.

@@ -89,7 +89,7 @@ func TestVoterAndObserverCatchUpBySnapshot(t *testing.T) {
 		_, err := c.running[leader].reign.Load().pipeline.Propose(c.ctx, "test", func(*metadata.Image) []metadata.Record {
 			topic := metadata.CreateTopic{ID: metadata.NewUUID(), Name: "wide" + strconv.Itoa(i)}
 			records := []metadata.Record{topic}
-			for index := range int32(4000) {
+			for index := range int32(12_000) {
 				one := []metadata.BrokerID{1}
 				records = append(records, metadata.SetPartition{Topic: topic.ID, Index: index, State: metadata.Partition{Replicas: one, ISR: one, Leader: 1}})
 			}
