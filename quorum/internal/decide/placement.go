@@ -18,6 +18,7 @@ type placer struct {
 	img   *metadata.Image
 	sites []*site // By ID, without the cordoned.
 	byID  map[metadata.BrokerID]*site
+	ring  []*site // Scratch space.
 
 	anyCordoned bool
 }
@@ -26,6 +27,7 @@ type site struct {
 	id             metadata.BrokerID
 	position       int
 	active         bool
+	taken          bool // By the partition in hand.
 	rackUse        *int // Replicas of the partition in hand; shared by a rack's sites.
 	topic, cluster metadata.Load
 }
@@ -75,10 +77,11 @@ func (pl *placer) place(existing *metadata.Topic, count, factor int) ([][]metada
 	// All leaders come first, so that followers can even out what they leave uneven.
 	leaders, turns := make([]*site, count), make([]int, count)
 	for i := range leaders {
-		leaders[i] = slices.MinFunc(pl.sites, func(a, b *site) int {
-			return cmp.Or(compareBools(b.active, a.active), a.topic.Preferred-b.topic.Preferred,
-				a.cluster.Preferred-b.cluster.Preferred, a.cluster.Replicas-b.cluster.Replicas)
-		})
+		for _, s := range pl.sites {
+			if leaders[i] == nil || s.leadsBetterThan(leaders[i]) {
+				leaders[i] = s
+			}
+		}
 		turns[i] = leaders[i].cluster.Preferred
 		leaders[i].add(true)
 	}
@@ -111,31 +114,57 @@ func (pl *placer) countTopic(t *metadata.Topic) {
 // withFollowers completes the assignment of a leader's turn-th partition. Each turn
 // settles ties from another place, so that a failed leader's load goes to many.
 func (pl *placer) withFollowers(leader *site, factor, turn int) []metadata.BrokerID {
-	others := slices.Concat(pl.sites[leader.position+1:], pl.sites[:leader.position])
-	if len(others) > 0 {
-		others = slices.Concat(others[turn%len(others):], others[:turn%len(others)])
-	}
 	for _, s := range pl.sites {
-		*s.rackUse = 0
+		*s.rackUse, s.taken = 0, false
 	}
 	*leader.rackUse++
-	free := slices.Clone(others)
+	// The others, from the turn's place round to it again.
+	pl.ring = append(append(pl.ring[:0], pl.sites[leader.position+1:]...), pl.sites[:leader.position]...)
+	start := turn % max(len(pl.ring), 1)
+	pl.ring = append(pl.ring, pl.ring[:start]...)
+	others := pl.ring[start:]
 	for range factor - 1 {
-		best := slices.MinFunc(free, func(a, b *site) int {
-			return cmp.Or(*a.rackUse-*b.rackUse, compareBools(b.active, a.active),
-				a.topic.Replicas-b.topic.Replicas, a.cluster.Replicas-b.cluster.Replicas)
-		})
+		var best *site
+		for _, s := range others {
+			if !s.taken && (best == nil || s.followsBetterThan(best)) {
+				best = s
+			}
+		}
 		best.add(false)
+		best.taken = true
 		*best.rackUse++
-		free = slices.DeleteFunc(free, func(s *site) bool { return s == best })
 	}
 	replicas := append(make([]metadata.BrokerID, 0, factor), leader.id)
 	for _, s := range others {
-		if !slices.Contains(free, s) {
+		if s.taken {
 			replicas = append(replicas, s.id)
 		}
 	}
 	return replicas
+}
+
+func (s *site) leadsBetterThan(other *site) bool {
+	switch {
+	case s.active != other.active:
+		return s.active
+	case s.topic.Preferred != other.topic.Preferred:
+		return s.topic.Preferred < other.topic.Preferred
+	case s.cluster.Preferred != other.cluster.Preferred:
+		return s.cluster.Preferred < other.cluster.Preferred
+	}
+	return s.cluster.Replicas < other.cluster.Replicas
+}
+
+func (s *site) followsBetterThan(other *site) bool {
+	switch {
+	case *s.rackUse != *other.rackUse:
+		return *s.rackUse < *other.rackUse
+	case s.active != other.active:
+		return s.active
+	case s.topic.Replicas != other.topic.Replicas:
+		return s.topic.Replicas < other.topic.Replicas
+	}
+	return s.cluster.Replicas < other.cluster.Replicas
 }
 
 // accept checks a client's own assignments, of partitions from first on, and
