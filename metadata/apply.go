@@ -165,6 +165,7 @@ func (b *builder) addLoad(p *Partition, sign int) {
 		load := b.loadChanges[id]
 		load.Replicas += sign
 		if i == 0 {
+			b.partitions += sign
 			load.Preferred += sign
 		}
 		b.loadChanges[id] = load

@@ -37,10 +37,11 @@ type Image struct {
 	queue           moveQueue
 
 	// Indexes, derived from byID.
-	byName *iradix.Tree[*Topic]
-	dotted *iradix.Tree[string] // Names that hold a '.', by collisionKey.
-	marked [markKinds]*iradix.Tree[struct{}]
-	loads  map[BrokerID]Load
+	byName     *iradix.Tree[*Topic]
+	dotted     *iradix.Tree[string] // Names that hold a '.', by collisionKey.
+	marked     [markKinds]*iradix.Tree[struct{}]
+	loads      map[BrokerID]Load
+	partitions int
 }
 
 // Empty is the image before the first entry.
@@ -90,6 +91,9 @@ func (img *Image) NextBrokerEpoch() BrokerEpoch { return img.lastBrokerEpoch + 1
 
 // NextProducerID is the first producer ID that no broker has been given.
 func (img *Image) NextProducerID() int64 { return img.nextProducerID }
+
+// PartitionCount is the number of partitions in all topics.
+func (img *Image) PartitionCount() int { return img.partitions }
 
 // Load counts the replicas assigned to a broker.
 func (img *Image) Load(id BrokerID) Load { return img.loads[id] }

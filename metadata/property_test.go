@@ -168,6 +168,9 @@ func checkDelta(t failer, before, after *Image, d Delta) {
 }
 
 func checkIndexes(t failer, img *Image) {
+	if all := partitionsWhere(img, func(PartitionID, *Partition) bool { return true }); img.PartitionCount() != len(all) {
+		t.Fatal("it counts", img.PartitionCount(), "of", len(all), "partitions")
+	}
 	checkSame(t, "leaderless", slices.Collect(img.Leaderless()), partitionsWhere(img, func(_ PartitionID, p *Partition) bool { return p.Leader == NoBroker }))
 	checkSame(t, "displaced", slices.Collect(img.Displaced()), partitionsWhere(img, func(_ PartitionID, p *Partition) bool {
 		return slices.Contains(p.ISR, p.Replicas[0]) && p.Leader != p.Replicas[0]

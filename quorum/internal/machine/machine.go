@@ -27,7 +27,7 @@ var ErrSkipped = errors.New("the entry was decided on another state")
 
 // Machine is a raft.FSM. The response to an entry is nil or an error.
 type Machine struct {
-	// Changed fires after each new image.
+	// Changed fires after each new image, and may at other times.
 	Changed event.Signal
 
 	image   atomic.Pointer[metadata.Image]
@@ -75,7 +75,7 @@ func (m *Machine) Apply(log *raft.Log) any {
 		return m.broken
 	}
 	m.install(after, func() {
-		m.recent.add(offset, log.Data)
+		m.recent.add(offset, log.Data, after.PartitionCount())
 		m.sinceEntries++
 		m.sinceBytes += int64(len(log.Data))
 	})

@@ -87,6 +87,17 @@ func TestMemoryOfEntriesIsBounded(t *testing.T) {
 	}
 }
 
+func TestLargeClusterKeepsMoreEntries(t *testing.T) {
+	var r recent
+	entry := make([]byte, 1<<20)
+	for offset := range int64(20) {
+		r.add(offset, entry, 1_000_000)
+	}
+	if len(r.entries) != 12 {
+		t.Errorf("%d entries of 1 MiB are held, want 12", len(r.entries))
+	}
+}
+
 func TestNothingIsAppliedAfterAnUnreadableEntry(t *testing.T) {
 	var failure error
 	m := New(func(err error) { failure = err })

@@ -11,6 +11,9 @@ const (
 	// A broker that is further behind than either bound takes a snapshot.
 	maxRecentEntries = 4096
 	maxRecentBytes   = 2 << 20
+	// A large cluster keeps about as many bytes as its snapshot has. One failure there can write
+	// megabytes, and must not send every broker that is a moment behind for the whole image.
+	recentBytesPerPartition = 12
 	// maxReplyBytes bounds a reply, except that it holds at least one entry.
 	maxReplyBytes = 1 << 20
 )
@@ -22,9 +25,10 @@ type recent struct {
 	bytes   int
 }
 
-func (r *recent) add(offset int64, data []byte) {
+func (r *recent) add(offset int64, data []byte, partitions int) {
+	maxBytes := max(maxRecentBytes, recentBytesPerPartition*partitions)
 	// Trimming first keeps even a huge entry until the next one arrives.
-	for len(r.entries) >= maxRecentEntries || r.bytes > maxRecentBytes {
+	for len(r.entries) >= maxRecentEntries || r.bytes > maxBytes {
 		oldest := r.entries[0]
 		r.entries[0] = wire.MetadataEntry{}
 		r.start, r.entries, r.bytes = oldest.Offset+1, r.entries[1:], r.bytes-len(oldest.Data)
