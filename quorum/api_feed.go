@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,10 +25,17 @@ func (r *reign) fetchMetadata(call *api.Call, at wire.MetadataPosition) (wire.Me
 	ctx, cancel := context.WithTimeout(call.Context(), min(time.Duration(at.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	defer cancel()
 	defer context.AfterFunc(r.pipeline.Context(), cancel)()
-	if !r.machine.Changed.Await(ctx, func() bool { return r.machine.Image().Offset() > at.Offset }) {
-		return wire.MetadataEntries{NextOffset: at.Offset}, r.pipeline.Err()
+	var silent []int32
+	if !r.machine.Changed.Await(ctx, func() bool {
+		// This is read before the entries, so that a broker leaves it no sooner than its fencing arrives.
+		silent = r.sessions.Silent()
+		return r.machine.Image().Offset() > at.Offset || !slices.Equal(silent, at.Silent)
+	}) {
+		return wire.MetadataEntries{NextOffset: at.Offset, Silent: silent}, r.pipeline.Err()
 	}
-	return r.machine.Read(at.Offset), nil
+	reply := r.machine.Read(at.Offset)
+	reply.Silent = silent
+	return reply, nil
 }
 
 func (r *reign) checkPosition(at wire.MetadataPosition, end int64) error {

@@ -188,3 +188,19 @@ func TestR32ProducerIDsAreNeverReused(t *testing.T) {
 		t.Fatalf("got the blocks %+v and %+v", first, second)
 	}
 }
+
+func TestLongPollEndsWhenABrokerFallsSilent(t *testing.T) {
+	c := startCluster(t, 1, properties{"broker.session.timeout.ms": "5000"})
+	b := c.startBrokers(1)[1]
+	at := wire.MetadataPosition{ClusterID: clusterID, BrokerID: 9, MaxWaitMillis: 30_000}
+	for {
+		reply, err := peer.Ask(c.ctx, c.quorum, wire.FetchMetadata, at)
+		check(t, err)
+		if len(reply.Silent) > 0 {
+			wantEqual(t, "the silent broker", reply.Silent[0], 1)
+			wantEqual(t, "fenced when the news came", b.fenced(), false)
+			return
+		}
+		at.Offset = reply.NextOffset
+	}
+}

@@ -140,7 +140,10 @@ func (r *reign) takeOver(ctx context.Context, levels map[string]int16, voters pi
 		return err
 	}
 	timeout := config.BrokerSessionTimeout.Get(r.cfg)
-	r.sessions = sessions.New(r.pipeline.Context(), r.machine.Image(), sessions.Options{Timeout: timeout, Refused: refused.everyPort, Lost: r.fence})
+	r.sessions = sessions.New(r.pipeline.Context(), r.machine.Image(), sessions.Options{
+		Timeout: timeout, Refused: refused.everyPort, Lost: r.fence,
+		SilenceChanged: r.machine.Changed.Notify, // The brokers' long polls wait on it.
+	})
 	r.elector = elector.New(r.pipeline, r.machine, timeout, r.log)
 	r.tasks.Go(r.sessions.Run)
 	r.tasks.Go(r.elector.Recover)

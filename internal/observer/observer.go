@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -24,19 +26,31 @@ const (
 	// patience is how long the quorum may be away before the log says so.
 	patience   = 10 * time.Second
 	retryDelay = 100 * time.Millisecond
+	// silenceLife is for how many long polls the word on silent brokers is good.
+	silenceLife = 2
 )
+
+// Loader is what Run uses of a *metadata.Loader.
+type Loader interface {
+	Image() *metadata.Image
+	Apply(offset int64, data []byte) error
+	Restore(snapshot io.Reader) error
+	Publish()
+}
 
 // Options configure Run.
 type Options struct {
 	// Quorum's Hold is the length of a long poll.
 	Quorum      *peer.Quorum
-	Loader      *metadata.Loader
+	Loader      Loader
 	ClusterID   string
 	BrokerID    metadata.BrokerID
 	DirectoryID metadata.UUID
 	Logger      hclog.Logger
 	// OnFetched, if set, is told after each fetch that reached the end of the log by when the published image was up to date.
 	OnFetched func(asOf time.Time)
+	// Silence, if set, is kept up to date.
+	Silence *Silence
 }
 
 // Run follows the metadata log, through any outage of the quorum. It returns nil
@@ -84,6 +98,7 @@ type follower struct {
 	// hadNews says that the last answer came early, and so left asOf behind.
 	hadNews bool
 	behind  bool
+	silent  []int32
 }
 
 func (f *follower) step(ctx context.Context) error {
@@ -97,11 +112,13 @@ func (f *follower) step(ctx context.Context) error {
 		DirectoryID:   f.DirectoryID,
 		Offset:        f.next,
 		MaxWaitMillis: int32(hold.Milliseconds()),
+		Silent:        f.silent,
 	})
 	if err != nil {
 		return err
 	}
-	f.hadNews = reply.NeedSnapshot || reply.NextOffset != f.next
+	f.hadNews = reply.NeedSnapshot || reply.NextOffset != f.next || !slices.Equal(reply.Silent, f.silent)
+	f.silent = reply.Silent
 	// A snapshot, or a part of the log, may end before the entry that replaced this broker as a leader.
 	f.behind = reply.NeedSnapshot || reply.More
 	if f.asOf = asked; !f.hadNews {
@@ -117,6 +134,9 @@ func (f *follower) step(ctx context.Context) error {
 	}
 	f.Loader.Publish()
 	f.next = reply.NextOffset
+	if f.Silence != nil && !f.behind {
+		f.Silence.set(f.silent, silenceLife*f.Quorum.Hold)
+	}
 	return nil
 }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -24,6 +26,7 @@ type controller struct {
 	snapshot func(wire.SnapshotPosition) (wire.SnapshotChunk, error)
 	// untilCurrent goes on past the first image, to the first that is said to be up to date.
 	untilCurrent bool
+	silence      *Silence
 }
 
 // follow runs an observer against c until it fails or first publishes.
@@ -51,7 +54,7 @@ func follow(t *testing.T, c controller) (*metadata.Image, error) {
 		}
 		return true
 	})
-	err = Run(ctx, Options{Quorum: quorum, Loader: loader, Logger: hclog.NewNullLogger(), OnFetched: func(time.Time) { cancel() }})
+	err = Run(ctx, Options{Quorum: quorum, Loader: loader, Silence: c.silence, Logger: hclog.NewNullLogger(), OnFetched: func(time.Time) { cancel() }})
 	return loader.Image(), err
 }
 
@@ -119,4 +122,26 @@ func TestR50ImageIsNotUpToDateBeforeTheEndOfTheLog(t *testing.T) {
 	if check(t, err); asked.Load() != 44 {
 		t.Errorf("it was up to date after a fetch at offset %d, want 44", asked.Load())
 	}
+}
+
+func TestSilentBrokersAreNoted(t *testing.T) {
+	var silence Silence
+	_, err := follow(t, controller{untilCurrent: true, silence: &silence, fetch: func(wire.MetadataPosition) wire.MetadataEntries {
+		return wire.MetadataEntries{Silent: []int32{2}}
+	}})
+	if check(t, err); silence.heard.Load() == nil || !slices.Equal(silence.heard.Load().brokers, []int32{2}) {
+		t.Errorf("noted %v", silence.heard.Load())
+	}
+}
+
+func TestSilenceLapsesWithoutAController(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var silence Silence
+		if silence.set([]int32{2}, time.Second); !silence.Has(2) || silence.Has(1) {
+			t.Error("it does not hold broker 2 alone")
+		}
+		if time.Sleep(time.Second); silence.Has(2) {
+			t.Error("it has not lapsed")
+		}
+	})
 }

@@ -46,6 +46,8 @@ type MetadataPosition struct {
 	// Offset is the next one wanted: the broker has published all before it.
 	Offset        int64 `cbor:"4,keyasint"`
 	MaxWaitMillis int32 `cbor:"5,keyasint"`
+	// Silent is that of the last reply. The poll ends when it changes.
+	Silent []int32 `cbor:"6,keyasint,omitempty"`
 }
 
 // MetadataEntries is the reply to FetchMetadata.
@@ -58,6 +60,8 @@ type MetadataEntries struct {
 	NeedSnapshot bool `cbor:"3,keyasint,omitempty"`
 	// More says that further entries did not fit.
 	More bool `cbor:"4,keyasint,omitempty"`
+	// Silent lists, in order, the brokers whose heartbeats are overdue.
+	Silent []int32 `cbor:"5,keyasint,omitempty"`
 }
 
 // MetadataEntry is one applied entry of the metadata log, as it is stored.

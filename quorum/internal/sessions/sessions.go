@@ -4,6 +4,9 @@
 // been heard since the broker's connection broke, and its ports refuse. Neither
 // proves death, and nothing but a leader change depends on it.
 //
+// Well before its timeout, a broker that has gone quiet is listed as silent. That
+// only steers clients away from it.
+//
 // A Table lives for one term of leadership. Its mutex is a leaf, and Run waits for
 // the goroutines that probe brokers and report them lost.
 package sessions
@@ -32,6 +35,8 @@ type Options struct {
 	Refused func(context.Context, *metadata.Broker) bool
 	// Lost reports a session that has ended by silence or refusal. It may block.
 	Lost func(b *metadata.Broker, reason string)
+	// SilenceChanged says that Silent has a new answer. It must not block.
+	SilenceChanged func()
 }
 
 // Table holds the session of each broker's latest registration.
@@ -42,12 +47,16 @@ type Table struct {
 
 	mu       sync.Mutex
 	sessions map[metadata.BrokerID]*session
+	silent   map[*session]bool
 }
 
 type session struct {
 	broker *metadata.Broker
 	expiry time.Time
 	heard  time.Time
+	// overdue is when it is to be listed as silent; zero if it is, or has yet to find this controller.
+	overdue  time.Time
+	patience time.Duration
 	// connection is the Done channel of the one last heard on, while that is open.
 	connection <-chan struct{}
 	unwatch    func() bool
@@ -57,7 +66,7 @@ type session struct {
 // New gives each of img's brokers a full session, since their heartbeats went to
 // another controller until now. The Table works until ctx ends.
 func New(ctx context.Context, img *metadata.Image, o Options) *Table {
-	t := &Table{Options: o, ctx: ctx, sessions: map[metadata.BrokerID]*session{}}
+	t := &Table{Options: o, ctx: ctx, sessions: map[metadata.BrokerID]*session{}, silent: map[*session]bool{}}
 	for b := range img.Brokers() {
 		if stopped := b.Fenced && b.ShuttingDown; !stopped {
 			t.sessions[b.ID] = &session{broker: b, expiry: time.Now().Add(o.Timeout)}
@@ -79,7 +88,7 @@ func (t *Table) Renew(conn context.Context, b *metadata.Broker) {
 		s = &session{broker: b}
 		t.sessions[b.ID] = s
 	}
-	s.heard = time.Now()
+	t.hear(s, time.Now())
 	s.expiry = s.heard.Add(t.Timeout)
 	if s.connection != conn.Done() {
 		s.stopWatching()
@@ -118,6 +127,7 @@ func (t *Table) holds(b *metadata.Broker) bool {
 func (t *Table) remove(id metadata.BrokerID) {
 	if s := t.sessions[id]; s != nil {
 		s.stopWatching()
+		t.setSilent(s, false)
 		delete(t.sessions, id)
 	}
 }
@@ -147,7 +157,7 @@ func (t *Table) Run() {
 	t.tasks.Wait()
 }
 
-// check returns when to check again. That is no later than the next expiry, since writes stall until then.
+// check returns when to check again. That is no later than the next deadline, since writes stall until then.
 func (t *Table) check(now time.Time, sinceLastCheck time.Duration) (next time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -164,14 +174,30 @@ func (t *Table) check(now time.Time, sinceLastCheck time.Duration) (next time.Ti
 		case s.connection == nil && !s.probing:
 			t.probe(s, 1)
 		}
-		if s.expiry.Before(next) {
-			next = s.expiry
+		switch {
+		case s.overdue.IsZero():
+		case sinceLastCheck > t.firstPatience()/2:
+			s.overdue = now.Add(s.patience)
+		case !now.Before(s.overdue):
+			t.setSilent(s, true)
+		}
+		for _, deadline := range []time.Time{s.expiry, s.overdue} {
+			if !deadline.IsZero() && deadline.Before(next) {
+				next = deadline
+			}
 		}
 	}
 	return next
 }
 
+// lose leaves a silent broker listed until Lost has acted, so that clients are not sent back to it in between.
 func (t *Table) lose(s *session, reason string) {
-	t.remove(s.broker.ID)
-	t.tasks.Go(func() { t.Lost(s.broker, reason) })
+	s.stopWatching()
+	delete(t.sessions, s.broker.ID)
+	t.tasks.Go(func() {
+		t.Lost(s.broker, reason)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.setSilent(s, false)
+	})
 }

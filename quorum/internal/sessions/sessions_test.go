@@ -17,6 +17,8 @@ type fixture struct {
 	broker  *metadata.Broker
 	refuses atomic.Bool
 	lost    atomic.Int32
+	// silenceChanges counts the calls of SilenceChanged.
+	silenceChanges atomic.Int32
 }
 
 // inBubble gives test a Table that took over an image with one broker.
@@ -31,6 +33,8 @@ func inBubble(t *testing.T, test func(*testing.T, *fixture)) {
 			Timeout: timeout,
 			Refused: func(context.Context, *metadata.Broker) bool { return f.refuses.Load() },
 			Lost:    func(*metadata.Broker, string) { f.lost.Add(1) },
+
+			SilenceChanged: func() { f.silenceChanges.Add(1) },
 		})
 		go f.Run()
 		synctest.Wait()
@@ -116,5 +120,48 @@ func TestOldIncarnationCannotTouchItsSuccessor(t *testing.T) {
 		if f.Live(old) {
 			t.Fatal("the old incarnation has a session")
 		}
+	})
+}
+
+func (f *fixture) silentAfter(t *testing.T, d time.Duration, want bool) {
+	t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	if silent, changes := f.Silent(), f.silenceChanges.Load(); (len(silent) == 1) != want || (changes%2 == 1) != want {
+		t.Fatalf("%v are silent after %d changes, want the broker there: %v", silent, changes, want)
+	}
+}
+
+func TestBrokerIsSilentUntilItsLossHasBeenActedOn(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.silentAfter(t, timeout/2, false) // It may still be looking for this controller.
+		f.Renew(t.Context(), f.broker)
+		f.silentAfter(t, f.firstPatience()-time.Millisecond, false)
+		f.silentAfter(t, time.Millisecond, true)
+		fenced := make(chan struct{})
+		f.mu.Lock()
+		f.Lost = func(*metadata.Broker, string) { <-fenced }
+		f.mu.Unlock()
+		f.silentAfter(t, timeout, true)
+		close(fenced)
+		f.silentAfter(t, 0, false)
+	})
+}
+
+func TestSlowBrokerIsSilentOnlyOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		for beat := range 4 {
+			f.Renew(t.Context(), f.broker)
+			f.silentAfter(t, 0, false)
+			f.silentAfter(t, timeout/2, beat == 0)
+		}
+	})
+}
+
+func TestStalledControllerCallsNobodySilent(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.Renew(t.Context(), f.broker)
+		f.check(time.Now().Add(f.firstPatience()), f.firstPatience())
+		f.silentAfter(t, 0, false)
 	})
 }
