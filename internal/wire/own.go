@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 
@@ -99,9 +100,10 @@ var ownDecoder = func() cbor.DecMode {
 }()
 
 func appendCBOR(dst []byte, v any) []byte {
-	encoded, err := cbor.Marshal(v)
-	if err != nil {
+	// Marshal would copy a metadata entry twice more for each broker that it is sent to.
+	out := bytes.NewBuffer(dst)
+	if err := cbor.MarshalToBuffer(v, out); err != nil {
 		panic(fmt.Sprintf("wire: %T has no CBOR encoding: %v", v, err))
 	}
-	return append(dst, encoded...)
+	return out.Bytes()
 }
