@@ -53,7 +53,7 @@ func (img *Image) Advance(next int64) *Image {
 // copies each shared part the first time that a record changes it.
 type builder struct {
 	Image
-	ids, names  *iradix.Txn[*Topic]
+	table       tableEditor
 	dottedNames *iradix.Txn[string]
 	drafts      map[UUID]*draft
 	draftOrder  []*draft
@@ -71,7 +71,7 @@ type draft struct {
 
 func newBuilder(img *Image) *builder {
 	return &builder{
-		Image: *img, ids: img.byID.Txn(), names: img.byName.Txn(), dottedNames: img.dotted.Txn(),
+		Image: *img, table: img.topics.edit(), dottedNames: img.dotted.Txn(),
 		drafts: map[UUID]*draft{}, loadChanges: map[BrokerID]Load{},
 	}
 }
@@ -102,12 +102,11 @@ func (b *builder) putBroker(broker *Broker) {
 }
 
 func (b *builder) addTopic(t *Topic) error {
-	if other, ok := b.ids.Get(t.ID[:]); ok {
+	if other := b.table.get(t.ID); other != nil {
 		return fmt.Errorf("topic %q already has ID %v", other.Name, t.ID)
 	}
 	key := collisionKey(t.Name)
-	_, taken := b.names.Get([]byte(key))
-	if _, collides := b.dottedNames.Get([]byte(key)); taken || collides {
+	if _, collides := b.dottedNames.Get([]byte(key)); collides || b.table.hasName(key) {
 		return fmt.Errorf("topic %q exists or collides with one that does", t.Name)
 	}
 	if strings.Contains(t.Name, ".") {
@@ -122,8 +121,8 @@ func (b *builder) edit(id UUID) (*draft, error) {
 	if d, ok := b.drafts[id]; ok {
 		return d, nil
 	}
-	t, ok := b.ids.Get(id[:])
-	if !ok {
+	t := b.table.get(id)
+	if t == nil {
 		return nil, fmt.Errorf("no topic has ID %s", id.String())
 	}
 	return b.adopt(new(*t)), nil
@@ -132,9 +131,7 @@ func (b *builder) edit(id UUID) (*draft, error) {
 func (b *builder) adopt(t *Topic) *draft {
 	d := &draft{Topic: t, shared: t.chunks, wasMarked: t.marked}
 	t.chunks = slices.Clone(t.chunks)
-	// The tree keeps its keys, and one that pointed into t would keep t alive.
-	b.ids.Insert(slices.Clone(t.ID[:]), t)
-	b.names.Insert([]byte(t.Name), t)
+	b.table.put(t)
 	b.drafts[t.ID] = d
 	b.draftOrder = append(b.draftOrder, d)
 	return d
@@ -148,8 +145,7 @@ func (b *builder) removeTopic(id UUID) error {
 	for _, p := range d.Partitions() {
 		b.addLoad(p, -1)
 	}
-	b.ids.Delete(id[:])
-	b.names.Delete([]byte(d.Name))
+	b.table.remove(d.Topic)
 	b.dottedNames.Delete([]byte(collisionKey(d.Name)))
 	delete(b.drafts, id)
 	b.delta.DeletedTopics = append(b.delta.DeletedTopics, d.Topic)
@@ -208,7 +204,7 @@ func (d *draft) ownChunk(n int) *chunk {
 
 func (b *builder) finish() *Image {
 	img := b.Image
-	img.byID, img.byName, img.dotted = b.ids.CommitOnly(), b.names.CommitOnly(), b.dottedNames.CommitOnly()
+	img.topics, img.dotted = b.table.finish(), b.dottedNames.CommitOnly()
 	for m := range markKinds {
 		img.marked[m] = b.markedTopics(m)
 	}
@@ -251,6 +247,11 @@ func (b *builder) totalLoads() map[BrokerID]Load {
 func (b *builder) changes() Delta {
 	delta := b.delta
 	delta.tidy()
+	touched := 0
+	for _, d := range b.draftOrder {
+		touched += len(d.touched)
+	}
+	delta.Partitions = slices.Grow(delta.Partitions, touched)
 	for _, d := range b.draftOrder {
 		slices.Sort(d.touched)
 		for _, i := range slices.Compact(d.touched) {

@@ -29,15 +29,14 @@ type Image struct {
 	nextProducerID  int64
 	nodeConfigs     map[BrokerID]map[string]string // NoBroker has the cluster defaults.
 	groupConfigs    *iradix.Tree[map[string]string]
-	byID            *iradix.Tree[*Topic]
+	topics          topicTable
 	deleted         []UUID // Oldest first.
 	leases          map[BrokerID]*Lease
 	roll            *Roll
 	plan            *Plan
 	queue           moveQueue
 
-	// Indexes, derived from byID.
-	byName     *iradix.Tree[*Topic]
+	// Indexes, derived from topics.
 	dotted     *iradix.Tree[string] // Names that hold a '.', by collisionKey.
 	marked     [markKinds]*iradix.Tree[struct{}]
 	loads      map[BrokerID]Load
@@ -48,7 +47,8 @@ type Image struct {
 func Empty() *Image {
 	img := &Image{
 		groupConfigs: iradix.New[map[string]string](),
-		byID:         iradix.New[*Topic](), byName: iradix.New[*Topic](), dotted: iradix.New[string](),
+		topics:       topicTable{byID: iradix.New[int32](), byName: iradix.New[int32]()},
+		dotted:       iradix.New[string](),
 	}
 	for m := range markKinds {
 		img.marked[m] = iradix.New[struct{}]()
@@ -126,14 +126,12 @@ func lookupKey(name string) []byte { return unsafe.Slice(unsafe.StringData(name)
 
 // Topic returns the topic of that name, or nil. It does not allocate.
 func (img *Image) Topic(name string) *Topic {
-	t, _ := img.byName.Get(lookupKey(name))
-	return t
+	return img.topics.at(img.topics.byName.Get(lookupKey(name)))
 }
 
 // TopicByID returns the topic with that ID, or nil. It does not allocate.
 func (img *Image) TopicByID(id UUID) *Topic {
-	t, _ := img.byID.Get(id[:])
-	return t
+	return img.topics.at(img.topics.byID.Get(id[:]))
 }
 
 // CollidingTopic returns the topic whose name equals name once every '.' is
@@ -154,10 +152,10 @@ func (img *Image) Topics() iter.Seq[*Topic] { return img.TopicsFrom("") }
 // TopicsFrom yields the topics whose names do not sort before name, in order.
 func (img *Image) TopicsFrom(name string) iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
-		it := img.byName.Root().Iterator()
+		it := img.topics.byName.Root().Iterator()
 		it.SeekLowerBound([]byte(name))
 		for {
-			if _, t, ok := it.Next(); !ok || !yield(t) {
+			if _, slot, ok := it.Next(); !ok || !yield(img.topics.at(slot, ok)) {
 				return
 			}
 		}

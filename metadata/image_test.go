@@ -165,6 +165,24 @@ func TestAChangeCostsWhatItTouches(t *testing.T) {
 	}
 }
 
+func TestChangingManyTopicsLeavesTheirIndexesAlone(t *testing.T) {
+	const topics = 4 * pageSize
+	var creations, changes []Record
+	for i := range topics {
+		records := topicWith(uuid(i+1), fmt.Sprint("topic-", i), 1)
+		creations, changes = append(creations, records...), append(changes, records[1])
+	}
+	img, _ := apply(t, Empty(), creations...)
+	if each := testing.AllocsPerRun(1, func() { apply(t, img, changes...) }) / topics; each > 8 {
+		t.Errorf("a change takes %v allocations for each topic", each)
+	}
+	next, _ := apply(t, img, DeleteTopic{uuid(1)}, DeleteTopic{uuid(topics)})
+	next, _ = apply(t, next, CreateTopic{ID: uuid(-1), Name: "a"}, CreateTopic{ID: uuid(-2), Name: "b"})
+	if next.topics.slots != topics || img.TopicByID(uuid(topics)).ID != uuid(topics) {
+		t.Errorf("%d topics take %d slots, or reusing one has changed an earlier image", topics, next.topics.slots)
+	}
+}
+
 func BenchmarkChangeAmongAMillionPartitions(b *testing.B) {
 	for _, topics := range []int{1, 10_000, 100_000} {
 		b.Run(fmt.Sprint(topics, "_topics"), func(b *testing.B) {

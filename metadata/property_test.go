@@ -22,10 +22,22 @@ func treeAsMap[T any]() cmp.Option {
 	})
 }
 
+// tableAsMaps leaves out the slots, which depend on the order of creations.
+func tableAsMaps(table topicTable) (maps [2]map[string]*Topic) {
+	for i, tree := range []*iradix.Tree[int32]{table.byID, table.byName} {
+		maps[i] = map[string]*Topic{}
+		tree.Root().Walk(func(key []byte, slot int32) bool {
+			maps[i][string(key)] = table.at(slot, true)
+			return false
+		})
+	}
+	return maps
+}
+
 // diffImages compares every field, so that one which a snapshot forgets is noticed.
 func diffImages(a, b *Image) string {
 	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}, moveQueue{}), cmpopts.EquateEmpty(),
-		treeAsMap[*Topic](), treeAsMap[string](), treeAsMap[map[string]string](), treeAsMap[struct{}](),
+		cmp.Transformer("table", tableAsMaps), treeAsMap[string](), treeAsMap[map[string]string](), treeAsMap[struct{}](),
 		cmp.Comparer(func(p, q *Partition) bool { return bytes.Equal(encode(p), encode(q)) }))
 }
 
