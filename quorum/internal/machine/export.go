@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	chunkBytes = 512 << 10
+	// chunkBytes fits a reply buffer that the reactor keeps, so that many readers make no garbage.
+	chunkBytes = 128 << 10
 	// exportIdleTime is how long an encoded image outlives its last reader.
 	exportIdleTime = 10 * time.Second
 )
