@@ -1,7 +1,6 @@
 package crowd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,17 +141,12 @@ func readmissions(img *metadata.Image, absent metadata.BrokerID) map[metadata.Br
 	return byLeader
 }
 
+// alterPartitions leaves each partition's outcome to CheckWhole: a slow request is sent again, and the repeat refused.
 func (b *Broker) alterPartitions(ctx context.Context, topics []kmsg.AlterPartitionRequestTopic) error {
 	resp, err := ask[*kmsg.AlterPartitionResponse](ctx, b.control,
 		&kmsg.AlterPartitionRequest{BrokerID: int32(b.ID), BrokerEpoch: int64(b.epoch), Topics: topics})
 	if err == nil {
-		code := resp.ErrorCode
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				code = cmp.Or(code, p.ErrorCode)
-			}
-		}
-		err = kerr.ErrorForCode(code)
+		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
 	if err != nil {
 		return fmt.Errorf("AlterPartition of broker %d: %w", b.ID, err)
