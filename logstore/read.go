@@ -21,11 +21,11 @@ import (
 func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range, error) {
 	for {
 		history := l.history.Load()
-		file, position, length, err := l.find(int64(from), int64(upTo), int64(maxBytes), atLeastOne)
+		file, found, err := l.find(int64(from), int64(upTo), int64(maxBytes), atLeastOne)
 		var r vfs.Range
-		if err == nil && length > 0 {
+		if err == nil && found.end > found.position {
 			if err = file.Pin(); err == nil {
-				r = vfs.Range{Source: file, Offset: position, Length: int(length)}
+				r = vfs.Range{Source: file, Offset: found.position, Length: int(found.end - found.position), Fresh: found.fresh}
 			}
 		}
 		if errors.Is(err, fs.ErrNotExist) {
@@ -57,14 +57,17 @@ func (l *Log) overtaken(history uint32, err error) bool {
 }
 
 // span is the part of a segment that a read may return.
-type span struct{ position, firstSize, end int64 }
+type span struct {
+	position, firstSize, end int64
+	fresh                    bool
+}
 
-func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.File, position, length int64, err error) {
+func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.File, _ span, err error) {
 	for {
 		l.mu.Lock()
 		if err := l.readable(from); err != nil || from >= min(upTo, l.end.Load()) {
 			l.mu.Unlock()
-			return nil, 0, 0, err
+			return nil, span{}, err
 		}
 		i := l.segmentAt(from)
 		s, segmentEnd := l.segments[i], l.endOf(i)
@@ -73,6 +76,7 @@ func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.F
 		inTail := s == l.active() && l.tail.covers(from)
 		if inTail {
 			found.position, found.firstSize = l.tail.locate(s, from)
+			found.fresh = s.size-found.position <= min(l.unflushedBytes, writebackBytes)
 		}
 		endKnown := upTo >= segmentEnd
 		if s == l.active() && l.tail.covers(upTo) {
@@ -83,22 +87,23 @@ func (l *Log) find(from, upTo, maxBytes int64, atLeastOne bool) (file *fdcache.F
 		l.mu.Unlock()
 
 		if damaged && from >= hole.From {
-			return nil, 0, 0, hole.Err(file.Path())
+			return nil, span{}, hole.Err(file.Path())
 		} else if damaged && upTo >= hole.From {
 			found.end, endKnown = hole.Position, true
 		}
 		if !inTail && (found.end > 0 || damaged) {
 			if found, err = l.findOnDisk(s, from, upTo, found.end, endKnown); err != nil {
-				return nil, 0, 0, err
+				return nil, span{}, err
 			}
 		}
 		switch {
 		case found.firstSize == 0:
 			from = segmentEnd // It was in a gap at the end of the segment.
 		case found.firstSize > maxBytes && !atLeastOne:
-			return nil, 0, 0, nil
+			return nil, span{}, nil
 		default:
-			return file, found.position, min(found.end-found.position, max(maxBytes, found.firstSize)), nil
+			found.end = min(found.end, found.position+max(maxBytes, found.firstSize))
+			return file, found, nil
 		}
 	}
 }

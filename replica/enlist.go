@@ -80,6 +80,7 @@ func (r *produce) enlist() {
 		}
 		r.held = nil
 		r.await(w)
+		w.run()
 	})
 }
 

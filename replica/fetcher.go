@@ -11,6 +11,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -42,7 +43,10 @@ type fetcher struct {
 	cancelDial  context.CancelFunc
 	wakerClient *peer.Client
 
-	followed followedSet // the goroutine's own
+	// The goroutine's own. Between a reply and the next request it may be on one of the
+	// reactor's processors, which it must leave before it waits or works through many partitions.
+	guest    *reactor.Guest
+	followed followedSet
 }
 
 // An order starts or stops the copying of one partition.
@@ -65,7 +69,7 @@ func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.Partit
 		}
 		f.followed.init(f)
 		m.fetchers[id] = f
-		m.workers.Go(f.run)
+		m.workers.Go(func() { m.network.Host(f.run) })
 	}
 	return f
 }
@@ -135,15 +139,20 @@ func (f *fetcher) disconnectLocked() {
 	f.conn, f.wakerClient, f.cancelDial, f.polling = nil, nil, nil, 0
 }
 
-func (f *fetcher) run() {
+func (f *fetcher) run(guest *reactor.Guest) {
+	f.guest = guest
 	defer context.AfterFunc(f.m.ctx, f.disconnect)()
 	defer f.disconnect()
 	var backoff time.Duration
 	for f.m.ctx.Err() == nil {
-		f.followed.obey(f.takeOrders())
+		if orders := f.takeOrders(); orders != nil {
+			guest.Leave()
+			f.followed.obey(orders)
+		}
 		f.followed.pace()
 		if f.followed.isIdle() {
 			f.unanswered.Store(0)
+			guest.Leave()
 			f.m.await(f.work)
 			continue
 		}
@@ -153,6 +162,7 @@ func (f *fetcher) run() {
 			backoff = 0
 			continue
 		}
+		guest.Leave()
 		f.disconnect()
 		f.followed.loseSession()
 		if next := f.slower(backoff); next != backoff {
@@ -200,7 +210,22 @@ func (f *fetcher) fetchOnce() error {
 		return err
 	}
 	f.unanswered.Store(0)
+	if !onlyAppends(&resp) {
+		f.guest.Leave()
+	}
 	return f.followed.apply(&resp)
+}
+
+// onlyAppends holds for a reply that cuts no log, which would take syncs.
+func onlyAppends(resp *kmsg.FetchResponse) bool {
+	for i := range resp.Topics {
+		for j := range resp.Topics[i].Partitions {
+			if p := &resp.Topics[i].Partitions[j]; p.ErrorCode != 0 || p.DivergingEpoch.EndOffset >= 0 {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (f *fetcher) connect() (*peer.Conn, error) {
@@ -215,6 +240,7 @@ func (f *fetcher) connect() (*peer.Conn, error) {
 	f.cancelDial = cancel
 	f.mu.Unlock()
 
+	f.guest.Leave()
 	f.followed.loseSession()
 	if source == nil {
 		return nil, errors.New("it is not registered")
@@ -223,7 +249,9 @@ func (f *fetcher) connect() (*peer.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := f.m.dialer.Dial(ctx, address)
+	dialer := f.m.dialer
+	dialer.Guest = f.guest
+	conn, err := dialer.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}

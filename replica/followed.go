@@ -219,6 +219,7 @@ func (s *followedSet) syncMoved() {
 	if len(due) == 0 {
 		return
 	}
+	s.fetcher.guest.Leave()
 	failures := make([]error, len(due))
 	var group errgroup.Group
 	group.SetLimit(concurrentSyncs)

@@ -14,6 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -27,7 +28,9 @@ type Options struct {
 	Controller peer.Doer
 	// Dialer reaches other brokers.
 	Dialer peer.Dialer
-	Logger hclog.Logger
+	// Network, if set, has the fetchers as its guests.
+	Network *reactor.Server
+	Logger  hclog.Logger
 }
 
 // Manager holds a broker's partitions. It is a metadata.Publisher, and serves
@@ -38,6 +41,7 @@ type Manager struct {
 	store            *logstore.Store
 	controller       peer.Doer
 	dialer           peer.Dialer
+	network          *reactor.Server
 	log              hclog.Logger
 	maxLag           time.Duration
 	maxFetchBytes    int
@@ -85,6 +89,7 @@ func NewManager(o Options) *Manager {
 		store:            o.Store,
 		controller:       o.Controller,
 		dialer:           o.Dialer,
+		network:          o.Network,
 		log:              o.Logger,
 		maxLag:           config.ReplicaLagTimeMax.Get(o.Config),
 		maxFetchBytes:    config.FetchMaxBytes.Get(o.Config),

@@ -41,6 +41,7 @@ func (m *Manager) WriteMarkers(markers []MarkerWrite, timeout time.Duration, don
 		}
 	}
 	request.await(w)
+	w.run()
 }
 
 func (m *Manager) writeMarker(w *wakeups, write *pendingWrite, marker *MarkerWrite, now time.Time) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -47,6 +48,8 @@ type ProduceOptions struct {
 	Appended func()
 	// Done is called once, from any goroutine, when every Write is settled.
 	Done func()
+	// Then, if set, is given the answering of the fetches that the writes end, so that other writes can join them.
+	Then func(reactor.Sequel)
 }
 
 // A request's batches may expand to the limit for one batch, and beyond that to
@@ -101,20 +104,20 @@ func (m *Manager) Produce(writes []Write, o ProduceOptions) {
 	}
 	if len(request.held) == 0 {
 		request.await(w)
+		w.runBy(o.Then)
 		return
 	}
 	w.run()
 	request.enlist()
 }
 
-// await follows the request's last append. It uses w up.
+// await follows the request's last append.
 func (r *produce) await(w *wakeups) {
 	r.Appended()
 	if r.pending.Load() > 1 {
 		r.timer = time.AfterFunc(r.Timeout, r.expire)
 	}
 	w.release(r)
-	w.run()
 }
 
 func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {

@@ -131,6 +131,7 @@ var errLeaderSilent = errors.New("the leader does not answer")
 
 // askLeader leaves the fetcher's own connection alone, whose buffer holds the reply in hand.
 func (f *fetcher) askLeader(wanted wire.WantedBatches) (wire.VerifiedBatches, error) {
+	f.guest.Leave()
 	f.mu.Lock()
 	client := f.wakerClient
 	f.mu.Unlock()

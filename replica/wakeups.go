@@ -1,6 +1,10 @@
 package replica
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/kontiki-log/kontiki/internal/reactor"
+)
 
 // wakeups gathers the replies that events have made possible while a lock was
 // held. One request's events share one, so that a fetch that watches several of
@@ -27,20 +31,39 @@ func (w *wakeups) release(request *produce) {
 	}
 }
 
-// run sends the replies. No lock may be held, and w must not be used again.
-func (w *wakeups) run() {
+// runBy is run, but leaves the fetches to then, if there is one.
+func (w *wakeups) runBy(then func(reactor.Sequel)) {
+	if then == nil || len(w.sessions) == 0 {
+		w.run()
+		return
+	}
+	w.answerWrites()
+	then(laterWakeups{w})
+}
+
+type laterWakeups struct{ *wakeups }
+
+func (w laterWakeups) Run() { w.run() }
+
+func (w *wakeups) answerWrites() {
 	for _, request := range w.produces {
 		request.complete()
 	}
+	clear(w.produces)
+	w.produces = w.produces[:0]
+}
+
+// run sends the replies. No lock may be held, and w must not be used again.
+func (w *wakeups) run() {
+	w.answerWrites()
 	for _, call := range w.calls {
 		call()
 	}
 	for _, s := range w.sessions {
 		s.resume()
 	}
-	clear(w.produces)
 	clear(w.sessions)
 	clear(w.calls)
-	w.produces, w.calls, w.sessions = w.produces[:0], w.calls[:0], w.sessions[:0]
+	w.calls, w.sessions = w.calls[:0], w.sessions[:0]
 	wakeupsPool.Put(w)
 }

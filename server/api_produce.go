@@ -53,6 +53,7 @@ func (b *Broker) produce(call *api.Call, req *kmsg.ProduceRequest) {
 		AllowZstd:   req.Version >= 7,
 		Transaction: b.transactionOf(req),
 		Appended:    call.Proceed,
+		Then:        call.Then,
 		Done: func() {
 			if req.Acks == acksNone {
 				answerSilently(call, writes)

@@ -121,7 +121,8 @@ func start(o Options, openDirs dirsOpener, port api.Port) (*Broker, error) {
 	b.voters = newVoterTracker(b)
 	b.controller = b.quorum()
 	b.replicas = replica.NewManager(replica.Options{
-		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Logger: b.log.Named("replication"),
+		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Network: b.network.Reactor(),
+		Logger: b.log.Named("replication"),
 	})
 	b.repairs.Store(b.replicas)
 	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Enlist: b.enlistOffsets, Logger: b.log.Named("groups")})

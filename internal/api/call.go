@@ -47,6 +47,10 @@ func (c *Call) IsForwarded() bool { return c.envelope != nil }
 // may be called more than once, and after the Call is complete.
 func (c *Call) Proceed() { c.request.Proceed() }
 
+// Then has s run soon after the handler returns, when other requests that are at hand have had their turns.
+// Only a Parked handler itself may call it, once.
+func (c *Call) Then(s reactor.Sequel) { c.request.Then(s) }
+
 // Reply answers with resp, whose version it sets. It keeps nothing of resp.
 func (c *Call) Reply(resp kmsg.Response) {
 	resp.SetVersion(c.header.Version)

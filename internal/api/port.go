@@ -14,6 +14,7 @@ type Request interface {
 	Frame() []byte
 	Hold(bytes int)
 	Time(reactor.Timer)
+	Then(reactor.Sequel)
 	Proceed()
 	Reply(*reactor.Reply)
 	NoReply()

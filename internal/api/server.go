@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
+
+// mostProcessors bounds the default number.
+const mostProcessors = 32
 
 // Options is what a Server needs besides the process's settings.
 type Options struct {
@@ -61,7 +65,7 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 	r, err := reactor.Listen(reactor.Options{
 		Listeners:          listeners,
 		Logger:             log,
-		Processors:         config.NumNetworkThreads.Get(cfg),
+		Processors:         processors(cfg),
 		Handlers:           config.NumIOThreads.Get(cfg),
 		QueuedRequests:     config.QueuedMaxRequests.Get(cfg),
 		MaxFrameBytes:      config.SocketRequestMaxBytes.Get(cfg),
@@ -78,6 +82,17 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 	s.reactor = r
 	return s, nil
 }
+
+// processors do small requests themselves, so there are as many as cores can keep busy. More would only wake each other.
+func processors(cfg *config.Config) int {
+	if config.NumNetworkThreads.IsSet(cfg) {
+		return config.NumNetworkThreads.Get(cfg)
+	}
+	return min(max(runtime.GOMAXPROCS(0)/2, 1), mostProcessors)
+}
+
+// Reactor is nil if the Server has a Port in place of listeners.
+func (s *Server) Reactor() *reactor.Server { return s.reactor }
 
 // Addr is the address that the named listener is bound to.
 func (s *Server) Addr(listener string) netip.AddrPort { return s.reactor.Addr(listener) }

@@ -48,7 +48,7 @@ var (
 	ShutdownTimeout = declare(both, "kontiki.shutdown.timeout.ms", "10000", intMillisFrom(0),
 		"How long a stopping node tries to hand its leadership over before it stops regardless.")
 	NumNetworkThreads = declare(both, "num.network.threads", "3", between(1, maxThreads),
-		"How many processors read and write sockets.")
+		"How many processors read and write sockets, and serve small requests. Unless it is set, there is one for every two cores, up to 32.")
 	NumIOThreads = declare(both, "num.io.threads", "8", between(1, maxThreads),
 		"How many handlers serve requests.")
 	QueuedMaxRequests = declare(both, "queued.max.requests", "500", between(1, 1<<20),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -31,6 +32,8 @@ type Dialer struct {
 	MaxReplyBytes int
 	// Connect opens the transport. The default is plain TCP.
 	Connect func(ctx context.Context, network, address string) (net.Conn, error)
+	// Guest, if set, adopts each connection, and is then the only one that may dial or make calls.
+	Guest *reactor.Guest
 	// Admit, if set, may refuse a new connection before anything else uses it.
 	Admit func(context.Context, *Conn) error
 }
@@ -43,6 +46,9 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 		d.Connect = new(net.Dialer).DialContext
 	}
 	socket, err := d.Connect(ctx, "tcp", address)
+	if err == nil {
+		socket, err = d.Guest.Adopt(socket)
+	}
 	if err != nil {
 		return nil, err
 	}

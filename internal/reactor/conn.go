@@ -79,15 +79,14 @@ func (c *Conn) idleFor(now time.Duration) time.Duration {
 
 // notice takes in epoll's events, and reports whether c needs a turn.
 func (c *Conn) notice(events uint32) bool {
-	const gone = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
-	if events&(unix.EPOLLOUT|gone) != 0 {
+	if events&(unix.EPOLLOUT|goneEvents) != 0 {
 		c.nudgeDrainer()
 	}
-	if events&gone != 0 {
+	if events&goneEvents != 0 {
 		c.in.peerClosed = true
 		c.cancel()
 	}
-	if events&(unix.EPOLLIN|gone) == 0 {
+	if events&(unix.EPOLLIN|goneEvents) == 0 {
 		return false
 	}
 	c.in.readable, c.in.pending = true, true

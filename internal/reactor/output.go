@@ -14,6 +14,8 @@ const (
 	// copiedRangeBytes is the size up to which reading a range into the write is
 	// cheaper than a sendfile, its extra packet and the drainer that it needs.
 	copiedRangeBytes = 32 << 10
+	// completerBytes is how much of a reply is sent before a drainer takes over.
+	completerBytes = 1 << 20
 	// stagingBytes and maxPieces bound one write.
 	stagingBytes = 128 << 10
 	maxPieces    = 64
@@ -32,7 +34,7 @@ func (c *Conn) flush(drainer bool) {
 	for {
 		reply, drop, more := c.nextReply()
 		if !more {
-			c.processor.server.working.Done()
+			c.processor.flushing.Done()
 			return
 		}
 		var err error
@@ -45,6 +47,7 @@ func (c *Conn) flush(drainer bool) {
 		case drainer:
 			<-c.writable
 		default:
+			c.processor.handedOn.Store(true)
 			go c.flush(true)
 			return
 		}
@@ -92,12 +95,12 @@ func (c *Conn) retire(err error) {
 
 // send writes what is left of r. Only with mayBlock does it touch the disk.
 func (c *Conn) send(r *Reply, mayBlock bool) error {
-	for !r.isEnd(r.cursor) {
+	for left := completerBytes; !r.isEnd(r.cursor); {
 		var n int
 		var err error
 		if _, file := r.piece(r.cursor); file.Length <= copiedRangeBytes {
 			n, err = c.writePieces(r, mayBlock)
-		} else if mayBlock {
+		} else if mayBlock || file.Fresh {
 			n, err = c.sendFile(file)
 		} else {
 			err = errNeedsDisk
@@ -108,8 +111,8 @@ func (c *Conn) send(r *Reply, mayBlock bool) error {
 		r.cursor = r.after(r.cursor, n)
 		if mayBlock {
 			c.touch(c.processor.server.now())
-		} else if !r.isEnd(r.cursor) {
-			return errSocketFull // A completer has other things to do than a second write.
+		} else if left -= n; left <= 0 && !r.isEnd(r.cursor) {
+			return errSocketFull // A completer has other things to do.
 		}
 	}
 	return nil

@@ -1,11 +1,11 @@
 package reactor
 
 import (
-	"errors"
 	"fmt"
-	"os"
+	"maps"
+	"slices"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,61 +20,65 @@ const (
 	orderAbort                     // close them now
 )
 
-// processor reads the sockets of one edge-triggered epoll set and cuts frames.
-// It waits for that set in Go's poller, so it needs no thread of its own.
+const (
+	socketEvents = unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP
+	goneEvents   = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
+)
+
+// inPlaceBytes is the size up to which a processor handles a request itself.
+const inPlaceBytes = 128 << 10
+
+// What a descriptor in a processor's set is.
+const (
+	connTag int32 = iota
+	guestTag
+	bellTag
+)
+
+// processor reads the sockets of one epoll set, cuts frames, and does the work that is small.
 type processor struct {
-	server  *Server
-	epollFD int
-	epoll   *os.File
-	raw     syscall.RawConn
-	bell    int // an eventfd in the set, rung by post
+	server   *Server
+	requests requestChannel
+	bell     int // an eventfd in the set, rung by post
+	poller
 	watchdog
+	// handedOn says that another goroutine has been given work, for which it had best have this thread.
+	handedOn atomic.Bool
+	// flushing counts the connections that someone is writing to.
+	flushing sync.WaitGroup
 
 	// Owned by the goroutine in run.
 	conns     map[int32]*Conn
 	ready     connQueue
-	events    [64]unix.EpollEvent
-	polled    int
-	pollFunc  func(uintptr) bool
+	visits    []*guestSocket
+	sequels   []Sequel
 	now       time.Duration
 	idleTimer *time.Timer // nil while no sweep is due
 	finishing bool
 
 	mu      sync.Mutex
 	inbox   []*Conn // new, or with something changed
+	guests  map[int32]*guestSocket
 	orders  orders
 	stopped bool
 }
 
-func newProcessor(s *Server) (*processor, error) {
-	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
+func newProcessor(s *Server, queued int) (p *processor, err error) {
+	p = &processor{server: s, requests: make(requestChannel, queued), conns: map[int32]*Conn{}, guests: map[int32]*guestSocket{}}
+	if err := p.open(); err != nil {
 		return nil, err
 	}
-	err = unix.SetNonblock(fd, true) // This makes NewFile put it in Go's poller.
-	p := &processor{server: s, epollFD: fd, epoll: os.NewFile(uintptr(fd), "epoll"), conns: map[int32]*Conn{}}
-	if err == nil {
-		p.raw, err = p.epoll.SyscallConn()
-	}
-	if err == nil {
-		p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+		if err = p.watch(p.bell, unix.EPOLLIN, bellTag); err != nil {
+			_ = unix.Close(p.bell)
+		}
 	}
 	if err != nil {
-		return nil, errors.Join(err, p.epoll.Close())
-	}
-	if err := p.watch(p.bell, unix.EPOLLIN); err != nil {
-		return nil, errors.Join(err, p.epoll.Close(), unix.Close(p.bell))
-	}
-	p.pollFunc = func(epoll uintptr) bool {
-		p.polled = pollNow(epoll, p.events[:])
-		return p.polled > 0
+		p.poller.close()
+		return nil, err
 	}
 	p.initWatchdog(p.resume)
 	return p, nil
-}
-
-func (p *processor) watch(fd int, events uint32) error {
-	return unix.EpollCtl(p.epollFD, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events | unix.EPOLLET, Fd: int32(fd)})
 }
 
 // post asks the processor, from any goroutine, to look at c, if any, and obey o.
@@ -95,44 +99,68 @@ func (p *processor) post(c *Conn, o orders) {
 
 // run gives each ready connection a turn, and looks for events between rounds.
 func (p *processor) run() {
-	for !p.finishing || len(p.conns) > 0 {
-		p.poll()
+	for {
 		for range p.ready.length {
 			if !p.turn(p.ready.pop()) {
 				return
 			}
 		}
+		if !p.runSequels() || !p.visit() {
+			return
+		}
+		if p.finishing && len(p.conns) == 0 {
+			p.stop()
+			return
+		}
+		p.look()
 	}
+}
+
+func (p *processor) stop() {
 	p.mu.Lock()
 	p.stopped = true
+	guests := slices.Collect(maps.Values(p.guests))
 	p.mu.Unlock()
+	for _, s := range guests {
+		_ = s.Close()
+	}
 	if p.idleTimer != nil {
 		p.idleTimer.Stop()
 	}
 	_ = unix.Close(p.bell)
-	_ = p.epoll.Close()
+	p.poller.close()
+	close(p.requests)
 	p.server.processing.Done()
 }
 
-// resume carries on in place of a goroutine that is stuck in a request of c.
+// resume carries on in place of a goroutine that is stuck, in a request of c if there is one.
 func (p *processor) resume(c *Conn) {
-	p.ready.push(c)
+	if c != nil {
+		p.ready.push(c)
+	}
 	p.server.working.Go(p.run)
 }
 
-func (p *processor) poll() {
+// look takes in events, and waits for some if there is nothing else to do.
+func (p *processor) look() {
+	var events []unix.EpollEvent
 	if p.ready.length > 0 {
-		p.pollFunc(uintptr(p.epollFD))
-	} else if err := p.raw.Read(p.pollFunc); err != nil {
-		panic(fmt.Sprintf("reactor: wait for epoll: %v", err))
+		events = p.poll()
+	} else {
+		events = p.wait(p.handedOn.Swap(false))
 	}
 	p.now = p.server.now()
 	rung := false
-	for _, event := range p.events[:p.polled] {
-		if int(event.Fd) == p.bell {
+	for _, event := range events {
+		switch event.Pad {
+		case bellTag:
 			rung = true
-		} else if c := p.conns[event.Fd]; c != nil && c.notice(event.Events) {
-			p.ready.push(c)
+		case guestTag:
+			p.noticeGuest(event)
+		default:
+			if c := p.conns[event.Fd]; c != nil && c.notice(event.Events) {
+				p.ready.push(c)
+			}
 		}
 	}
 	if rung {
@@ -169,7 +197,7 @@ func (p *processor) adopt(c *Conn) {
 	c.touch(p.now)
 	p.conns[int32(c.fd)] = c
 	p.server.open[c.Listener].Add(1)
-	if err := p.watch(c.fd, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP); err != nil {
+	if err := p.watch(c.fd, socketEvents, connTag); err != nil {
 		c.warn(fmt.Errorf("add the socket to epoll: %w", err))
 		p.close(c)
 	}
@@ -200,21 +228,49 @@ func (p *processor) turn(c *Conn) bool {
 // dispatch handles a small request in place when that overtakes nobody, which
 // saves waking another thread. Large ones are worth the handlers' parallelism.
 func (p *processor) dispatch(r *Request) bool {
-	s := p.server
-	if len(r.frame.bytes) > smallFrameBytes || len(s.requests) > 0 || p.stuck.Load() || s.options.alwaysQueue {
-		s.requests <- r
+	if len(r.frame.bytes) > inPlaceBytes || len(p.requests) > 0 || p.stuck.Load() || p.server.options.alwaysQueue {
+		p.handedOn.Store(true)
+		p.requests <- r
 		return true
 	}
 	ticket := p.enter(r.conn)
-	r.execute()
-	return p.leave(ticket)
+	sequel, proceeded := r.execute()
+	if !p.leave(ticket) {
+		follow(sequel)
+		return false
+	}
+	if sequel != nil {
+		p.sequels = append(p.sequels, sequel)
+	}
+	if !proceeded {
+		p.handedOn.Store(true)
+	}
+	return true
+}
+
+// runSequels returns false if one stalled and the processor now belongs to another goroutine.
+func (p *processor) runSequels() bool {
+	for len(p.sequels) > 0 {
+		sequel := pop(&p.sequels)
+		ticket := p.enter(nil)
+		if sequel.Run(); !p.leave(ticket) {
+			return false
+		}
+	}
+	return true
+}
+
+func pop[T any](stack *[]T) T {
+	last := len(*stack) - 1
+	item := (*stack)[last]
+	*stack = slices.Delete(*stack, last, last+1)
+	return item
 }
 
 func (p *processor) close(c *Conn) {
 	delete(p.conns, int32(c.fd))
 	p.server.open[c.Listener].Add(-1)
-	// Closing alone would leave it in the set while any duplicate is open.
-	_ = unix.EpollCtl(p.epollFD, unix.EPOLL_CTL_DEL, c.fd, nil)
+	p.forget(c.fd)
 	c.close()
 }
 

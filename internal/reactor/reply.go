@@ -101,7 +101,8 @@ func (r *Reply) piece(at cursor) ([]byte, vfs.Range) {
 	if at.bytes < s.at {
 		return r.Bytes[at.bytes:s.at], vfs.Range{}
 	}
-	return nil, vfs.Range{Source: s.Source, Offset: s.Offset + int64(at.withinSplice), Length: s.Length - at.withinSplice}
+	s.Offset, s.Length = s.Offset+int64(at.withinSplice), s.Length-at.withinSplice
+	return nil, s.Range
 }
 
 // after returns the position n bytes on.

@@ -10,6 +10,7 @@ type Request struct {
 	conn    *Conn
 	refusal error // in place of a frame that could not be read
 	timing  *timing
+	sequel  Sequel
 
 	// Guarded by conn.mu once the request has started.
 	frame     frame
@@ -64,7 +65,21 @@ func (r *Request) proceedLocked() (spent frame) {
 	return spent
 }
 
-func (r *Request) execute() {
+// A Sequel is work that a request leaves behind, and that is cheaper done once for several requests.
+type Sequel interface{ Run() }
+
+// Then has s run soon after Handle returns: on a processor, when the other connections that were
+// ready have had their turns. It may be called once, by Handle itself. s must wait no more than Handle may.
+func (r *Request) Then(s Sequel) { r.sequel = s }
+
+func follow(s Sequel) {
+	if s != nil {
+		s.Run()
+	}
+}
+
+// execute returns the request's sequel, if any, and whether it has taken effect.
+func (r *Request) execute() (sequel Sequel, proceeded bool) {
 	c := r.conn
 	r.timing.noteStart(c.processor.server)
 	c.processor.server.handler.Handle(r)
@@ -77,8 +92,10 @@ func (r *Request) execute() {
 	if c.refusing || c.ctx.Err() != nil {
 		c.changedLocked() // Closing waits for Handle.
 	}
+	proceeded = r.proceeded
 	c.mu.Unlock()
 	spent.release()
+	return r.sequel, proceeded
 }
 
 // Reply answers the request, and takes ownership of reply and its file ranges.
@@ -132,7 +149,7 @@ func (r *Request) complete(reply *Reply, hangup bool) {
 	write := c.first == r && !c.writing && !c.closed
 	if write {
 		c.writing = true
-		c.processor.server.working.Add(1)
+		c.processor.flushing.Add(1)
 	}
 	c.mu.Unlock()
 	spent.release()

@@ -30,11 +30,11 @@ type Server struct {
 	handler    Handler
 	acceptors  []*acceptor
 	processors []*processor
-	requests   requestChannel
 	budget     budget
 	started    time.Time
 	open       map[string]*atomic.Int32 // connections, by listener
 	dealt      atomic.Uint32            // connections accepted, to take the processors in turn
+	guests     atomic.Uint32            // likewise
 
 	warnings   *rate.Limiter
 	suppressed atomic.Int64
@@ -48,7 +48,6 @@ func Listen(o Options) (*Server, error) {
 	o.setDefaults()
 	s := &Server{
 		options:  o,
-		requests: make(requestChannel, o.QueuedRequests),
 		started:  time.Now(),
 		open:     map[string]*atomic.Int32{},
 		warnings: rate.NewLimiter(rate.Every(time.Second), 10),
@@ -64,7 +63,7 @@ func Listen(o Options) (*Server, error) {
 		s.open[l.Name] = new(atomic.Int32)
 	}
 	for range o.Processors {
-		p, err := newProcessor(s)
+		p, err := newProcessor(s, share(o.QueuedRequests, o.Processors))
 		if err != nil {
 			s.Close()
 			return nil, fmt.Errorf("start a network processor: %w", err)
@@ -75,6 +74,9 @@ func Listen(o Options) (*Server, error) {
 	}
 	return s, nil
 }
+
+// share is one processor's part of something, rounded up.
+func share(total, processors int) int { return (total + processors - 1) / processors }
 
 // Addr is the address that the named listener is bound to, or the zero value.
 func (s *Server) Addr(listener string) netip.AddrPort {
@@ -89,8 +91,10 @@ func (s *Server) Addr(listener string) netip.AddrPort {
 // Serve starts accepting connections and returns. It is called once, before Close.
 func (s *Server) Serve(h Handler) {
 	s.handler = h
-	for range s.options.Handlers {
-		s.working.Go(s.requests.serve)
+	for _, p := range s.processors {
+		for range share(s.options.Handlers, len(s.processors)) {
+			s.working.Go(p.requests.serve)
+		}
 	}
 	for _, a := range s.acceptors {
 		s.accepting.Go(a.run)
@@ -117,8 +121,10 @@ func (s *Server) Close() {
 		impatience := time.AfterFunc(closeGrace, func() { s.order(orderAbort) })
 		s.processing.Wait()
 		impatience.Stop()
-		close(s.requests)
 		s.working.Wait()
+		for _, p := range s.processors {
+			p.flushing.Wait()
+		}
 	})
 }
 
@@ -145,12 +151,13 @@ func (s *Server) warn(message string, args ...any) {
 	s.options.Logger.Warn(message, args...)
 }
 
-// requestChannel is the bounded queue between the processors and the handlers.
+// requestChannel is the bounded queue between a processor and its handlers.
 // A processor that finds it full waits, and so stops reading.
 type requestChannel chan *Request
 
 func (requests requestChannel) serve() {
 	for r := range requests {
-		r.execute()
+		sequel, _ := r.execute()
+		follow(sequel)
 	}
 }

@@ -24,6 +24,13 @@ func pollNow(epoll uintptr, events []unix.EpollEvent) int {
 	return int(n)
 }
 
+// listenFor changes the events for which an epoll set watches a descriptor.
+func listenFor(epoll, fd int, events uint32) unix.Errno {
+	event := unix.EpollEvent{Events: events}
+	_, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(epoll), unix.EPOLL_CTL_MOD, uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0)
+	return errno
+}
+
 // signal makes an edge on an eventfd.
 func signal(eventfd int) {
 	one := uint64(1)

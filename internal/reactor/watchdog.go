@@ -20,8 +20,9 @@ type watchdog struct {
 
 	guard   sync.Mutex
 	timer   *time.Timer
-	running *Conn  // whose request is on the processor, if any
-	ticket  uint64 // counts those requests
+	running bool   // a request, a sequel or a guest is on the processor
+	conn    *Conn  // of that request
+	ticket  uint64 // counts them
 	watched uint64 // the ticket when the timer was set; 0 if it is not
 }
 
@@ -34,7 +35,7 @@ func (w *watchdog) initWatchdog(resume func(*Conn)) {
 func (w *watchdog) enter(c *Conn) (ticket uint64) {
 	w.guard.Lock()
 	defer w.guard.Unlock()
-	w.running = c
+	w.running, w.conn = true, c
 	w.ticket++
 	if w.watched == 0 {
 		w.watched = w.ticket
@@ -51,21 +52,21 @@ func (w *watchdog) leave(ticket uint64) bool {
 		w.stuck.Store(false)
 		return false
 	}
-	w.running = nil
+	w.running, w.conn = false, nil
 	return true
 }
 
 func (w *watchdog) check() {
 	w.guard.Lock()
 	defer w.guard.Unlock()
-	switch c := w.running; {
-	case c == nil:
+	switch c := w.conn; {
+	case !w.running:
 		w.watched = 0
 	case w.watched != w.ticket:
 		w.watched = w.ticket
 		w.timer.Reset(watchInterval)
 	default:
-		w.running, w.watched = nil, 0
+		w.running, w.conn, w.watched = false, nil, 0
 		w.ticket++
 		w.stuck.Store(true)
 		w.resume(c)

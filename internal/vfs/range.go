@@ -9,6 +9,8 @@ type Range struct {
 	Source Source
 	Offset int64
 	Length int
+	// Fresh says that it was written so lately that reading it should not need the disk.
+	Fresh bool
 }
 
 // Source is a file pinned open on behalf of a Range.

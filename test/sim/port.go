@@ -120,6 +120,9 @@ func (r *request) Frame() []byte       { return r.frame }
 func (r *request) Hold(int)            {}
 func (r *request) Time(reactor.Timer)  {}
 
+// Then lets anything else that is ready come first.
+func (r *request) Then(s reactor.Sequel) { r.session.port.serving.Go(s.Run) }
+
 func (r *request) Proceed() {
 	r.proceeded = true
 	if len(r.session.frames) > 0 {
