@@ -394,3 +394,19 @@ func BenchmarkManyLogs(b *testing.B) {
 		b.ReportMetric(float64(d.Milliseconds())/float64(b.N), name+"-ms")
 	}
 }
+
+func TestOnlyWhatWasJustWrittenIsFresh(t *testing.T) {
+	r := newRig(t, config.DefaultTopic())
+	fresh := func(from Offset) bool {
+		read, err := r.log.Read(from, r.log.End(), 1<<20, true)
+		ok(t, err)
+		defer read.Release()
+		return read.Fresh
+	}
+	fill(t, r.log, 3, 0)
+	equal(t, "before a flush", fresh(0), true)
+	ok(t, r.log.dir.flushQueued())
+	fill(t, r.log, 1, 0)
+	equal(t, "after it", fresh(0), false)
+	equal(t, "written since", fresh(3), true)
+}

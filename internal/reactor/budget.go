@@ -3,6 +3,7 @@ package reactor
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -46,8 +47,11 @@ type lane struct {
 	interval time.Duration
 	remind   func()
 
+	// No lock is taken while nobody waits.
+	used   atomic.Int64
+	queued atomic.Bool // waiting is not empty; it changes under mu
+
 	mu        sync.Mutex
-	used      int
 	waiting   []*claim
 	reminding bool
 }
@@ -63,45 +67,57 @@ type claim struct {
 // acquire takes size bytes and returns nil, or else a claim to them. When that
 // is granted, c is woken.
 func (l *lane) acquire(c *Conn, size int) *claim {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.waiting) == 0 && l.fits(size) {
-		l.used += size
+	if !l.queued.Load() && l.take(size) {
 		return nil
 	}
 	waiter := &claim{lane: l, conn: c, size: size}
+	l.mu.Lock()
 	l.waiting = append(l.waiting, waiter)
+	l.queued.Store(true)
 	if !l.reminding {
 		l.reminding = true
 		time.AfterFunc(l.interval, l.tick)
 	}
+	l.mu.Unlock()
+	l.grant() // A release may have come before it could see the queue.
 	return waiter
 }
 
-func (l *lane) fits(size int) bool { return l.used == 0 || l.used+size <= l.limit }
+func (l *lane) take(size int) bool {
+	for {
+		used := l.used.Load()
+		if used > 0 && used+int64(size) > int64(l.limit) {
+			return false
+		}
+		if l.used.CompareAndSwap(used, used+int64(size)) {
+			return true
+		}
+	}
+}
 
 func (l *lane) release(size int) {
+	if l.used.Add(-int64(size)); l.queued.Load() {
+		l.grant()
+	}
+}
+
+func (l *lane) grant() {
 	l.mu.Lock()
-	l.used -= size
 	var granted []*claim
-	for len(l.waiting) > 0 && l.fits(l.waiting[0].size) {
+	for len(l.waiting) > 0 && l.take(l.waiting[0].size) {
 		first := l.waiting[0]
 		l.waiting[0], l.waiting = nil, l.waiting[1:]
-		l.used += first.size
 		first.granted = true
 		granted = append(granted, first)
 	}
+	l.queued.Store(len(l.waiting) > 0)
 	l.mu.Unlock()
 	for _, waiter := range granted {
 		waiter.conn.wake()
 	}
 }
 
-func (l *lane) contended() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.waiting) > 0
-}
+func (l *lane) contended() bool { return l.queued.Load() }
 
 func (l *lane) tick() {
 	l.mu.Lock()

@@ -1,15 +1,18 @@
 // Package reactor moves length-prefixed frames between sockets and a Handler.
 // It knows nothing of what the frames mean.
 //
-//	acceptor ─▶ processors ─▶ RequestChannel ─▶ handlers
-//	               └─ a small request, when nothing is queued, is handled in place
+//	acceptor ─▶ processor ─▶ its RequestChannel ─▶ its handlers
+//	               ├─ a small request, when nothing is queued, is handled in place
+//	               ├─ then the sequels that the round's requests have left
+//	               └─ then the guests whose sockets have news
 //
 // # Invariants
 //
 //   - A connection has at most one request executing. The next starts when that
 //     one proceeds, so requests take effect in order. Replies leave in order.
-//   - Whoever completes a request writes its reply, as far as that needs neither
-//     a wait for the socket nor a read from disk. A drainer does the rest.
+//   - Whoever completes a request writes its reply, up to 1 MiB and as far as that
+//     needs neither a wait for the socket nor a read from disk. A drainer does the rest.
+//   - Processors share no lock and no queue, but while frames wait for the budget.
 //   - A connection holds at most two frames, one executing and one read ahead,
 //     and an idle connection holds no buffer.
 //   - A frame gets its buffer only once its first 4 KiB have arrived and the
@@ -22,12 +25,13 @@
 //
 // The Server owns them all, and Close waits for them: an acceptor per listener,
 // the processors, the handlers, and a drainer for each connection whose reply is
-// held up. A processor alone touches its connections' input. If a request stalls
-// on a processor, a watchdog gives the processor a new goroutine, and the old one
-// ends with that request. Only Options.Divert runs unowned.
+// held up. A processor alone touches its connections' input. If a request, sequel
+// or guest stalls on a processor, a watchdog gives the processor a new goroutine, and
+// the old one ends with that work. Options.Divert runs unowned, and a guest belongs
+// to the caller of Host.
 //
 // # Lock order
 //
 // Conn.mu, then processor.mu. lane.mu is never held with either. No lock is held
-// across a call of the Handler or a read or write of a socket or file.
+// across a call of the Handler or a read or write of a socket or file, but a guest socket's own.
 package reactor

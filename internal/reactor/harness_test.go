@@ -31,6 +31,7 @@ const (
 	park  = 'p' // the test gets the Request
 	bulk  = 'b' // likewise, and it counts as bulk
 	stall = 's' // likewise, and Handle waits for rig.unstall
+	then  = 't' // it is echoed by its sequel, which the test hears of as it does of a stall
 	deny  = 'x' // Admit refuses it
 )
 
@@ -68,6 +69,14 @@ func (r *rig) Handle(req *Request) {
 	switch req.Frame()[0] {
 	case echo:
 		req.Reply(replyOf(req.Frame()))
+	case then:
+		reply := replyOf(req.Frame())
+		req.Proceed()
+		req.Then(sequel(func() {
+			r.parked <- req
+			<-r.unstall
+			req.Reply(reply)
+		}))
 	case stall:
 		r.parked <- req
 		<-r.unstall
@@ -75,6 +84,10 @@ func (r *rig) Handle(req *Request) {
 		r.parked <- req
 	}
 }
+
+type sequel func()
+
+func (s sequel) Run() { s() }
 
 func (r *rig) logged() string {
 	r.mu.Lock()
@@ -128,11 +141,7 @@ func until(t testing.TB, holds func() bool) {
 	}
 }
 
-func (l *lane) inUse() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.used
-}
+func (l *lane) inUse() int { return int(l.used.Load()) }
 
 func replyOf[T string | []byte](body T) *Reply {
 	reply := NewReply()

@@ -20,8 +20,8 @@ type Options struct {
 	Logger    hclog.Logger
 
 	Processors     int // 3
-	Handlers       int // 8
-	QueuedRequests int // capacity of the RequestChannel: 500
+	Handlers       int // shared out among the processors: 8
+	QueuedRequests int // capacity of their RequestChannels together: 500
 	MaxFrameBytes  int // 100 MiB
 	// MaxInFlight caps a connection's requests that have started and whose
 	// replies are not yet sent: 64.

@@ -211,3 +211,19 @@ func TestStalledHandlersDoNotHoldTheProcessor(t *testing.T) {
 	until(t, func() bool { return !r.processors[0].stuck.Load() })
 	r.settle()
 }
+
+func TestStalledSequelsDoNotHoldTheProcessor(t *testing.T) {
+	r := start(t, Options{Processors: 1, Handlers: 3})
+	var stalled []client
+	for range 2 { // One on the processor, one on a handler.
+		c := r.dial()
+		c.send("then")
+		await(t, r.parked)
+		r.settle()
+		stalled = append(stalled, c)
+	}
+	close(r.unstall)
+	for _, c := range stalled {
+		c.want("then")
+	}
+}
