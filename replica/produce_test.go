@@ -50,7 +50,7 @@ func TestWritingCopyingAndReadingAllocateNothingPerRecord(t *testing.T) {
 		allocations := func(count int) float64 {
 			records := batch.Build(batch.BuildOptions{}, slices.Repeat([]batch.Record{{Timestamp: time.Now().UnixMilli(), Value: []byte("v")}}, count)...)
 			return testing.AllocsPerRun(50, func() {
-				writes := []Write{{TopicPartition: orders0, Records: records}}
+				writes := []Write{{TopicPartition: orders0, Records: slices.Clone(records)}}
 				leader.Produce(writes, ProduceOptions{Replicated: true, Timeout: time.Hour, Appended: func() {}, Done: func() {}})
 				for range 2 {
 					w.deliver(w.ask(2, 1))
