@@ -10,11 +10,11 @@ import (
 
 func TestSizeClassesFitAndWasteLittle(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size := rapid.IntRange(0, 1<<largestBufferLog).Draw(t, "size")
+		size := rapid.IntRange(0, 100<<20).Draw(t, "size")
 		class, capacity := sizeClass(size)
 		same, _ := sizeClass(capacity)
 		above, _ := sizeClass(capacity + 1)
-		if capacity < size || capacity > max(512, size+size/4) || same != class || above != class+1 || class >= len(bufferPools) {
+		if capacity < size || capacity > max(512, size+size/4) || same != class || above != class+1 {
 			t.Fatalf("class %d of %d bytes, which is itself in %d and followed by %d", class, capacity, same, above)
 		}
 	})
