@@ -1,9 +1,9 @@
-// Package daemon is what kbroker and kcontroller share: flags, logging, signals, exit codes
-// and the notices to systemd.
+// Package daemon is what kbroker and kcontroller share: flags, logging, signals, exit codes,
+// the collector's pace and the notices to systemd.
 //
 // The log goes to standard output, as Kafka's does. Standard error gets only the
 // one line that says why the process failed. One goroutine runs the node, and the
-// main one waits for it or for a second signal.
+// main one waits for it or for a second signal. A third gives unused memory back to the kernel.
 package daemon
 
 import (
@@ -48,6 +48,7 @@ func Main(role config.Role, start StartFunc, again ...error) {
 	}
 	// Losing the reader of the log is no reason to die.
 	signal.Ignore(syscall.SIGPIPE)
+	manageMemory()
 	p := program{role: role, start: start, again: again, stdout: os.Stdout, stderr: os.Stderr, signals: signals}
 	os.Exit(p.main(os.Args[1:]))
 }
