@@ -23,7 +23,8 @@ const (
 
 	// capacityConnections keep the cluster busy, with little left to queue.
 	capacityConnections = 2 * standardPartitions
-	capacityTime        = 4 * time.Second
+	capacityRounds      = 3 // The best counts, or twice the rate might be no overload.
+	capacityTime        = 2 * time.Second
 	overloadTime        = 8 * time.Second
 
 	// budgetMiB is what a broker takes queued.max.request.bytes to be by default.
@@ -83,15 +84,19 @@ func runOverload(ctx context.Context, t *trial) error {
 }
 
 func (t *trial) overload(ctx context.Context, topic *topic, before []kmsg.MetadataResponseTopicPartition) error {
-	full := &flood{topic: topic, partitions: before, connections: capacityConnections, lasts: scaled(t.opts, capacityTime)}
-	if err := full.run(ctx); err != nil {
-		return err
-	}
-	if err := topic.dropFromPageCache(); err != nil {
-		return err
+	var capacity float64
+	for range capacityRounds {
+		full := &flood{topic: topic, partitions: before, connections: capacityConnections, lasts: scaled(t.opts, capacityTime)}
+		if err := full.run(ctx); err != nil {
+			return err
+		}
+		if err := topic.dropFromPageCache(); err != nil {
+			return err
+		}
+		capacity = max(capacity, full.rate)
 	}
 	twice := &flood{topic: topic, partitions: before, connections: floodConnections, lasts: scaled(t.opts, overloadTime)}
-	twice.spacing = time.Duration(float64(time.Second) * floodWriteMiB / (2 * full.rate))
+	twice.spacing = time.Duration(float64(time.Second) * floodWriteMiB / (2 * capacity))
 	peak, err := peakMemoryDuring(ctx, t.brokers, twice.run)
 	if err != nil {
 		return err
@@ -106,9 +111,9 @@ func (t *trial) overload(ctx context.Context, topic *topic, before []kmsg.Metada
 			steady++
 		}
 	}
-	t.record(capacityRate, full.rate)
+	t.record(capacityRate, capacity)
 	t.record(overloadRate, twice.rate)
-	t.record(overloadShare, twice.rate/full.rate)
+	t.record(overloadShare, twice.rate/capacity)
 	t.record(overloadDelay, twice.longestDelay.Seconds())
 	t.record(overloadAcks, 100*float64(twice.acknowledged.Load())/float64(twice.sent.Load()))
 	t.record(overloadMemory, float64(peak)/(1<<20))
