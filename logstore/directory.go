@@ -32,6 +32,8 @@ const (
 	// first flush of a log makes most of its files, which a shutdown would otherwise have to wait for.
 	burstFiles = 1000
 	burstLull  = 2 * time.Second
+	// leastCheckpointRest spaces out those that follow the flushes of busy logs.
+	leastCheckpointRest = 250 * time.Millisecond
 )
 
 // directory is one of log.dirs, which fails as a whole.
@@ -52,6 +54,8 @@ type directory struct {
 	lull     *time.Timer
 
 	flushMu sync.Mutex
+	// busyFlushed says that a log was flushed ahead of its time. It belongs to run.
+	busyFlushed bool
 
 	checkpointMu sync.Mutex
 	offsetFiles  [len(checkpoint.OffsetFiles)][sha256.Size]byte // Sums of what they hold.
@@ -183,6 +187,7 @@ func (d *directory) run(stop <-chan struct{}) {
 	defer retention.Stop()
 	space := time.NewTicker(d.spaceInterval())
 	defer space.Stop()
+	var rested time.Time // When the next checkpoint may be.
 	for d.failure() == nil {
 		var err error
 		select {
@@ -190,9 +195,15 @@ func (d *directory) run(stop <-chan struct{}) {
 			return
 		case <-d.wake:
 			err = d.serveRequests()
+			if d.busyFlushed { // Recovery checks from the last checkpoint, not the last flush.
+				d.busyFlushed = false
+				checkpoints.Reset(max(time.Until(rested), time.Nanosecond))
+			}
 		case <-checkpoints.C:
 			err = cmp.Or(d.checkPresence(), d.checkpoint())
-			checkpoints.Reset(max(o.HighWatermarkInterval, time.Duration(d.count())*checkpointRestPerLog))
+			rest := time.Duration(d.count()) * checkpointRestPerLog
+			rested = time.Now().Add(max(leastCheckpointRest, rest))
+			checkpoints.Reset(max(o.HighWatermarkInterval, rest))
 		case <-flushes.C:
 			err = cmp.Or(d.flushQueued(), d.checkpoint(), d.probe())
 			if d == d.store.dirs[0] || d.store.dirs[0].failure() != nil {
@@ -230,6 +241,7 @@ func (d *directory) serveRequests() error {
 			return d.check(err)
 		}
 	}
+	d.busyFlushed = len(urgent) > 0
 	return cmp.Or(d.flush(urgent, false), d.retain(trimmed, time.Now()), d.emptySomeTrash())
 }
 

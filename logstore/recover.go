@@ -23,8 +23,9 @@ type recovery struct {
 	abortFiles map[int64]bool
 	// leastEpoch is the least that the next batch may have, if the last that was checked is in a hole.
 	leastEpoch metadata.LeaderEpoch
-	// unwitnessed is filled by the check.
-	unwitnessed unwitnessed
+	// unwitnessed and checkedBytes are filled by the check.
+	unwitnessed  unwitnessed
+	checkedBytes int64
 	// sawMarker says that there is a control batch past the recovery point.
 	sawMarker bool
 	// altered says that files were cut or removed, and lost that synced records are gone.
@@ -308,6 +309,10 @@ func (r *recovery) finish(settled bool) error {
 	r.folderUnsynced = r.folderUnsynced || r.fresh
 	if r.unflushed() {
 		r.queueFlush()
+	}
+	// Or each of a series of crashes would add to what the next has to check.
+	if r.checkedBytes >= writebackBytes {
+		r.dir.flushSoon(r.Log)
 	}
 	return nil
 }

@@ -117,6 +117,7 @@ func (r *recovery) checkSegment(i int, position int64) error {
 		s.index.Add(s.base, b, position, interval)
 		r.epochs.observe(metadata.LeaderEpoch(b.LeaderEpoch()), b.BaseOffset())
 		r.sawMarker = r.sawMarker || b.IsControl()
+		r.checkedBytes += int64(b.Size())
 		r.dir.store.options.Progress.bytesChecked.Add(int64(b.Size()))
 	}
 	c.OnHole = func(h segment.Hole) error {
