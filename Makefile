@@ -9,7 +9,7 @@
 # chaos    real nodes and clients under faults for DURATION; SEED, FAULTS and OUT are optional, and other flags go in CHAOS
 # fuzz     every fuzz target, and then generated requests against live nodes, each for FUZZTIME
 # mutants  breaks one safety rule at a time, and requires that the tests notice; MUTANTS picks some by a pattern
-# bench    the race against Apache Kafka (needs Maven and Java); flags go in BENCH, as in BENCH=-help
+# bench    the race against Apache Kafka (needs Maven and Java), with plots in bin/plots; flags go in BENCH, as in BENCH=-help
 # dist     tarballs, .deb and .rpm in dist/, for ARCHES; VERSION comes from git unless it is given
 # packages builds those for this machine, installs them in a scratch root and runs them (needs Debian; see .ci/run)
 # clean    removes what was built, but not the data of `make run`
