@@ -168,7 +168,7 @@ func (p *controlPlane) timeCreations(ctx context.Context, timeFigure, cpuFigure 
 	const partitions = 3
 	var times []float64
 	used, err := cpuDuring(p.controllers, func() error {
-		for range scaled(p.opts, timedCreations) {
+		for range max(scaled(p.opts, timedCreations), timedCreations/4) {
 			began := time.Now()
 			if err := p.crowd.CreateTopics(ctx, 1, partitions); err != nil {
 				return err

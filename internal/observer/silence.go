@@ -20,8 +20,11 @@ type heardSilence struct {
 	until   time.Time
 }
 
-// Has reports whether a broker is silent.
+// Has reports whether a broker is silent. It is false for a nil Silence.
 func (s *Silence) Has(id metadata.BrokerID) bool {
+	if s == nil {
+		return false
+	}
 	heard := s.heard.Load()
 	return heard != nil && slices.Contains(heard.brokers, int32(id)) && time.Now().Before(heard.until)
 }
