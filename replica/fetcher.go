@@ -145,10 +145,7 @@ func (f *fetcher) run(guest *reactor.Guest) {
 	defer f.disconnect()
 	var backoff time.Duration
 	for f.m.ctx.Err() == nil {
-		if orders := f.takeOrders(); orders != nil {
-			guest.Leave()
-			f.followed.obey(orders)
-		}
+		f.obeyOrders()
 		f.followed.pace()
 		if f.followed.isIdle() {
 			f.unanswered.Store(0)
@@ -176,6 +173,14 @@ func (f *fetcher) run(guest *reactor.Guest) {
 
 func (f *fetcher) slower(backoff time.Duration) time.Duration {
 	return min(max(2*backoff, firstBackoff), f.maxBackoff)
+}
+
+// obeyOrders also goes on with earlier ones, whose partitions are still joining.
+func (f *fetcher) obeyOrders() {
+	if orders := f.takeOrders(); orders != nil || len(f.followed.joining) > 0 {
+		f.guest.Leave()
+		f.followed.obey(orders)
+	}
 }
 
 func (f *fetcher) takeOrders() map[*partition]order {

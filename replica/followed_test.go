@@ -49,7 +49,7 @@ func TestPartitionsJoinASessionInPortionsThatTheLeaderTolerates(t *testing.T) {
 			f.follow(p, p.epoch)
 		}
 		for _, want := range []int{joinsPerRequest, partitions - joinsPerRequest} {
-			f.followed.obey(f.takeOrders())
+			f.obeyOrders()
 			req := f.followed.request()
 			expect(t, "partitions named", len(req.Topics[0].Partitions), want)
 			expect(t, "it may wait", req.MaxWaitMillis > 0, want < joinsPerRequest)
