@@ -66,7 +66,7 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 		Listeners:          listeners,
 		Logger:             log,
 		Processors:         processors(cfg),
-		Handlers:           config.NumIOThreads.Get(cfg),
+		Handlers:           handlers(cfg),
 		QueuedRequests:     config.QueuedMaxRequests.Get(cfg),
 		MaxFrameBytes:      config.SocketRequestMaxBytes.Get(cfg),
 		MemoryBytes:        int(config.QueuedMaxRequestBytes.Get(cfg)),
@@ -89,6 +89,14 @@ func processors(cfg *config.Config) int {
 		return config.NumNetworkThreads.Get(cfg)
 	}
 	return min(max(runtime.GOMAXPROCS(0)/2, 1), mostProcessors)
+}
+
+// handlers serve only their own processor. With too few there, one slow request holds up all its connections.
+func handlers(cfg *config.Config) int {
+	if config.NumIOThreads.IsSet(cfg) {
+		return config.NumIOThreads.Get(cfg)
+	}
+	return config.NumIOThreads.Get(cfg) * processors(cfg)
 }
 
 // Reactor is nil if the Server has a Port in place of listeners.

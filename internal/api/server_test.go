@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -54,6 +55,23 @@ func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 	for _, req := range []kmsg.Request{versions, old, fetch, metadata, last} {
 		c.receive(req)
 	}
+}
+
+func TestAFewStalledRequestsDoNotHoldAProcessorOfALargeMachine(t *testing.T) {
+	const processors, stalledOnEach = 8, 3
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2 * processors))
+	stalled, unstall := make(chan struct{}, processors*stalledOnEach), make(chan struct{})
+	defer close(unstall)
+	r := start(t, config.RoleBroker, Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) {
+		stalled <- struct{}{}
+		<-unstall
+		c.NoReply()
+	}))
+	for range cap(stalled) {
+		r.dial().send(produceRequest(9, 0, nil))
+		await(t, stalled)
+	}
+	r.dial().do(versionsRequest(3))
 }
 
 func TestUnservableRequestsCloseTheConnection(t *testing.T) {

@@ -12,6 +12,7 @@
 //     one proceeds, so requests take effect in order. Replies leave in order.
 //   - Whoever completes a request writes its reply, up to 1 MiB and as far as that
 //     needs neither a wait for the socket nor a read from disk. A drainer does the rest.
+//     A Fresh range is taken to be in memory, which is likely but not certain.
 //   - Processors share no lock and no queue, but while frames wait for the budget.
 //   - A connection holds at most two frames, one executing and one read ahead,
 //     and an idle connection holds no buffer.
