@@ -181,7 +181,7 @@ func (d *directory) writeBackSoon(s stretch) {
 // run does the directory's background work until it is stopped or goes offline.
 func (d *directory) run(stop <-chan struct{}) {
 	o := &d.store.options
-	checkpoints, flushes, retention := time.NewTicker(o.HighWatermarkInterval), time.NewTicker(o.CheckpointInterval), time.NewTicker(o.RetentionCheckInterval)
+	checkpoints, flushes, retention := time.NewTimer(o.HighWatermarkInterval), time.NewTicker(o.CheckpointInterval), time.NewTicker(o.RetentionCheckInterval)
 	defer checkpoints.Stop()
 	defer flushes.Stop()
 	defer retention.Stop()
@@ -197,7 +197,7 @@ func (d *directory) run(stop <-chan struct{}) {
 			err = d.serveRequests()
 			if d.busyFlushed { // Recovery checks from the last checkpoint, not the last flush.
 				d.busyFlushed = false
-				checkpoints.Reset(max(time.Until(rested), time.Nanosecond))
+				checkpoints.Reset(time.Until(rested))
 			}
 		case <-checkpoints.C:
 			err = cmp.Or(d.checkPresence(), d.checkpoint())

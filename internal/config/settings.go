@@ -50,7 +50,7 @@ var (
 	NumNetworkThreads = declare(both, "num.network.threads", "3", between(1, maxThreads),
 		"How many processors read and write sockets, and serve small requests. Unless it is set, there is one for every two cores, up to 32.")
 	NumIOThreads = declare(both, "num.io.threads", "8", between(1, maxThreads),
-		"How many handlers serve requests.")
+		"How many handlers serve the larger requests, shared out among the processors. Unless it is set, each processor has eight.")
 	QueuedMaxRequests = declare(both, "queued.max.requests", "500", between(1, 1<<20),
 		"How many requests may wait for a handler before sockets are no longer read.")
 	QueuedMaxRequestBytes = declare(both, "queued.max.request.bytes", "-1", longFrom(-1),
