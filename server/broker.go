@@ -66,6 +66,7 @@ type Broker struct {
 	producerIDs  chan int64
 	creating     topicCreations
 	pauses       pauses
+	silence      observer.Silence
 	watchdog     *watchdog.Watchdog
 	failedDirs   chan dirFailure
 
@@ -226,6 +227,7 @@ func (b *Broker) observe(ctx context.Context) error {
 	return observer.Run(ctx, observer.Options{
 		Quorum:      quorum,
 		OnFetched:   b.informed,
+		Silence:     &b.silence,
 		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
 		ClusterID:   b.dirs.ClusterID,
 		BrokerID:    b.id,

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -20,13 +21,18 @@ type clusterView struct {
 	img      *metadata.Image
 	listener string
 	self     metadata.BrokerID
+	silence  *observer.Silence
 }
 
 func (b *Broker) viewFor(call *api.Call) clusterView {
-	return clusterView{img: b.image.Load(), listener: call.Listener, self: b.id}
+	return clusterView{img: b.image.Load(), listener: call.Listener, self: b.id, silence: &b.silence}
 }
 
+// endpoint leaves out a silent broker as it does a fenced one, so that no client waits on it.
 func (v clusterView) endpoint(id metadata.BrokerID) (metadata.Endpoint, bool) {
+	if id != v.self && v.silence.Has(id) {
+		return metadata.Endpoint{}, false
+	}
 	return liveEndpoint(v.img.Broker(id), v.listener)
 }
 
