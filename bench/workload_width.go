@@ -27,8 +27,6 @@ const (
 	leastDescriptors     = 200
 	// widthIdleTime holds two of the leaders' looks for lagging followers.
 	widthIdleTime = 30 * time.Second
-	// widthLatencyTime also lets a new broker record that no scrub is due, before it is first killed.
-	widthLatencyTime = 8 * time.Second
 )
 
 // A growth is one quantity at both widths.
@@ -43,10 +41,11 @@ func newGrowth(name, unit string, limit float64) growth {
 }
 
 var (
-	widthCreation = newGrowth("create and write to each", "s", 0)
-	widthMemory   = newGrowth("the largest broker's anonymous memory", "MiB", 1024)
-	widthFailover = newGrowth("kill -9 until all are led again", "s", 3)
-	widthRestart  = newGrowth("restart after it to full ISR", "s", 0)
+	widthCreation    = newGrowth("create, write to and flush each", "s", 0)
+	widthCreationCPU = newGrowth("cluster's CPU for that", "s", 0)
+	widthMemory      = newGrowth("the largest broker's anonymous memory", "MiB", 1024)
+	widthFailover    = newGrowth("kill -9 until all are led again", "s", 3)
+	widthRestart     = newGrowth("restart after it to full ISR", "s", 0)
 
 	widthIdleCPU      = report.Figure{Name: "cluster's CPU while they idle", Unit: "% of a core", Limit: 5}
 	widthEmptyLatency = report.Figure{Name: "p50 of 500 records a second without them", Unit: "ms"}
@@ -57,6 +56,7 @@ var (
 		name: "width", title: "100,000 partitions under a limit of 20,000 descriptors",
 		figures: []report.Figure{
 			widthCreation.narrow, widthCreation.wide, widthCreation.ratio,
+			widthCreationCPU.narrow, widthCreationCPU.wide, widthCreationCPU.ratio,
 			widthMemory.narrow, widthMemory.wide, widthMemory.ratio,
 			widthIdleCPU, widthEmptyLatency, widthLatency, widthSlowdown,
 			widthFailover.narrow, widthFailover.wide, widthFailover.ratio,
@@ -69,10 +69,10 @@ var (
 // A widening is a cluster that is given more and more topics.
 type widening struct {
 	*trial
-	topics  []*topic
-	filling time.Duration // spent on creating them and writing to them
-	memory  int64         // the most that a broker was seen to have
-	narrow  map[growth]float64
+	topics              []*topic
+	filling, fillingCPU time.Duration // spent in fill so far
+	memory              int64         // the most that a broker was seen to have
+	narrow              map[growth]float64
 }
 
 func runWidth(ctx context.Context, t *trial) error {
@@ -85,6 +85,9 @@ func runWidth(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.record(widthEmptyLatency, empty)
+	if err := t.awaitScrubSchedule(ctx); err != nil {
+		return err
+	}
 
 	w := &widening{trial: t, narrow: map[growth]float64{}}
 	if err := w.widenTo(ctx, 1); err != nil {
@@ -116,8 +119,20 @@ func (t *trial) limitDescriptors(limit int) {
 	}
 }
 
+// awaitScrubSchedule waits until the brokers have recorded that they are new. One that is killed sooner scrubs its logs on its return.
+func (t *trial) awaitScrubSchedule(ctx context.Context) error {
+	return retry(ctx, "the brokers to schedule their first scrub", func() error {
+		for _, broker := range t.brokers {
+			if _, err := os.Stat(filepath.Join(broker.DataDir, "kontiki-scrub")); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func (t *trial) medianLatency(ctx context.Context) (float64, error) {
-	millis, err := t.sampleLatencies(ctx, widthLatencyTime)
+	millis, err := t.sampleLatencies(ctx, wideLatencyTime)
 	if err != nil {
 		return 0, err
 	}
@@ -149,6 +164,21 @@ func (w *widening) awaitFullISRs(ctx context.Context) error {
 
 func (w *widening) widenTo(ctx context.Context, topics int) error {
 	began := time.Now()
+	cpu, err := cpuDuring(w.nodes(), func() error { return w.fill(ctx, topics) })
+	if err != nil {
+		return err
+	}
+	w.filling, w.fillingCPU = w.filling+time.Since(began), w.fillingCPU+cpu
+	w.note(widthCreation, w.filling.Seconds())
+	w.note(widthCreationCPU, w.fillingCPU.Seconds())
+	if err := w.awaitFullISRs(ctx); err != nil {
+		return err
+	}
+	return w.sampleMemory()
+}
+
+// fill includes the flush, or only the longer of the two would pay for one.
+func (w *widening) fill(ctx context.Context, topics int) error {
 	for len(w.topics) < topics {
 		topic, err := w.createTopic(ctx, int32(scaled(w.opts, widthTopicPartitions)))
 		if err != nil {
@@ -159,12 +189,7 @@ func (w *widening) widenTo(ctx context.Context, topics int) error {
 		}
 		w.topics = append(w.topics, topic)
 	}
-	w.filling += time.Since(began)
-	w.note(widthCreation, w.filling.Seconds())
-	if err := w.awaitFullISRs(ctx); err != nil {
-		return err
-	}
-	return w.sampleMemory()
+	return w.awaitFlush(ctx)
 }
 
 func (w *widening) sampleMemory() error {
@@ -179,9 +204,6 @@ func (w *widening) sampleMemory() error {
 }
 
 func (w *widening) measureIdle(ctx context.Context, emptyLatency float64) error {
-	if err := w.awaitFlush(ctx); err != nil {
-		return err
-	}
 	began := time.Now()
 	cpu, err := cpuDuring(w.nodes(), func() error { return sleep(ctx, scaled(w.opts, widthIdleTime)) })
 	if err != nil {
