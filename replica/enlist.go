@@ -54,6 +54,7 @@ func (p *partition) hold(write *pendingWrite, b batch.Batch, now time.Time) (hel
 	if open, err := p.continues(b); open || err != nil {
 		return false, err
 	}
+	p.stir()
 	guard := p.leader.guard(b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), now)
 	write.request.held = append(write.request.held, heldWrite{write, p, p.leader, b, guard})
 	return true, nil

@@ -2,8 +2,6 @@ package replica
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -195,34 +193,9 @@ func (m *Manager) hosted(yield func(*partition) bool) {
 	m.partitions.Range(func(_, p any) bool { return yield(p.(*partition)) })
 }
 
-func (m *Manager) leaders() []*partition {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.AppendSeq(make([]*partition, 0, len(m.led)), maps.Values(m.led))
-}
-
 // brokerEpoch is this process's: a superseded broker publishes no more images.
 func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
 	return m.image.Load().Broker(m.self).Epoch
-}
-
-// tick does the little that is periodic, twice in replica.lag.time.max.ms.
-func (m *Manager) tick() {
-	for m.pause(m.maxLag/2, nil) {
-		leaders := m.leaders()
-		now := time.Now()
-		for _, p := range leaders {
-			p.locked(func(w *wakeups) {
-				if p.leader != nil {
-					p.carryOut(w, p.leader.Tick(now))
-					p.startSync() // The last may have found no descriptor.
-					p.leader.expireOpenings(now)
-				}
-			})
-		}
-		m.sessions.expire(now)
-		m.retryUnopened()
-	}
 }
 
 // pause waits for d or early, and returns false once the Manager is closing.

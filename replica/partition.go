@@ -26,6 +26,8 @@ type partition struct {
 	syncedStart atomic.Int64
 	// throttled says that the follower's throttle applies. It changes under mu.
 	throttled atomic.Bool
+	// atRest says that a tick would find nothing to do. It changes under mu.
+	atRest atomic.Bool
 
 	mu                 sync.Mutex
 	withdrawn          bool
@@ -138,6 +140,7 @@ func (p *partition) resign(w *wakeups) {
 
 // carryOut does what the leader's state machine asks.
 func (p *partition) carryOut(w *wakeups, effects isr.Effects) {
+	p.stir()
 	if effects.Propose != nil {
 		p.m.proposer.enqueue(p, effects.Propose)
 	}

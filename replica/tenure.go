@@ -71,6 +71,7 @@ func (t Tenure) Guard(producerID int64, epoch int16) (guard Guard, alreadyOpen b
 	if p.isOpen(producerID, epoch) {
 		return Guard{}, true
 	}
+	p.stir()
 	return t.leader.guard(producerID, epoch, 0, time.Now()), false
 }
 

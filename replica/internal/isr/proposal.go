@@ -33,6 +33,12 @@ func (l *Leader) Tick(now time.Time) Effects {
 	return l.reconsider(now)
 }
 
+// AtRest reports whether time alone can change nothing, so that no Tick is needed before the next event.
+func (l *Leader) AtRest() bool {
+	unsettled := func(f follower) bool { return f.inSync && f.end < l.end || !f.inSync && f.active }
+	return l.inFlight == nil && !l.AwaitsSync() && !slices.ContainsFunc(l.followers, unsettled)
+}
+
 // Accepted takes the controller's word that p is committed.
 func (l *Leader) Accepted(now time.Time, p *Proposal, isr []metadata.BrokerID, partitionEpoch int32) Effects {
 	if p != l.inFlight {
