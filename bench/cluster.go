@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,12 +17,16 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/devcluster"
 )
 
-const clusterID = "a29udGlraS1iZW5jaG1yaw"
+const (
+	clusterID          = "a29udGlraS1iZW5jaG1yaw"
+	concurrentRemovals = 64
+)
 
 // A cluster is the processes of one system. Only the goroutine of the current workload uses it.
 type cluster struct {
@@ -187,7 +192,21 @@ func (c *cluster) discard(keepFiles bool) {
 	c.admin.Close()
 	c.releaseHost()
 	if !keepFiles {
-		os.RemoveAll(c.layout.Dir)
+		c.removeFiles()
 	}
 	syscall.Sync() // or the next cluster pays for this one's writes
+}
+
+// removeFiles works on many folders at once, since each removal may wait for the disk.
+func (c *cluster) removeFiles() {
+	var removing errgroup.Group
+	removing.SetLimit(concurrentRemovals)
+	for _, broker := range c.brokers {
+		entries, _ := os.ReadDir(broker.DataDir) // What it cannot list is left to the last step.
+		for _, entry := range entries {
+			removing.Go(func() error { return os.RemoveAll(filepath.Join(broker.DataDir, entry.Name())) })
+		}
+	}
+	_ = removing.Wait()
+	os.RemoveAll(c.layout.Dir)
 }

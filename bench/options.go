@@ -38,7 +38,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.Float64Var(&opts.scale, "scale", 1, "multiplies sizes and durations; 0.1 gives a quick run")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "when to give up on a workload")
 	flags.StringVar(&opts.binDir, "bin", "bin", "`directory` of kbroker and kcontroller")
-	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 16 GiB")
+	flags.StringVar(&opts.dir, "dir", os.TempDir(), "`directory` for the clusters' data; a full run needs 24 GiB")
 	flags.StringVar(&opts.jsonFile, "json", "bin/bench-"+time.Now().Format("20060102-150405")+".json", "`file` to write the results to")
 	flags.StringVar(&opts.plotDir, "plots", "bin/plots", "`directory` to draw the plots in")
 	flags.StringVar(&opts.redrawFile, "redraw", "", "run nothing: print the tables and draw the plots of an earlier run's JSON `file`")

@@ -8,7 +8,7 @@ import (
 )
 
 // workloads run in this order. Those that need warm JVMs come before any that restarts one.
-var workloads = slices.Concat(raceWorkloads, widthWorkloads, controlWorkloads, depthWorkloads)
+var workloads = slices.Concat(raceWorkloads, controlWorkloads, depthWorkloads, widthWorkloads)
 
 var raceWorkloads = []*workload{
 	launchWorkload, idleWorkload,

@@ -38,6 +38,16 @@ func (l *Log) Read(from, upTo Offset, maxBytes int, atLeastOne bool) (vfs.Range,
 	}
 }
 
+// NeedsLookup reports whether Read would have to search a segment's files for an offset.
+func (l *Log) NeedsLookup(from Offset) bool {
+	if from >= l.End() {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.tail.covers(int64(from))
+}
+
 // SpansSegments reports whether the offsets from one and below another lie in
 // several segments, or reach damage. Read then stops with more to follow, however much is asked for.
 func (l *Log) SpansSegments(from, upTo Offset) bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -94,6 +95,22 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 		return
 	}
 	s.exclusively(func(w *wakeups) { s.begin(w, f, req) })
+}
+
+// NeedsLookup reports whether Fetch is likely to read the disk, since the request names an offset far behind a log's end.
+func (m *Manager) NeedsLookup(req *kmsg.FetchRequest) bool {
+	img := m.image.Load()
+	for i := range req.Topics {
+		asked := &req.Topics[i]
+		topic := TopicPartition{Topic: asked.Topic, TopicID: asked.TopicID, ByID: req.Version >= 13}.In(img)
+		for j := 0; topic != nil && j < len(asked.Partitions); j++ {
+			p := m.hostedAs(metadata.PartitionID{Topic: topic.ID, Index: asked.Partitions[j].Partition})
+			if p != nil && p.log.NeedsLookup(logstore.Offset(asked.Partitions[j].FetchOffset)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (f *fetch) refuse(kind *kerr.Error) {

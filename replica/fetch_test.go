@@ -225,3 +225,13 @@ func TestALateFetchDoesNotOutlastTheFollowersSession(t *testing.T) {
 		expect(t, "the write", write.String(), "offset 0")
 	})
 }
+
+func TestOnlyAFetchFarBehindTheEndNeedsALookup(t *testing.T) {
+	inSoloWorld(t, func(t *testing.T, w *world, b *testBroker) {
+		b.put(1, "a")
+		expect(t, "just written", b.NeedsLookup(w.consumerFetch(0, 0)), false)
+		b = w.start(1, w.stop(1))
+		expect(t, "at the end", b.NeedsLookup(w.consumerFetch(0, 1)), false)
+		expect(t, "written before a restart", b.NeedsLookup(w.consumerFetch(0, 0)), true)
+	})
+}

@@ -10,6 +10,14 @@ import (
 )
 
 func (b *Broker) fetch(call *api.Call, req *kmsg.FetchRequest) {
+	if b.replicas.NeedsLookup(req) {
+		call.Aside(func() { b.startFetch(call, req) })
+	} else {
+		b.startFetch(call, req)
+	}
+}
+
+func (b *Broker) startFetch(call *api.Call, req *kmsg.FetchRequest) {
 	b.replicas.Fetch(req, fetchCall{call, b})
 	call.Proceed()
 }

@@ -51,6 +51,9 @@ func (c *Call) Proceed() { c.request.Proceed() }
 // Only a Parked handler itself may call it, once.
 func (c *Call) Then(s reactor.Sequel) { c.request.Then(s) }
 
+// Aside runs the rest of a handler on a goroutine of its own, where its waits delay no other connection.
+func (c *Call) Aside(rest func()) { c.server.blocking.Go(rest) }
+
 // Reply answers with resp, whose version it sets. It keeps nothing of resp.
 func (c *Call) Reply(resp kmsg.Response) {
 	resp.SetVersion(c.header.Version)

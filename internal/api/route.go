@@ -89,7 +89,7 @@ func OwnRoute[Q, A any](own wire.Own[Q, A], f func(*Call, Q) (A, error)) Route {
 
 func (r Route) onOwnGoroutine() Route {
 	run := r.run
-	r.run = func(c *Call, req kmsg.Request) { c.server.blocking.Go(func() { run(c, req) }) }
+	r.run = func(c *Call, req kmsg.Request) { c.Aside(func() { run(c, req) }) }
 	return r
 }
 
