@@ -165,6 +165,7 @@ func (s *pass) partition(id metadata.PartitionID) {
 // hostOpened gives new replicas their roles together. Making a log is slow, so one at a
 // time each would end a long poll, only to ask for what its leader has yet to make.
 func (s *pass) hostOpened() {
+	s.now = time.Now() // No follower could fetch while the logs were made, so that time is not lag.
 	for _, p := range s.opened {
 		id := p.log.ID().Partition
 		s.apply(p, s.img.Partition(id))
