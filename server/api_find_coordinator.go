@@ -36,7 +36,7 @@ func (b *Broker) findCoordinator(call *api.Call, req *kmsg.FindCoordinatorReques
 		refusal = b.needStateTopic(call, topic)
 	}
 
-	view := b.viewFor(call)
+	view := b.routesFor(call)
 	resp := &kmsg.FindCoordinatorResponse{Coordinators: make([]kmsg.FindCoordinatorResponseCoordinator, len(keys))}
 	for i, key := range keys {
 		found, err := &resp.Coordinators[i], refusal

@@ -23,7 +23,7 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 		forbidden = b.createMissing(call, names)
 	}
 
-	view := b.viewFor(call)
+	view := b.routesFor(call)
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID, resp.ControllerID = &b.dirs.ClusterID, int32(view.controller())
 	for broker := range view.img.Brokers() {
@@ -154,7 +154,9 @@ func (v clusterView) partition(index int32, state *metadata.Partition, version i
 	if out.Leader == int32(metadata.NoBroker) {
 		out.ErrorCode = kerr.LeaderNotAvailable.Code
 		if leader := v.img.Broker(state.Leader); leader != nil && !leader.Fenced && version >= 6 {
-			out.ErrorCode = kerr.ListenerNotFound.Code
+			if _, listens := leader.Endpoint(v.listener); !listens {
+				out.ErrorCode = kerr.ListenerNotFound.Code
+			}
 		}
 	}
 	return out

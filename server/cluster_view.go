@@ -1,10 +1,11 @@
 package server
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
-	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -21,16 +22,24 @@ type clusterView struct {
 	img      *metadata.Image
 	listener string
 	self     metadata.BrokerID
-	silence  *observer.Silence
+	silent   []int32
 }
 
 func (b *Broker) viewFor(call *api.Call) clusterView {
-	return clusterView{img: b.image.Load(), listener: call.Listener, self: b.id, silence: &b.silence}
+	return clusterView{img: b.image.Load(), listener: call.Listener, self: b.id}
 }
 
-// endpoint leaves out a silent broker as it does a fenced one, so that no client waits on it.
+// routesFor is viewFor without the silent brokers, so that no client waits on one. It is not for
+// descriptions, on which operators act. It reads the hint once, so that a reply agrees with itself.
+func (b *Broker) routesFor(call *api.Call) clusterView {
+	silent := b.silence.Brokers() // Before the image, which has a broker's fencing by the time that the hint drops it.
+	view := b.viewFor(call)
+	view.silent = silent
+	return view
+}
+
 func (v clusterView) endpoint(id metadata.BrokerID) (metadata.Endpoint, bool) {
-	if id != v.self && v.silence.Has(id) {
+	if id != v.self && slices.Contains(v.silent, int32(id)) {
 		return metadata.Endpoint{}, false
 	}
 	return liveEndpoint(v.img.Broker(id), v.listener)

@@ -1,10 +1,12 @@
 package server_test
 
 import (
+	"errors"
 	"math"
 	"net"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/kontikitest"
@@ -39,7 +41,23 @@ func TestSilentBrokerIsKeptFromClientsBeforeItIsFenced(t *testing.T) {
 	}
 
 	eventually(t, "broker 2 is listed", isListedOnAHeartbeat)
-	eventually(t, "broker 2 is left out", func() bool { return len(listed().Brokers) == 1 })
+	creation := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{
+		Topic: "t", NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{2}}},
+	}}}
+	want(t, "creating a topic", broker.do(creation).(*kmsg.CreateTopicsResponse).Topics[0].ErrorCode, 0)
+
+	var without *kmsg.MetadataResponse
+	eventually(t, "broker 2 is left out", func() bool {
+		without = listed()
+		return len(without.Brokers) == 1 && len(without.Topics) == 1
+	})
+	if err := kerr.ErrorForCode(without.Topics[0].Partitions[0].ErrorCode); !errors.Is(err, kerr.LeaderNotAvailable) {
+		t.Errorf("its partition has the error %v", err)
+	}
+	// `kctl partition revive` takes a partition that is described without a leader for one that is offline.
+	described := broker.do(kmsg.NewPtrDescribeTopicPartitionsRequest()).(*kmsg.DescribeTopicPartitionsResponse)
+	want(t, "the leader that operators see", described.Topics[0].Partitions[0].LeaderID, 2)
 	want(t, "unfenced brokers", len(broker.do(kmsg.NewPtrDescribeClusterRequest()).(*kmsg.DescribeClusterResponse).Brokers), 2)
 	eventually(t, "broker 2 is listed again", isListedOnAHeartbeat)
 }

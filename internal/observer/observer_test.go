@@ -137,10 +137,10 @@ func TestSilentBrokersAreNoted(t *testing.T) {
 func TestSilenceLapsesWithoutAController(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var silence Silence
-		if silence.set([]int32{2}, time.Second); !silence.Has(2) || silence.Has(1) {
+		if silence.set([]int32{2}, time.Second); !slices.Equal(silence.Brokers(), []int32{2}) {
 			t.Error("it does not hold broker 2 alone")
 		}
-		if time.Sleep(time.Second); silence.Has(2) {
+		if time.Sleep(time.Second); silence.Brokers() != nil {
 			t.Error("it has not lapsed")
 		}
 	})

@@ -1,11 +1,8 @@
 package observer
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 // Silence holds the brokers whose heartbeats the active controller misses, though it has not fenced them yet.
@@ -20,13 +17,12 @@ type heardSilence struct {
 	until   time.Time
 }
 
-// Has reports whether a broker is silent. It is false for a nil Silence.
-func (s *Silence) Has(id metadata.BrokerID) bool {
-	if s == nil {
-		return false
+// Brokers lists those that are silent now. The caller must not change the list.
+func (s *Silence) Brokers() []int32 {
+	if heard := s.heard.Load(); heard != nil && time.Now().Before(heard.until) {
+		return heard.brokers
 	}
-	heard := s.heard.Load()
-	return heard != nil && slices.Contains(heard.brokers, int32(id)) && time.Now().Before(heard.until)
+	return nil
 }
 
 func (s *Silence) set(brokers []int32, life time.Duration) {
