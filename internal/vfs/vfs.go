@@ -40,8 +40,8 @@ type File interface {
 	// next process reads what the disk has, and not what was left in the cache.
 	Sync() error
 	// SyncFS makes durable everything on the file system that holds this file,
-	// and reports any failed write-back there since the file was opened. A failure
-	// counts as one of Sync for every file under this directory.
+	// and reports any failed write-back there since the file was opened (from Linux 5.8 on).
+	// A failure counts as one of Sync for every file under this directory.
 	SyncFS() error
 	// StartWriteback asks the kernel to begin writing a stretch of the file. It
 	// promises nothing, but leaves less for a later Sync to wait for.
