@@ -73,7 +73,7 @@ func (b bulk) fill(ctx context.Context, c *cluster) (written *topic, moved trans
 	// that did not. So the client lingers, and a partition gets a batch's worth of records in a row.
 	b.options = append([]kgo.Opt{kgo.ProducerBatchMaxBytes(b.batchBytes), kgo.MaxBufferedRecords(bulkBuffered), kgo.ProducerLinger(5 * time.Millisecond)}, b.options...)
 	inRow := int64(b.batchBytes-batch.HeaderBytes) / (bulkRecordBytes + bulkRecordOverhead)
-	err = c.withStreamOf(ctx, b.streamPlan, func(s stream) (err error) {
+	err = c.withStream(ctx, b.streamPlan, func(s stream) (err error) {
 		written = s.topic
 		produce := func(ctx context.Context) error {
 			for serial := int64(0); serial < b.records && ctx.Err() == nil; serial++ {

@@ -23,11 +23,7 @@ type streamPlan struct {
 }
 
 // withStream runs work on a new stream, then verifies the topic.
-func (c *cluster) withStream(ctx context.Context, recordBytes int, extra []kgo.Opt, work func(stream) error) error {
-	return c.withStreamOf(ctx, streamPlan{values: zeroValues(recordBytes), options: extra}, work)
-}
-
-func (c *cluster) withStreamOf(ctx context.Context, plan streamPlan, work func(stream) error) (err error) {
+func (c *cluster) withStream(ctx context.Context, plan streamPlan, work func(stream) error) (err error) {
 	var s stream
 	if s.topic, err = c.createTopicWith(ctx, standardPartitions, plan.settings); err != nil {
 		return err

@@ -49,14 +49,14 @@ var (
 	crowdReload       = report.Figure{Name: "all brokers load the metadata at once", Unit: "s"}
 	controllerPeak    = report.Figure{Name: "a controller's anonymous memory, peak", Unit: "MiB", Limit: 1024}
 
-	controlWorkloads = []*workload{{
+	controlWorkload = &workload{
 		name: "control", title: "a million partitions on 200 simulated brokers",
 		figures: []report.Figure{
 			crowdFilling, emptyCreation, fullCreation, creationGrowth, emptyCreationCPU, fullCreationCPU, creationCPUGrowth,
 			movedAfterCrash, movedAtShutdown, crowdFailover, crowdCatchUp, crowdReload, controllerPeak,
 		},
 		run: runControlPlane, needs: absent, alone: true, replicated: true,
-	}}
+	}
 )
 
 // controlPlane is a trial whose cluster runs only its controllers.

@@ -15,8 +15,6 @@ import (
 	"github.com/kontiki-log/kontiki/bench/internal/stats"
 )
 
-var depthWorkloads = []*workload{connectionsWorkload, coldWorkload, deepRestartWorkload, overloadWorkload}
-
 const (
 	shallowBytes, deepBytes int64 = 2 << 30, 20 << 30
 

@@ -59,7 +59,7 @@ func (t *trial) sampleStream(ctx context.Context, plan streamPlan, unmeasured, d
 	leadIn := scaled(t.opts, int64(unmeasured/latencyInterval))
 	records := leadIn + scaled(t.opts, int64(d/latencyInterval))
 	var mu sync.Mutex // between the readers
-	err = t.withStreamOf(ctx, plan, func(s stream) error {
+	err = t.withStream(ctx, plan, func(s stream) error {
 		schedule, err := newSchedule(latencyInterval)
 		if err != nil {
 			return err

@@ -52,7 +52,7 @@ var (
 	widthLatency      = report.Figure{Name: "p50 beside them", Unit: "ms"}
 	widthSlowdown     = report.Figure{Name: "p50 beside them, against without", Unit: "times", Limit: 1.5}
 
-	widthWorkloads = []*workload{{
+	widthWorkload = &workload{
 		name: "width", title: "100,000 partitions under a limit of 20,000 descriptors",
 		figures: []report.Figure{
 			widthCreation.narrow, widthCreation.wide, widthCreation.ratio,
@@ -63,7 +63,7 @@ var (
 			widthRestart.narrow, widthRestart.wide, widthRestart.ratio,
 		},
 		run: runWidth, needs: formatted, replicated: true, alone: true, spoils: true, slow: true,
-	}}
+	}
 )
 
 // A widening is a cluster that is given more and more topics.

@@ -8,9 +8,7 @@ import (
 )
 
 // workloads run in this order. Those that need warm JVMs come before any that restarts one.
-var workloads = slices.Concat(raceWorkloads, controlWorkloads, depthWorkloads, widthWorkloads)
-
-var raceWorkloads = []*workload{
+var workloads = []*workload{
 	launchWorkload, idleWorkload,
 	smallWritesWorkload, smallBatchesWorkload, largeBatchesWorkload, loadedMemoryWorkload, floorWorkload,
 	latencyWorkload, commitsWorkload, transactionsWorkload, commitLatencyWorkload,
@@ -18,7 +16,8 @@ var raceWorkloads = []*workload{
 	perfToolsWorkload, lz4Workload, zstdWorkload, fanOutWorkload, flushWorkload,
 	wideWorkload,
 	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
-	sendfileWorkload,
+	sendfileWorkload, controlWorkload,
+	connectionsWorkload, coldWorkload, deepRestartWorkload, overloadWorkload, widthWorkload,
 }
 
 type workload struct {
