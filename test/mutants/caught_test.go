@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-var seeds = flag.Int("seeds", 1500, "how many seeds the simulation gets for each mutant")
+var seeds = flag.Int("seeds", 10_000, "how many seeds the simulation gets for each mutant; it stops at the first that fails")
 
 // What is printed by a check that ran and failed, as opposed to a package that did not compile.
 var (
