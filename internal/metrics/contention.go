@@ -13,13 +13,13 @@ const blockSampling = 100 * time.Microsecond
 
 // The runtime's sampling rates belong to the process, so every Endpoint shares these.
 var (
-	mutexProfile = &contentionProfile{name: "mutex", rate: 1, setRate: func(rate int) { runtime.SetMutexProfileFraction(rate) }}
-	blockProfile = &contentionProfile{name: "block", rate: int(blockSampling), setRate: runtime.SetBlockProfileRate}
+	mutexProfile = &contentionProfile{report: pprof.Handler("mutex"), rate: 1, setRate: func(rate int) { runtime.SetMutexProfileFraction(rate) }}
+	blockProfile = &contentionProfile{report: pprof.Handler("block"), rate: int(blockSampling), setRate: runtime.SetBlockProfileRate}
 )
 
 // A contentionProfile is sampled only while a request waits for it, and so costs nothing otherwise.
 type contentionProfile struct {
-	name    string
+	report  http.Handler
 	rate    int
 	setRate func(int)
 
@@ -35,7 +35,7 @@ func (p *contentionProfile) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	p.addRequests(1)
 	defer p.addRequests(-1)
-	pprof.Handler(p.name).ServeHTTP(w, r)
+	p.report.ServeHTTP(w, r)
 }
 
 func (p *contentionProfile) addRequests(n int) {

@@ -9,11 +9,21 @@ import (
 	"time"
 )
 
+// waitAsAsked stands in for pprof's handler. In a young process that one sleeps until the runtime has measured the
+// processor's clock, which would move the test's clock by a different amount at each run.
+func waitAsAsked(w http.ResponseWriter, r *http.Request) {
+	asked, err := time.ParseDuration(r.FormValue("seconds") + "s")
+	if err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+	}
+	time.Sleep(asked)
+}
+
 func TestContentionIsSampledUntilTheLastRequestEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		var stopped []time.Duration
-		profile := &contentionProfile{name: "mutex", rate: 7, setRate: func(rate int) {
+		profile := &contentionProfile{report: http.HandlerFunc(waitAsAsked), rate: 7, setRate: func(rate int) {
 			if rate == 0 {
 				stopped = append(stopped, time.Since(began))
 			} else if rate != 7 {
