@@ -36,7 +36,7 @@ type cluster struct {
 	releaseHost          func()
 	controllers, brokers []*node
 	admin                *kgo.Client
-	topics               int
+	topics, deleted      int // how many have been created, and how many of the first are gone
 	// deaths reports the processes that ended without being told to.
 	deaths chan error
 }
@@ -59,7 +59,7 @@ func formatCluster(ctx context.Context, dir string, sys system, s shape, extra m
 		"transaction.state.log.replication.factor": strconv.Itoa(s.brokers),
 		"transaction.state.log.min.isr":            strconv.Itoa(s.minISR),
 	}
-	maps.Copy(properties, groupTimers)
+	maps.Copy(properties, groupSettings)
 	maps.Copy(properties, sys.properties)
 	maps.Copy(properties, extra)
 	c := &cluster{

@@ -41,8 +41,9 @@ func main() {
 }
 
 func run(opts *options) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	signal.Ignore(syscall.SIGPIPE) // or a closed pipe would leave the clusters' data behind
 	// The client shares the cores with the cluster, so it should collect garbage seldom.
 	debug.SetGCPercent(400)
 

@@ -13,10 +13,11 @@ import (
 	"github.com/kontiki-log/kontiki/bench/internal/stats"
 )
 
-// A workload that repeats gets up to maxTrials, of which none begins after trialBudget.
+// A workload that repeats gets leastTrials, or maxTrials if those took less than trialBudget.
+// Both are odd, so that the median is a figure that was seen.
 const (
-	maxTrials   = 5
-	trialBudget = 12 * time.Second
+	leastTrials, maxTrials = 3, 5
+	trialBudget            = 12 * time.Second
 )
 
 // A runner takes one system, in one shape, through the workloads.
@@ -81,7 +82,7 @@ func (r *runner) runTrials(ctx context.Context, w *workload) error {
 		}
 	}
 	var spent time.Duration
-	for range maxTrials {
+	for trial := 1; trial <= maxTrials; trial++ {
 		if err := r.provideCluster(ctx, w.needs); err != nil {
 			return err
 		}
@@ -89,7 +90,7 @@ func (r *runner) runTrials(ctx context.Context, w *workload) error {
 		if err := r.runTrial(ctx, w); err != nil {
 			return err
 		}
-		if spent += time.Since(began); !w.repeats || spent >= scaled(r.opts, trialBudget) {
+		if spent += time.Since(began); !w.repeats || trial == leastTrials && spent >= scaled(r.opts, trialBudget) {
 			break
 		}
 	}
@@ -113,12 +114,15 @@ func (r *runner) runTrial(ctx context.Context, w *workload) error {
 	if w != smallWritesWorkload { // whose load is the warm-up
 		work = r.profiled(w, work)
 	}
-	if r.cluster != nil {
-		return r.cluster.supervise(ctx, timeout, work)
+	if r.cluster == nil {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return work(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return work(ctx)
+	if err := r.cluster.supervise(ctx, timeout, work); err != nil || w.needs != warm || w.spoils {
+		return err
+	}
+	return r.cluster.supervise(ctx, timeout, r.cluster.deleteTopics)
 }
 
 func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error) {

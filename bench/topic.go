@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +32,7 @@ func (c *cluster) createTopic(ctx context.Context, partitions int32) (*topic, er
 
 func (c *cluster) createTopicWith(ctx context.Context, partitions int32, settings map[string]*string) (*topic, error) {
 	c.topics++
-	t := &topic{cluster: c, name: fmt.Sprintf("bench%d", c.topics), partitions: partitions}
+	t := &topic{cluster: c, name: topicName(c.topics), partitions: partitions}
 	return t, retry(ctx, "a topic to be created", func() error {
 		_, err := kadm.NewClient(c.admin).CreateTopic(ctx, partitions, int16(len(c.brokers)), settings, t.name)
 		if errors.Is(err, kerr.TopicAlreadyExists) {
@@ -37,6 +40,30 @@ func (c *cluster) createTopicWith(ctx context.Context, partitions int32, setting
 		}
 		return err
 	})
+}
+
+func topicName(number int) string { return fmt.Sprintf("bench%d", number) }
+
+// deleteTopics keeps one workload's partitions from burdening the next, which idle ones do in Kafka.
+func (c *cluster) deleteTopics(ctx context.Context) error {
+	for ; c.deleted < c.topics; c.deleted++ {
+		name := topicName(c.deleted + 1)
+		if _, err := kadm.NewClient(c.admin).DeleteTopic(ctx, name); err != nil {
+			return fmt.Errorf("deleting %s: %w", name, err)
+		}
+		err := retry(ctx, "the brokers to give up "+name, func() error {
+			for _, broker := range c.brokers {
+				if _, err := os.Stat(filepath.Join(broker.DataDir, name+"-0")); !errors.Is(err, fs.ErrNotExist) {
+					return fmt.Errorf("%v still has its folder", broker)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readyTopic creates a topic and waits until every broker knows of it.

@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kontiki-log/kontiki/bench/internal/report"
 )
@@ -69,31 +67,6 @@ func runCommits(ctx context.Context, t *trial) error {
 	}
 	t.record(commitRate, slices.Max(rates))
 	return together(ctx, committers, func(ctx context.Context, c *committer) error { return c.verify(ctx) })
-}
-
-// rateOf has every client repeat step for d, and at least once, and returns the steps a second.
-func rateOf[T any](ctx context.Context, clients []T, d time.Duration, step func(context.Context, T) error) (rate float64, err error) {
-	var steps atomic.Int64
-	began := time.Now()
-	err = together(ctx, clients, func(ctx context.Context, c T) error {
-		for more := true; more; more = time.Since(began) < d {
-			if err := step(ctx, c); err != nil {
-				return err
-			}
-			steps.Add(1)
-		}
-		return nil
-	})
-	return float64(steps.Load()) / time.Since(began).Seconds(), err
-}
-
-// together runs f on every item at once, and stops at the first failure.
-func together[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, item := range items {
-		group.Go(func() error { return f(ctx, item) })
-	}
-	return group.Wait()
 }
 
 // offsetOf differs for every partition of every commit.

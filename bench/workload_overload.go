@@ -32,11 +32,13 @@ const (
 )
 
 var (
-	capacityRate   = report.Figure{Name: "what it can carry", Unit: "MiB/s", HigherIsBetter: true}
-	overloadRate   = report.Figure{Name: "what it carries when offered twice that", Unit: "MiB/s", HigherIsBetter: true}
-	overloadShare  = report.Figure{Name: "that over what it can carry", HigherIsBetter: true, Limit: 0.7}
+	capacityRate   = report.Figure{Name: "what it can carry for 2 s", Unit: "MiB/s", HigherIsBetter: true}
+	sustainedRate  = report.Figure{Name: "what it can carry for 8 s", Unit: "MiB/s", HigherIsBetter: true}
+	overloadRate   = report.Figure{Name: "what it carries in 8 s of twice the former", Unit: "MiB/s", HigherIsBetter: true}
+	overloadShare  = report.Figure{Name: "that over what it can carry for as long", HigherIsBetter: true, Limit: 0.7}
 	overloadDelay  = report.Figure{Name: "longest that a client is held back", Unit: "s"}
-	overloadAcks   = report.Figure{Name: "writes that succeed", Unit: "%", HigherIsBetter: true, Limit: 100}
+	overloadSent   = report.Figure{Name: "writes that it lets the clients send in that time", Unit: "%", HigherIsBetter: true}
+	overloadAcks   = report.Figure{Name: "those of them that succeed", Unit: "%", HigherIsBetter: true, Limit: 100}
 	overloadMemory = report.Figure{Name: "peak of any broker's anonymous memory", Unit: "MiB", Limit: budgetMiB}
 	overloadSteady = report.Figure{Name: "partitions with the same leader epoch and a full ISR", Unit: "%", HigherIsBetter: true, Limit: 100}
 	tailAfter      = report.Figure{Name: "p99 afterwards", Unit: "ms"}
@@ -46,7 +48,7 @@ var (
 	overloadWorkload = &workload{
 		name: "overload", title: "twice the load that the cluster can carry, in 1 MB batches on 360 connections",
 		figures: []report.Figure{
-			capacityRate, overloadRate, overloadShare, overloadDelay, overloadAcks, overloadMemory, overloadSteady,
+			capacityRate, sustainedRate, overloadRate, overloadShare, overloadDelay, overloadSent, overloadAcks, overloadMemory, overloadSteady,
 			usualTail, tailAfter, tailGrowth, memoryAfter,
 		},
 		run: runOverload, needs: formatted, alone: true, replicated: true, spoils: true,
@@ -84,16 +86,24 @@ func runOverload(ctx context.Context, t *trial) error {
 }
 
 func (t *trial) overload(ctx context.Context, topic *topic, before []kmsg.MetadataResponseTopicPartition) error {
+	carried := func(lasts time.Duration) (float64, error) {
+		full := &flood{topic: topic, partitions: before, connections: capacityConnections, lasts: scaled(t.opts, lasts)}
+		if err := full.run(ctx); err != nil {
+			return 0, err
+		}
+		return full.rate, topic.dropFromPageCache()
+	}
 	var capacity float64
 	for range capacityRounds {
-		full := &flood{topic: topic, partitions: before, connections: capacityConnections, lasts: scaled(t.opts, capacityTime)}
-		if err := full.run(ctx); err != nil {
+		rate, err := carried(capacityTime)
+		if err != nil {
 			return err
 		}
-		if err := topic.dropFromPageCache(); err != nil {
-			return err
-		}
-		capacity = max(capacity, full.rate)
+		capacity = max(capacity, rate)
+	}
+	sustained, err := carried(overloadTime) // A burst is over before the disk and fresh memory take their toll.
+	if err != nil {
+		return err
 	}
 	twice := &flood{topic: topic, partitions: before, connections: floodConnections, lasts: scaled(t.opts, overloadTime)}
 	twice.spacing = time.Duration(float64(time.Second) * floodWriteMiB / (2 * capacity))
@@ -112,9 +122,11 @@ func (t *trial) overload(ctx context.Context, topic *topic, before []kmsg.Metada
 		}
 	}
 	t.record(capacityRate, capacity)
+	t.record(sustainedRate, sustained)
 	t.record(overloadRate, twice.rate)
-	t.record(overloadShare, twice.rate/capacity)
+	t.record(overloadShare, twice.rate/sustained)
 	t.record(overloadDelay, twice.longestDelay.Seconds())
+	t.record(overloadSent, 100*float64(twice.sent.Load())/float64(1+twice.lasts/twice.spacing))
 	t.record(overloadAcks, 100*float64(twice.acknowledged.Load())/float64(twice.sent.Load()))
 	t.record(overloadMemory, float64(peak)/(1<<20))
 	t.record(overloadSteady, 100*float64(steady)/float64(len(after)))

@@ -18,9 +18,8 @@ import (
 // Each run of the producer begins with records that its summary leaves out, while the tool's own JVM compiles.
 const (
 	perfWarmUpRecords, perfRecords           = 256 << 10, 384 << 10
-	perfPacedWarmUpRecords, perfPacedRecords = 4 * perfPace, 4 * perfPace
+	perfPacedWarmUpRecords, perfPacedRecords = 2 * perfPace, 3 * perfPace
 	perfPace                                 = 1000 // records a second
-	perfConsumerPasses                       = 2
 )
 
 var (
@@ -87,11 +86,14 @@ func (p *perfTools) produceFlatOut(ctx context.Context) error {
 // producePaced gives the broker's latency. Flat out, most of it is the wait in the producer's own buffer.
 // The tool's percentiles are in whole milliseconds, so only its mean tells two fast brokers apart.
 func (p *perfTools) producePaced(ctx context.Context) error {
-	summary, err := p.produce(ctx, perfPacedWarmUpRecords, perfPacedRecords, "--throughput", strconv.Itoa(perfPace), "--command-property", "linger.ms=0")
-	if err == nil {
+	for range leastTrials {
+		summary, err := p.produce(ctx, perfPacedWarmUpRecords, perfPacedRecords, "--throughput", strconv.Itoa(perfPace), "--command-property", "linger.ms=0")
+		if err != nil {
+			return err
+		}
 		p.record(perfPacedLatency, summary.MeanMillis)
 	}
-	return err
+	return nil
 }
 
 func (p *perfTools) produce(ctx context.Context, warmUp, records int64, args ...string) (kafkapeer.Perf, error) {
@@ -108,10 +110,9 @@ func (p *perfTools) arguments(records int64, more ...string) []string {
 	return append([]string{"--bootstrap-server", strings.Join(p.layout.Bootstrap(), ","), "--topic", p.topic.name, "--num-records", fmt.Sprint(records)}, more...)
 }
 
-// consume counts the faster pass. The first may have to wait for the offsets topic, and warms the broker to this client.
+// consume leaves out the first pass, which may have to wait for the offsets topic, and warms the broker to this client.
 func (p *perfTools) consume(ctx context.Context) error {
-	var rate, itsCPU float64
-	for pass := range perfConsumerPasses {
+	for pass := range 1 + maxTrials {
 		var summary kafkapeer.Perf
 		moved, err := measureTransfer(p.brokers, p.sent*bulkRecordBytes, func() (err error) {
 			summary, err = p.kafka.ConsumerPerf(ctx, p.arguments(p.sent, "--group", fmt.Sprintf("%s-%d", p.topic.name, pass), "--timeout", "60000")...)
@@ -123,12 +124,11 @@ func (p *perfTools) consume(ctx context.Context) error {
 		if summary.Records != p.sent {
 			return fmt.Errorf("the consumer got %d of %d records", summary.Records, p.sent)
 		}
-		if summary.MebibytesPerSecond > rate {
-			rate, itsCPU = summary.MebibytesPerSecond, moved.cpuPerGibibyte()
+		if pass > 0 {
+			p.record(perfConsumerRate, summary.MebibytesPerSecond)
+			p.record(perfConsumerCPU, moved.cpuPerGibibyte())
 		}
 	}
-	p.record(perfConsumerRate, rate)
-	p.record(perfConsumerCPU, itsCPU)
 	return nil
 }
 

@@ -17,13 +17,15 @@ import (
 const (
 	groupMembers   = 100
 	groupHeartbeat = 100 * time.Millisecond
-	// Groups form unmeasured for settleLeadIn, and no measured one begins after settleBudget.
-	settleLeadIn = 3 * time.Second
-	settleBudget = 4 * time.Second
+	// settleLeadIn is how many groups form unmeasured.
+	settleLeadIn = 3
 )
 
-// groupTimers shortens, for every system, the waits that would otherwise be all of a group's time to settle.
-var groupTimers = map[string]string{
+// groupSettings shortens, for every system, the waits that would otherwise be all of a group's time to settle.
+var groupSettings = map[string]string{
+	// Kafka's backlog of 50 drops some of the members' connections, which the kernel tries again after a second.
+	"socket.listen.backlog.size": "1024",
+
 	"group.initial.rebalance.delay.ms":         "0",
 	"group.consumer.assignment.interval.ms":    "0",
 	"group.consumer.heartbeat.interval.ms":     fmt.Sprint(groupHeartbeat.Milliseconds()),
@@ -59,27 +61,18 @@ func runSettle(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	groups := 0
 	for _, protocol := range []groupProtocol{classicProtocol, consumerProtocol} {
-		for _, phase := range []struct {
-			budget   time.Duration
-			measured bool
-		}{{settleLeadIn, false}, {settleBudget, true}} {
-			for n, began := 0, time.Now(); n == 0 || n < maxTrials && time.Since(began) < scaled(t.opts, phase.budget); n++ {
-				groups++
-				took, err := protocol.settle(ctx, topic, fmt.Sprintf("%s-%d", topic.name, groups))
-				if err != nil {
-					return fmt.Errorf("%s protocol: %w", protocol.name, err)
-				}
-				if phase.measured {
-					t.record(protocol.figure, took.Seconds()*1000)
-				}
+		for n := range settleLeadIn + maxTrials {
+			took, err := protocol.settle(ctx, topic, fmt.Sprintf("%s-%s-%d", topic.name, protocol.name, n))
+			if err != nil {
+				return fmt.Errorf("%s protocol: %w", protocol.name, err)
+			}
+			if n >= settleLeadIn {
+				t.record(protocol.figure, took.Seconds()*1000)
 			}
 		}
 	}
-	// Its partitions would count against the workloads that follow.
-	_, err = kadm.NewClient(t.admin).DeleteTopic(ctx, topic.name)
-	return err
+	return nil
 }
 
 // settle times a new group, with a member for each partition, from the moment that they all subscribe.

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	countedRounds = 4
-
 	bulkRecords     = 512 << 10
 	bulkPasses      = 3
 	largeBatchBytes = 1_000_000
@@ -45,11 +43,10 @@ func startSmallWrites(ctx context.Context, c *cluster) (*load, error) {
 	return startLoad(ctx, c, loadPlan{partitions: standardPartitions, clients: 32})
 }
 
-// runSmallWrites reports the end of the warm-up, which is this very load. A new topic and new
+// runSmallWrites reports the fastest round of the warm-up, which is this very load. A new topic and new
 // connections would send a JVM back to slower code for a while.
 func runSmallWrites(_ context.Context, t *trial) error {
-	last := t.warmRounds[max(0, len(t.warmRounds)-countedRounds):]
-	best := slices.MaxFunc(last, func(a, b writeRound) int { return cmp.Compare(a.rate, b.rate) })
+	best := slices.MaxFunc(t.warmRounds, func(a, b writeRound) int { return cmp.Compare(a.rate, b.rate) })
 	t.record(smallWritesRate, best.rate)
 	t.record(smallWritesCPU, best.cpuMicros)
 	return nil

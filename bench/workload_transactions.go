@@ -46,7 +46,7 @@ var (
 	}
 )
 
-// runTransactions warms this path up as warmUp does that of plain writes, and counts the fastest of the last rounds.
+// runTransactions warms this path up as warmUp does that of plain writes, and counts the fastest round.
 func runTransactions(ctx context.Context, t *trial) error {
 	topic, err := t.readyTopic(ctx, standardPartitions)
 	if err != nil {
@@ -65,7 +65,7 @@ func runTransactions(ctx context.Context, t *trial) error {
 	var rates []float64
 	least := scaled(t.opts, t.system.warmUpPerBroker*time.Duration(len(t.brokers))*2/3)
 	for began := time.Now(); time.Since(began) < least || !stats.StoppedImproving(rates); {
-		if len(rates) >= countedRounds && time.Since(began) > scaled(t.opts, longestTransacting) {
+		if len(rates) > 0 && time.Since(began) > scaled(t.opts, longestTransacting) {
 			log.Printf("%s: the rate of transactions was still improving when the time ran out", t.system.name)
 			break
 		}
@@ -78,7 +78,7 @@ func runTransactions(ctx context.Context, t *trial) error {
 		rates = append(rates, rate)
 	}
 	log.Printf("%s: transactions a second, round by round: %.0f", t.system.name, rates)
-	t.record(transactionRate, slices.Max(rates[len(rates)-countedRounds:]))
+	t.record(transactionRate, slices.Max(rates))
 
 	reader, err := topic.newReader(kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {

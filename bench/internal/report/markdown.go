@@ -173,7 +173,11 @@ func (r Result) cell(unit string) string {
 	case len(r.Trials) == 0:
 		return "not run"
 	}
-	return Quantity(stats.Median(r.Trials), unit)
+	median := Quantity(stats.Median(r.Trials), unit)
+	if len(r.Trials) == 1 {
+		return median
+	}
+	return fmt.Sprintf("%s (%s to %s)", median, digits(slices.Min(r.Trials), math.Round), digits(slices.Max(r.Trials), math.Round))
 }
 
 // Quantity writes a value and its unit as the tables do.
