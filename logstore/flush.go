@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
@@ -121,21 +119,15 @@ func (d *directory) prepareFlushes(logs []*Log, closing bool) ([]*flush, error) 
 	if closing && len(logs) > maxSeparateSyncs {
 		threads = d.store.options.RecoveryThreads
 	}
-	var preparing errgroup.Group
-	for first := range threads {
-		preparing.Go(func() (err error) {
-			for i := first; i < len(logs); i += threads {
-				if logs[i].home() != d { // None leaves while flushMu is held.
-					continue
-				}
-				if flushes[i], err = logs[i].prepareFlush(closing); err != nil && !errors.Is(err, ErrClosed) {
-					return err
-				}
-			}
+	err := shareOut(len(logs), threads, func(i int) (err error) {
+		if logs[i].home() != d { // None leaves while flushMu is held.
 			return nil
-		})
-	}
-	err := preparing.Wait()
+		}
+		if flushes[i], err = logs[i].prepareFlush(closing); errors.Is(err, ErrClosed) {
+			return nil
+		}
+		return err
+	})
 	return slices.DeleteFunc(flushes, func(f *flush) bool { return f == nil }), err
 }
 

@@ -149,38 +149,34 @@ func (d *directory) loadLogs(entries []checkpoint.Log, clean bool) (intact bool,
 	for i, e := range entries {
 		known[ID{Name: e.Name, Partition: metadata.PartitionID{Index: e.Partition}}] = &entries[i]
 	}
-	var loading errgroup.Group
-	var unchanged atomic.Int64
-	loading.SetLimit(d.store.options.RecoveryThreads)
 	folders = slices.DeleteFunc(folders, func(f fs.DirEntry) bool { return !f.IsDir() && f.Type() != fs.ModeSymlink })
 	if !clean {
 		if err := d.syncRemovals(folders, known); err != nil {
 			return false, err
 		}
 	}
-	progress := d.store.options.Progress
-	for _, folder := range folders {
-		if _, ok := parseFolder(folder.Name()); ok {
-			progress.logs.Add(1)
-		}
-	}
+	var ids []ID
 	for _, folder := range folders {
 		if id, ok := parseFolder(folder.Name()); ok {
-			loading.Go(func() error {
-				defer progress.logsDone.Add(1)
-				same, err := d.loadLog(id, known[id], clean)
-				if same {
-					unchanged.Add(1)
-				}
-				return err
-			})
+			ids = append(ids, id)
 		} else if deletedFolder.MatchString(folder.Name()) {
 			d.removeSoon(filepath.Join(d.path, folder.Name()))
 		} else if futureFolder.MatchString(folder.Name()) {
 			d.futures = append(d.futures, folder.Name())
 		}
 	}
-	if err := loading.Wait(); err != nil {
+	progress := d.store.options.Progress
+	progress.logs.Add(int64(len(ids)))
+	var unchanged atomic.Int64
+	err = shareOut(len(ids), d.store.options.RecoveryThreads, func(i int) error {
+		defer progress.logsDone.Add(1)
+		same, err := d.loadLog(ids[i], known[ids[i]], clean)
+		if same {
+			unchanged.Add(1)
+		}
+		return err
+	})
+	if err != nil {
 		return false, err
 	}
 	intact = int(unchanged.Load()) == len(entries) && d.count() == len(entries)

@@ -130,8 +130,8 @@ var (
 
 // Storage.
 var (
-	NumRecoveryThreadsPerDataDir = declare(brokers, "num.recovery.threads.per.data.dir", "2", between(1, maxThreads),
-		"How many logs of each directory are opened and recovered at a time.")
+	NumRecoveryThreadsPerDataDir = declare(brokers, "num.recovery.threads.per.data.dir", "8", between(1, maxThreads),
+		"How many logs of each directory are opened and recovered at a time.").inKafka("2")
 	ProducerIDExpiration = declare(brokers, "producer.id.expiration.ms", "86400000", intMillisFrom(1),
 		"How long a partition remembers a producer that has stopped writing.").live()
 	LogRetentionCheckInterval = declare(brokers, "log.retention.check.interval.ms", "300000", millisFrom(1),

@@ -22,7 +22,7 @@ var declared = []difference{
 	declare("Changes that would do nothing", `^AlterConfigs/ineffective/.*Kafka NONE`),
 	declare("Own settings", `Configs\[kontiki\.[a-z.]+]: Kafka lacks it`),
 	declare("Other defaults",
-		`Configs\[(group.coordinator.rebalance.protocols|broker.heartbeat.interval.ms|broker.session.timeout.ms|leader.imbalance.check.interval.seconds|socket.(send|receive).buffer.bytes)].*Value:`,
+		`Configs\[(group.coordinator.rebalance.protocols|broker.heartbeat.interval.ms|broker.session.timeout.ms|leader.imbalance.check.interval.seconds|num.recovery.threads.per.data.dir|socket.(send|receive).buffer.bytes)].*Value:`,
 		`Configs\[controller.quorum.voters].ConfigSynonyms\[#2]: Kafka has it`, `Configs\[controller.quorum.bootstrap.servers].ConfigSynonyms\[#1]: Kafka has it`),
 	declare("Settings that need a restart", `^AlterConfigs/needs a restart .*Kafka NONE, Kontiki INVALID_REQUEST`,
 		`Configs\[(listeners|listener.security.protocol.map|num.(io|network).threads|num.replica.fetchers|num.recovery.threads.per.data.dir)].ReadOnly: Kafka false`),
