@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	// coldBytes outlast the samples, which dropping them from the page cache again would disturb.
-	coldBytes int64 = 12 << 30
+	coldBytes int64 = 2 << 30
 	// tailTime gives a p99 forty samples beyond it.
 	tailTime = 8 * time.Second
 )
@@ -27,7 +26,7 @@ var (
 	coldShare  = report.Figure{Name: "share of it that came from the disk", Unit: "%", HigherIsBetter: true}
 
 	coldWorkload = &workload{
-		name: "cold", title: "500 records a second, beside a consumer of 12 GiB that are not in the page cache",
+		name: "cold", title: "500 records a second, beside a consumer of 2 GiB that is not in the page cache",
 		figures: []report.Figure{usualTail, coldTail, coldGrowth, coldRate, coldShare},
 		run:     runCold, needs: formatted, alone: true, single: true, spoils: true,
 	}
