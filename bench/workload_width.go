@@ -25,8 +25,8 @@ const (
 	widthTopicPartitions = 10_000
 	widthDescriptors     = 20_000
 	leastDescriptors     = 200
-	// widthIdleTime holds two of the leaders' looks for lagging followers.
-	widthIdleTime = 30 * time.Second
+	// widthIdleTime is the period of the collections that Go's runtime would force.
+	widthIdleTime = 2 * time.Minute
 )
 
 // A growth is one quantity at both widths.

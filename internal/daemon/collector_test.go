@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"testing"
 )
 
@@ -33,4 +35,34 @@ func TestBuffersCountAsBloatUntilTheyAreGivenBack(t *testing.T) {
 	if h := measureHeap(); h.bloated() {
 		t.Errorf("after it was given back: %+v", h)
 	}
+}
+
+func TestACostlyHeapWaitsForAllocationUntilItsNextCollection(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
+	settings := func() (percent, limit int64) {
+		samples := []metrics.Sample{{Name: "/gc/gogc:percent"}, {Name: "/gc/gomemlimit:bytes"}}
+		metrics.Read(samples)
+		return int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+	}
+	const operatorsLimit = 1 << 40
+	p := &pacer{limit: operatorsLimit, percent: 100}
+	runtime.GC()
+	p.stopTheClock(measureHeap())
+	if percent, _ := settings(); percent != 100 {
+		t.Errorf("a small heap has a GOGC of %d", percent)
+	}
+
+	objects := make([]*byte, costlyBytes/4)
+	runtime.GC()
+	h := measureHeap()
+	p.stopTheClock(h)
+	if percent, limit := settings(); percent != -1 || limit < int64(2*h.live) || limit > int64(3*h.live) {
+		t.Errorf("%d live bytes have a GOGC of %d and a limit of %d", h.live, percent, limit)
+	}
+	p.pace(h)
+	if percent, limit := settings(); percent != int64(h.percent()) || limit != operatorsLimit {
+		t.Errorf("after a collection, GOGC is %d and the limit %d", percent, limit)
+	}
+	runtime.KeepAlive(objects)
 }

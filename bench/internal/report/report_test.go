@@ -46,7 +46,7 @@ func TestMarkdown(t *testing.T) {
 |---|---|--:|--:|--:|--:|---|
 | the writes | rate | 12000 | 4000 | 3.00 | 3 | yes |
 |  | CPU | 80.0 µs | 400 µs | 4.99 | 5 | no |
-| the launch | time | 0.500 s | 25.0 s | 50.0 | 15 | yes |
+| the launch | time | 0.500 s (0.250 to 9.00) | 25.0 s | 50.0 | 15 | yes |
 | the latency | p50 | 2.00 ms | 0.0123 ms | 0.00617 | 3 | **no: behind** |
 | the kill | stall | failed: ` + "`a\\|b 'c'`" + ` | 8.00 s |  | 30 | **no** |
 | the freeze | stall | 3.00 s | not run |  | 2 |  |
