@@ -90,6 +90,8 @@ func Start(o Options) (*Controller, error) {
 		c.http.Close()
 		return nil, errors.Join(err, c.dirs.Close())
 	}
+	c.enforceRights()
+	c.enforceQuotas()
 	c.server.Serve(append(c.routes(), c.voterRoutes()...)...)
 	c.http.Watch(c.readiness, c.server.Collect, c.collect)
 	go c.supervise()

@@ -46,6 +46,8 @@ func (b *Broker) serveOnceUnfenced(img *metadata.Image, _ metadata.Delta) {
 	}
 	b.warnOfMinISR(img)
 	b.run(b.supplyProducerIDs)
+	b.enforceRights()
+	b.enforceQuotas()
 	b.network.Serve(b.routes()...)
 	close(b.ready)
 	b.run(func(ctx context.Context) error {

@@ -29,6 +29,7 @@ type Call struct {
 	Remote netip.AddrPort
 
 	server   *Server
+	session  *session
 	request  Request
 	meter    *meter // nil without an HTTP listener
 	header   wire.RequestHeader

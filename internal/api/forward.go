@@ -122,6 +122,6 @@ func (c *Call) open(req *kmsg.EnvelopeRequest) error {
 	}
 	return c.server.start(&Call{
 		Listener: c.Listener, Principal: principal, Remote: netip.AddrPortFrom(client.Unmap(), 0),
-		server: c.server, request: c.request, envelope: c,
+		server: c.server, session: c.session, request: c.request, envelope: c,
 	}, req.RequestData)
 }

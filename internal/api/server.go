@@ -49,6 +49,8 @@ type Server struct {
 	advertised []kmsg.ApiVersionsResponseApiKey
 	blocking   sync.WaitGroup
 	faults     rate.Sometimes
+	rights     rights
+	quotas     quotas
 }
 
 // Listen binds cfg.Listeners. Connections wait in the kernel until Serve.
@@ -152,7 +154,7 @@ func (h *handler) Handle(r *reactor.Request) { (*Server)(h).handle(r) }
 
 func (s *Server) handle(r Request) {
 	conn := r.Conn()
-	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: s, request: r}
+	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: s, session: sessionOf(conn), request: r}
 	if err := s.start(c, r.Frame()); err != nil {
 		c.Hangup(err)
 	}
@@ -189,7 +191,7 @@ func (s *Server) start(c *Call, frame []byte) error {
 	if err != nil {
 		return wire.Errorf(kerr.InvalidRequest, "malformed header of a %s request: %v", route.name, err)
 	}
-	c.ClientID, header.ClientID = clientID(c.request.Conn(), header.ClientID), nil
+	c.ClientID, header.ClientID = c.session.noteClientID(header.ClientID), nil
 	c.header, c.frame = header, frame
 	req, err := route.decode(c, body)
 	if err != nil {
@@ -198,16 +200,6 @@ func (s *Server) start(c *Call, frame []byte) error {
 	if s.meters != nil {
 		s.meters.begin(c, req)
 	}
-	route.run(c, req)
+	s.quotas.run(route, c, req)
 	return nil
-}
-
-// clientID spares a connection a new string for each request.
-func clientID(conn *reactor.Conn, raw []byte) string {
-	last, _ := conn.Session.(string)
-	if last != string(raw) {
-		last = string(raw)
-		conn.Session = last
-	}
-	return last
 }
