@@ -7,6 +7,7 @@ const (
 	jmxReplicas   = "kafka.server:type=ReplicaManager,name="
 	jmxController = "kafka.controller:type=KafkaController,name="
 	jmxRaft       = "kafka.server:type=raft-metrics "
+	jmxSockets    = "kafka.server:type=socket-server-metrics "
 )
 
 // The node, its requests and its disks.
@@ -18,7 +19,7 @@ var (
 	MetadataOffset = declare(EveryNode, Gauge, "kontiki_metadata_offset",
 		"How far this node has applied the metadata log.", "kafka.server:type=broker-metadata-metrics last-applied-record-offset")
 	Connections = declare(EveryNode, Gauge, "kontiki_connections",
-		"Open connections that speak Kafka's protocol.", "kafka.server:type=socket-server-metrics connection-count", "listener")
+		"Open connections that speak Kafka's protocol.", jmxSockets+"connection-count", "listener")
 	Requests = declare(EveryNode, Counter, "kontiki_requests_total",
 		"Requests received. The fetches of other brokers count as FetchFollower.", jmxRequests+"RequestsPerSec", "api")
 	RequestErrors = declare(EveryNode, Counter, "kontiki_request_errors_total",
@@ -41,6 +42,26 @@ var (
 		"1 while a broker's directory refuses producers, or a controller's is below its reserve, else 0.", "", "dir")
 	OmittedSeries = declare(EveryNode, Gauge, "kontiki_omitted_series",
 		"Series left out of this scrape, being past the limit or of unknown value. Absent if there are none.", "", "metric")
+)
+
+// Who is let in, and who is held back. No label holds a name that a client chose.
+var (
+	Logins = declare(EveryNode, Counter, "kontiki_logins_total",
+		"Authentications that succeeded, repeated ones included.",
+		jmxSockets+"successful-authentication-total + successful-reauthentication-total", "listener")
+	FailedLogins = declare(EveryNode, Counter, "kontiki_failed_logins_total",
+		"Authentications that failed, repeated ones included.",
+		jmxSockets+"failed-authentication-total + failed-reauthentication-total", "listener")
+	RefusedConnections = declare(EveryNode, Counter, "kontiki_refused_connections_total",
+		"Connections that this node closed before it served them, by the limit or the check that they failed.", "", "listener", "reason")
+	Denials = declare(EveryNode, Counter, "kontiki_denials_total",
+		"Operations that the authorizer denied.", "")
+	Throttles = declare(EveryNode, Counter, "kontiki_throttles_total",
+		"Times that a client was told to wait, by the quota that it had exceeded most.", "", "quota")
+	ThrottleTime = declare(EveryNode, Counter, "kontiki_throttle_seconds_total",
+		"Time that those clients were told to wait.", "kafka.server:type=Produce, Fetch, Request or ControllerMutation throttle-time", "quota")
+	QuotaAccounts = declare(EveryNode, Gauge, "kontiki_quota_accounts",
+		"Users, client IDs and addresses whose use of a quota is being tracked.", "")
 )
 
 // Traffic and groups.
