@@ -35,6 +35,8 @@ type Call struct {
 	header   wire.RequestHeader
 	frame    []byte // header and body, until Proceed
 	envelope *Call  // that this one came in, if any
+
+	amend func(kmsg.Response) // a Rule's last word on the reply, if it has one
 }
 
 // Context ends when the connection closes.
@@ -58,6 +60,9 @@ func (c *Call) Aside(rest func()) { c.server.blocking.Go(rest) }
 // Reply answers with resp, whose version it sets. It keeps nothing of resp.
 func (c *Call) Reply(resp kmsg.Response) {
 	resp.SetVersion(c.header.Version)
+	if c.amend != nil {
+		c.amend(resp)
+	}
 	if c.meter != nil {
 		c.meter.countErrors(resp)
 	}
