@@ -37,7 +37,7 @@ func Simulate(o Options, dirs *datadir.Set, port api.Port, model Model) (_ Simul
 		return Simulated{}, err
 	}
 	noVoters := func(*api.Call, struct{}) (wire.VoterState, error) { return wire.VoterState{}, nil }
-	c.server.Serve(append(c.routes(), api.OwnRoute(wire.VoterStatus, noVoters))...)
+	c.server.Serve(append(c.routes(), api.OwnRoute(wire.VoterStatus, noVoters).Needs(api.Open))...)
 	go func() {
 		defer close(c.done)
 		defer c.server.Close()

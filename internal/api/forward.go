@@ -27,7 +27,7 @@ type Forwarder interface {
 
 // Forwarded routes R to the active controller, byte for byte in both directions.
 // If no answer comes within the request's timeout, the reply is REQUEST_TIMED_OUT.
-func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Route {
+func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Draft {
 	return Parked(minVersion, maxVersion, func(c *Call, req R) {
 		answer, err := forward(c.Context(), to, c, req, c.frame)
 		if err != nil {
@@ -90,7 +90,7 @@ func forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request, fram
 // it runs the inner request through the same table, as the original caller. If
 // that handler returns NOT_CONTROLLER, the Envelope carries the code, so that the
 // broker tries another controller.
-func Envelope(active func() error) Route {
+func Envelope(active func() error) Draft {
 	return Parked(0, 0, func(c *Call, req *kmsg.EnvelopeRequest) {
 		err := active()
 		if err == nil {

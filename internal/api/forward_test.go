@@ -19,13 +19,13 @@ func createRequest(version int16, topic string) *kmsg.CreateTopicsRequest {
 // startController answers CreateTopics with refusal, or else with the caller's
 // identity in place of a message.
 func startController(t *testing.T, inactive, refusal error) *rig {
-	return start(t, config.RoleController, Envelope(func() error { return inactive }),
+	return start(t, config.RoleController, Envelope(func() error { return inactive }).Needs(Open),
 		Blocking(2, 7, func(c *Call, req *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
 			if req.Topics[0].Topic == "taken" {
 				return nil, wire.Errorf(kerr.TopicAlreadyExists, "it exists")
 			}
 			return &kmsg.CreateTopicsResponse{Topics: []kmsg.CreateTopicsResponseTopic{{ErrorMessage: new(identity(c))}}}, refusal
-		}))
+		}).Needs(Open))
 }
 
 func quorumOf(t *testing.T, controllers ...*rig) *peer.Quorum {
@@ -40,7 +40,7 @@ func quorumOf(t *testing.T, controllers ...*rig) *peer.Quorum {
 
 func TestForwardedFindsTheActiveController(t *testing.T) {
 	q := quorumOf(t, startController(t, kerr.NotController, nil), startController(t, nil, kerr.NotController), startController(t, nil, nil))
-	c := start(t, config.RoleBroker, Forwarded[*kmsg.CreateTopicsRequest](2, 7, q)).dial()
+	c := start(t, config.RoleBroker, Forwarded[*kmsg.CreateTopicsRequest](2, 7, q).Needs(Open)).dial()
 	for version := int16(2); version <= 7; version++ {
 		got := c.do(createRequest(version, "new")).(*kmsg.CreateTopicsResponse).Topics[0]
 		if want := "tester User:ANONYMOUS CONTROLLER 127.0.0.1"; got.ErrorCode != 0 || *got.ErrorMessage != want {
@@ -57,7 +57,7 @@ func TestForwardedTimesOutWithoutAQuorum(t *testing.T) {
 	q := quorumOf(t, startController(t, kerr.NotController, nil))
 	req := createRequest(7, "new")
 	req.TimeoutMillis = 50
-	got := start(t, config.RoleBroker, Forwarded[*kmsg.CreateTopicsRequest](2, 7, q)).dial().do(req).(*kmsg.CreateTopicsResponse).Topics[0]
+	got := start(t, config.RoleBroker, Forwarded[*kmsg.CreateTopicsRequest](2, 7, q).Needs(Open)).dial().do(req).(*kmsg.CreateTopicsResponse).Topics[0]
 	if got.Topic != "new" || got.ErrorCode != kerr.RequestTimedOut.Code {
 		t.Errorf("got %+v", got)
 	}
@@ -69,7 +69,7 @@ func TestForwardActsForACallThatHasEnded(t *testing.T) {
 		c.Principal = "User:alice"
 		calls <- c
 		return req.ResponseKind(), nil
-	}))
+	}).Needs(Open))
 	broker.dial().do(kmsg.NewPtrMetadataRequest())
 	broker.Close()
 	for on, want := range map[*Call]string{await(t, calls): "tester User:alice CONTROLLER 127.0.0.1", nil: " User:ANONYMOUS CONTROLLER invalid IP"} {

@@ -18,14 +18,14 @@ import (
 )
 
 func refusing[R kmsg.Request](maxVersion int16) Route {
-	return Quick(0, maxVersion, func(*Call, R) (kmsg.Response, error) { return nil, kerr.RequestTimedOut })
+	return Quick(0, maxVersion, func(*Call, R) (kmsg.Response, error) { return nil, kerr.RequestTimedOut }).Needs(Open)
 }
 
 // FuzzFrame checks that any frame gets one whole reply with its own correlation
 // ID, or a closed connection, and that other connections go on.
 // Coverage varies with scheduling, so fuzz with -fuzzminimizetime 1x.
 func FuzzFrame(f *testing.F) {
-	r := start(f, config.RoleController, Envelope(func() error { return nil }),
+	r := start(f, config.RoleController, Envelope(func() error { return nil }).Needs(Open),
 		refusing[*kmsg.ProduceRequest](13), refusing[*kmsg.FetchRequest](18), refusing[*kmsg.ListOffsetsRequest](11),
 		refusing[*kmsg.MetadataRequest](13), refusing[*kmsg.OffsetForLeaderEpochRequest](4), refusing[*kmsg.InitProducerIDRequest](5),
 		refusing[*kmsg.CreateTopicsRequest](7), refusing[*kmsg.DeleteTopicsRequest](6), refusing[*kmsg.CreatePartitionsRequest](3),

@@ -174,7 +174,7 @@ func metadataRoute() Route {
 		resp := kmsg.NewPtrMetadataResponse()
 		resp.ClusterID = new(identity(c))
 		return resp, nil
-	})
+	}).Needs(Open)
 }
 
 func identity(c *Call) string {

@@ -153,7 +153,7 @@ func TestRequestsOfALargeClusterAreServed(t *testing.T) {
 	c := start(t, config.RoleBroker, metadataRoute(),
 		Quick(4, 18, func(_ *Call, req *kmsg.FetchRequest) (kmsg.Response, error) {
 			return &kmsg.FetchResponse{SessionID: int32(len(req.Topics))}, nil
-		})).dial()
+		}).Needs(Open)).dial()
 	c.do(metadata)
 	if got := c.do(fetch).(*kmsg.FetchResponse).SessionID; got != 100_000 {
 		t.Errorf("the handler saw %d topics", got)

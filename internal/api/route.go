@@ -29,9 +29,19 @@ type Route struct {
 	run                     func(*Call, kmsg.Request)
 }
 
+// A Draft is a Route that lacks its Rule. Serve takes none, so no API is served without one.
+type Draft struct{ route Route }
+
+// Needs says who may make the request.
+func (d Draft) Needs(rule Rule) Route {
+	r := d.route
+	r.run = rule.guard(r.run)
+	return r
+}
+
 // Parked routes R to f on a handler. The Call is completed by f or, later, by any
 // goroutine. f may use the disk, but must not wait for anything else.
-func Parked[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R)) Route {
+func Parked[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R)) Draft {
 	kind := reflect.TypeFor[R]().Elem()
 	newRequest := func() kmsg.Request { return reflect.New(kind).Interface().(kmsg.Request) }
 	sample := newRequest()
@@ -51,11 +61,11 @@ func Parked[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R)) Rout
 	} else if r.layout != nil {
 		r.maxFrame = checkedFrameBytes
 	}
-	return r
+	return Draft{r}
 }
 
 // Quick routes R to f on a handler. f answers at once; an error becomes ErrorReply.
-func Quick[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.Response, error)) Route {
+func Quick[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.Response, error)) Draft {
 	return Parked(minVersion, maxVersion, func(c *Call, req R) {
 		resp, err := f(c, req)
 		c.answer(req, resp, err)
@@ -65,13 +75,13 @@ func Quick[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.
 // Blocking is Quick on a goroutine of its own, so f may wait, until the Call's
 // context ends. The connection's next request waits too, and all of the request
 // stays valid, unless f calls Proceed.
-func Blocking[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.Response, error)) Route {
+func Blocking[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.Response, error)) Draft {
 	return Quick(minVersion, maxVersion, f).onOwnGoroutine()
 }
 
 // OwnRoute is Blocking for one of Kontiki's own requests, which are not advertised.
-func OwnRoute[Q, A any](own wire.Own[Q, A], f func(*Call, Q) (A, error)) Route {
-	return Route{
+func OwnRoute[Q, A any](own wire.Own[Q, A], f func(*Call, Q) (A, error)) Draft {
+	return Draft{Route{
 		key: own.Key, name: own.Name, maxFrame: uncheckedFrameBytes,
 		newRequest: func() kmsg.Request {
 			var body Q
@@ -84,13 +94,13 @@ func OwnRoute[Q, A any](own wire.Own[Q, A], f func(*Call, Q) (A, error)) Route {
 				c.Reply(req.Reply(body, err))
 			}
 		},
-	}.onOwnGoroutine()
+	}}.onOwnGoroutine()
 }
 
-func (r Route) onOwnGoroutine() Route {
-	run := r.run
-	r.run = func(c *Call, req kmsg.Request) { c.Aside(func() { run(c, req) }) }
-	return r
+func (d Draft) onOwnGoroutine() Draft {
+	run := d.route.run
+	d.route.run = func(c *Call, req kmsg.Request) { c.Aside(func() { run(c, req) }) }
+	return d
 }
 
 // AdvertisedFrom makes ApiVersions claim versions from an older one than is

@@ -44,8 +44,8 @@ func TestFranzGoNegotiatesAndIsIdentified(t *testing.T) {
 func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 	fetches, produced := make(chan *Call, 1), make(chan struct{})
 	c := start(t, config.RoleBroker, metadataRoute(),
-		Parked(4, 18, func(c *Call, _ *kmsg.FetchRequest) { c.Proceed(); fetches <- c }),
-		Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.NoReply(); close(produced) })).dial()
+		Parked(4, 18, func(c *Call, _ *kmsg.FetchRequest) { c.Proceed(); fetches <- c }).Needs(Open),
+		Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.NoReply(); close(produced) }).Needs(Open)).dial()
 	versions, old := versionsRequest(0), at(0, kmsg.NewPtrMetadataRequest())
 	fetch, metadata := at(12, kmsg.NewPtrFetchRequest()), at(12, kmsg.NewPtrMetadataRequest())
 	last := versionsRequest(3)
@@ -66,7 +66,7 @@ func TestAFewStalledRequestsDoNotHoldAProcessorOfALargeMachine(t *testing.T) {
 		stalled <- struct{}{}
 		<-unstall
 		c.NoReply()
-	}))
+	}).Needs(Open))
 	for range cap(stalled) {
 		r.dial().send(produceRequest(9, 0, nil))
 		await(t, stalled)
@@ -91,7 +91,7 @@ func TestUnservableRequestsCloseTheConnection(t *testing.T) {
 		r := start(t, config.RoleBroker, metadataRoute().MaxFrame(1000),
 			Quick(3, 13, func(*Call, *kmsg.ProduceRequest) (kmsg.Response, error) {
 				return nil, kerr.UnknownTopicOrPartition
-			}).AdvertisedFrom(0))
+			}).Needs(Open).AdvertisedFrom(0))
 		c, earlier := r.dial(), versionsRequest(3)
 		c.send(earlier)
 		if _, err := c.Write(stream); err != nil {
@@ -115,7 +115,7 @@ func TestBlockingKeepsItsRequestAndEndsWithTheConnection(t *testing.T) {
 		<-c.Context().Done()
 		intact <- bytes.Equal(req.Topics[0].Partitions[0].Records, records)
 		return nil, c.Context().Err()
-	}))
+	}).Needs(Open))
 	c, other := r.dial(), r.dial()
 	c.send(produceRequest(9, -1, records))
 	await(t, started)
@@ -147,7 +147,7 @@ func TestOwnRouteCarriesBodiesAndRefusals(t *testing.T) {
 			return 0, wire.Errorf(kerr.InvalidRequest, "negative")
 		}
 		return 2 * n, nil
-	}))
+	}).Needs(Open))
 	cl := peer.Dialer{}.Client(r.address)
 	defer cl.Close()
 	if got, err := peer.Ask(t.Context(), cl, double, 21); got != 42 || err != nil {
@@ -185,7 +185,7 @@ func TestReplyFetchSplicesRecordsAtEveryVersion(t *testing.T) {
 			file.pins.Add(1)
 		}
 		c.ReplyFetch(resp, records)
-	}))
+	}).Needs(Open))
 	c := r.dial()
 	for version := int16(4); version <= 18; version++ {
 		resp := c.do(at(version, kmsg.NewPtrFetchRequest())).(*kmsg.FetchResponse)
@@ -204,7 +204,7 @@ func TestReplyFetchSplicesRecordsAtEveryVersion(t *testing.T) {
 // BenchmarkProduce includes a client that allocates nothing.
 func BenchmarkProduce(b *testing.B) {
 	resp := ErrorReply(produceRequest(13, 1, nil), nil)
-	c := start(b, config.RoleBroker, Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.Reply(resp) })).dial()
+	c := start(b, config.RoleBroker, Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.Reply(resp) }).Needs(Open)).dial()
 	request, reply := encode(produceRequest(13, 1, make([]byte, 200)), 1), make([]byte, 1000)
 	b.ReportAllocs()
 	for b.Loop() {

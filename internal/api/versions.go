@@ -29,7 +29,7 @@ type Features struct {
 }
 
 func (s *Server) apiVersionsRoute() Route {
-	return Quick(0, maxAPIVersionsVersion, s.apiVersions).MaxFrame(apiVersionsFrameBytes)
+	return Quick(0, maxAPIVersionsVersion, s.apiVersions).Needs(Open).MaxFrame(apiVersionsFrameBytes)
 }
 
 func advertise(routes map[int16]*Route) (keys []kmsg.ApiVersionsResponseApiKey) {

@@ -20,8 +20,8 @@ func ranges(resp kmsg.Response) (got [][3]int16) {
 
 func TestAPIVersionsFollowsTheTable(t *testing.T) {
 	c := start(t, config.RoleBroker, metadataRoute(),
-		OwnRoute(wire.WakeFetch, func(*Call, wire.FetchSession) (struct{}, error) { return struct{}{}, nil }),
-		Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.NoReply() }).AdvertisedFrom(0)).dial()
+		OwnRoute(wire.WakeFetch, func(*Call, wire.FetchSession) (struct{}, error) { return struct{}{}, nil }).Needs(Open),
+		Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.NoReply() }).Needs(Open).AdvertisedFrom(0)).dial()
 	for version, wantSupported := range []int{0, 0, 0, 1, 2, 2} {
 		resp := c.do(versionsRequest(int16(version))).(*kmsg.ApiVersionsResponse)
 		if got, want := ranges(resp), [][3]int16{{0, 0, 13}, {3, 0, 13}, {18, 0, 5}}; resp.ErrorCode != 0 || !reflect.DeepEqual(got, want) {

@@ -41,8 +41,8 @@ func follow(t *testing.T, c controller) (*metadata.Image, error) {
 	check(t, err)
 	defer server.Close()
 	server.Serve(
-		api.OwnRoute(wire.FetchMetadata, func(_ *api.Call, at wire.MetadataPosition) (wire.MetadataEntries, error) { return c.fetch(at), nil }),
-		api.OwnRoute(wire.FetchMetadataSnapshot, func(_ *api.Call, at wire.SnapshotPosition) (wire.SnapshotChunk, error) { return c.snapshot(at) }),
+		api.OwnRoute(wire.FetchMetadata, func(_ *api.Call, at wire.MetadataPosition) (wire.MetadataEntries, error) { return c.fetch(at), nil }).Needs(api.Open),
+		api.OwnRoute(wire.FetchMetadataSnapshot, func(_ *api.Call, at wire.SnapshotPosition) (wire.SnapshotChunk, error) { return c.snapshot(at) }).Needs(api.Open),
 	)
 	quorum := peer.Dialer{}.Quorum([]string{node.Address})
 	defer quorum.Close()
