@@ -58,6 +58,7 @@ type builder struct {
 	drafts      map[UUID]*draft
 	draftOrder  []*draft
 	loadChanges map[BrokerID]Load
+	access      accessEditor
 	delta       Delta
 }
 
@@ -205,6 +206,7 @@ func (d *draft) ownChunk(n int) *chunk {
 func (b *builder) finish() *Image {
 	img := b.Image
 	img.topics, img.dotted = b.table.finish(), b.dottedNames.CommitOnly()
+	b.access.finish(&img)
 	for m := range markKinds {
 		img.marked[m] = b.markedTopics(m)
 	}

@@ -93,6 +93,12 @@ func everyKind() Entry {
 		SetLease{Lease{Node: 101}},
 		EndLease{101},
 		SetRoll{&Roll{uuid(8), "ops@admin", 1_700_000_000_000, []BrokerID{101}}},
+		AddACL{ACL{2, prefixed, "ord", "User:alice", "10.0.0.0/8", 3, 3}},
+		RemoveACL{ACL{3, literal, "billing", "User:*", "*", 2, 2}},
+		SetScramCredential{"alice", ScramSHA512, &ScramCredential{[]byte("salt"), []byte("stored"), []byte("server"), 4096}},
+		SetScramCredential{"bob", ScramSHA256, nil},
+		SetClientQuota{QuotaEntity{User: QuotaFor("alice"), ClientID: QuotaDefault()}, RequestPercentage, new(12.5)},
+		SetClientQuota{QuotaEntity{IP: QuotaFor("10.0.0.1")}, ConnectionCreationRate, nil},
 	}}
 }
 

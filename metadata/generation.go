@@ -78,10 +78,10 @@ func (img *Image) generationRecords() []Record {
 	return []Record{SetGeneration{Generation: img.generation}}
 }
 
-// SettingRecords rebuilds the settings of the cluster, its brokers and its groups.
-// With the topics and the features, they are all that a restore takes from a backup.
+// SettingRecords rebuilds the settings of the cluster, its brokers and its groups, and the credentials, ACLs
+// and quotas. With the topics and the features, they are all that a restore takes from a backup.
 func (img *Image) SettingRecords() []Record {
-	return slices.DeleteFunc(img.clusterRecords(), func(r Record) bool {
+	settings := slices.DeleteFunc(img.clusterRecords(), func(r Record) bool {
 		switch r := r.(type) {
 		case SetNodeConfig:
 			return r.Broker == ControllerFile
@@ -90,4 +90,5 @@ func (img *Image) SettingRecords() []Record {
 		}
 		return true
 	})
+	return slices.AppendSeq(settings, img.accessRecords())
 }

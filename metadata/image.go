@@ -35,6 +35,9 @@ type Image struct {
 	roll            *Roll
 	plan            *Plan
 	queue           moveQueue
+	acls            ACLs
+	credentials     Credentials
+	quotas          ClientQuotas
 
 	// Indexes, derived from topics.
 	dotted     *iradix.Tree[string] // Names that hold a '.', by collisionKey.
@@ -49,6 +52,9 @@ func Empty() *Image {
 		groupConfigs: iradix.New[map[string]string](),
 		topics:       topicTable{byID: iradix.New[int32](), byName: iradix.New[int32]()},
 		dotted:       iradix.New[string](),
+		acls:         ACLs{rules: iradix.New[[]ACLRule](), patterns: iradix.New[int]()},
+		credentials:  Credentials{iradix.New[*ScramCredential]()},
+		quotas:       ClientQuotas{iradix.New[ClientQuota]()},
 	}
 	for m := range markKinds {
 		img.marked[m] = iradix.New[struct{}]()

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 )
 
@@ -36,7 +37,8 @@ func tableAsMaps(table topicTable) (maps [2]map[string]*Topic) {
 
 // diffImages compares every field, so that one which a snapshot forgets is noticed.
 func diffImages(a, b *Image) string {
-	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}, moveQueue{}), cmpopts.EquateEmpty(),
+	return cmp.Diff(a, b, cmp.AllowUnexported(Image{}, Topic{}, chunk{}, moveQueue{}, ACLs{}, Credentials{}, ClientQuotas{}), cmpopts.EquateEmpty(),
+		cmpopts.EquateComparable(ACLRule{}), treeAsMap[[]ACLRule](), treeAsMap[int](), treeAsMap[*ScramCredential](), treeAsMap[ClientQuota](),
 		cmp.Transformer("table", tableAsMaps), treeAsMap[string](), treeAsMap[map[string]string](), treeAsMap[struct{}](),
 		cmp.Comparer(func(p, q *Partition) bool { return bytes.Equal(encode(p), encode(q)) }))
 }
@@ -73,7 +75,7 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 	id, topics := drawBrokerID(t), slices.Collect(img.Topics())
 	name := rapid.SampledFrom([]string{"a", "ab", "a.b", "a_b", "b"}).Draw(t, "name")
 	value := rapid.Ptr(rapid.String(), true).Draw(t, "value")
-	switch roll := rapid.IntRange(0, 13).Draw(t, "kind"); {
+	switch roll := rapid.IntRange(0, 16).Draw(t, "kind"); {
 	case roll < 3 && img.CollidingTopic(name) == nil:
 		return topicWith(uuid(fresh), name, rapid.SampledFrom([]int32{1, 1, 2, 3, chunkSize}).Draw(t, "partitions"))
 	case roll < 8 && len(topics) > 0:
@@ -92,8 +94,20 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 		return []Record{RegisterBroker{Broker{ID: id, Epoch: img.NextBrokerEpoch(), Incarnation: uuid(fresh), Rack: name}}}
 	case roll < 12:
 		return []Record{SetNodeConfig{id - 1, name, value}, SetGroupConfig{name, name[:1], value}}
+	case roll > 13:
+		return drawAccess(t, name, value != nil)
 	}
 	return []Record{SetFeature{name, int16(id)}, SetVoter{id, uuid(fresh), name}, RemoveVoter{id + 1}, ReserveProducerIDs{img.NextProducerID() + 10}}
+}
+
+func drawAccess(t *rapid.T, name string, present bool) []Record {
+	pattern := rapid.SampledFrom([]kmsg.ACLResourcePatternType{literal, prefixed}).Draw(t, "pattern")
+	acl := ACL{2, pattern, name, "User:" + name[:1], rapid.SampledFrom([]string{"*", "::1"}).Draw(t, "host"), 3, 3}
+	entity := QuotaEntity{User: QuotaFor(name[1:]), ClientID: QuotaName{Default: pattern == literal}}
+	if !present {
+		return []Record{RemoveACL{acl}, SetScramCredential{name, ScramSHA256, nil}, SetClientQuota{entity, name[:1], nil}}
+	}
+	return []Record{AddACL{acl}, SetScramCredential{name, ScramSHA256, &ScramCredential{Salt: []byte(acl.Host)}}, SetClientQuota{entity, name[:1], new(1.5)}}
 }
 
 func TestRandomHistories(t *testing.T) {
@@ -176,6 +190,14 @@ func checkDelta(t failer, before, after *Image, d Delta) {
 	}
 	if !d.NodeConfigs && !cmp.Equal(before.nodeConfigs, after.nodeConfigs) || d.Features != (before.featuresEpoch != after.featuresEpoch) {
 		t.Fatal("the delta is wrong about settings or features")
+	}
+	checkAccessDelta(t, before, after, d)
+}
+
+func checkAccessDelta(t failer, before, after *Image, d Delta) {
+	if !d.ACLs && !slices.Equal(slices.Collect(before.acls.All()), slices.Collect(after.acls.All())) ||
+		d.Credentials != (before.credentials != after.credentials) || d.ClientQuotas != (before.quotas != after.quotas) {
+		t.Fatal("the delta is wrong about ACLs, credentials or quotas")
 	}
 }
 

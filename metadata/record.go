@@ -61,6 +61,10 @@ var kinds = map[kind]struct {
 	kindSetLease:           {1, decodeAs[SetLease]},
 	kindEndLease:           {1, decodeAs[EndLease]},
 	kindSetRoll:            {1, decodeAs[SetRoll]},
+	kindAddACL:             {1, decodeAs[AddACL]},
+	kindRemoveACL:          {1, decodeAs[RemoveACL]},
+	kindSetScramCredential: {1, decodeAs[SetScramCredential]},
+	kindSetClientQuota:     {1, decodeAs[SetClientQuota]},
 }
 
 // SetClusterID names the cluster, once.

@@ -44,6 +44,10 @@ func (img *Image) WriteSnapshot(w io.Writer) error {
 			out.write(encode(block.take()))
 		}
 	}
+	for r := range img.accessRecords() {
+		makeRoom()
+		block.add(r)
+	}
 	for t := range img.Topics() {
 		if makeRoom(); out.err != nil {
 			return out.err
@@ -62,7 +66,7 @@ func (img *Image) WriteSnapshot(w io.Writer) error {
 	return out.w.Flush()
 }
 
-// clusterRecords rebuilds all but the topics. Features lead, since their levels
+// clusterRecords rebuilds all but the topics and what accessRecords has. Features lead, since their levels
 // say which records may follow.
 func (img *Image) clusterRecords() []Record {
 	var records []Record
