@@ -30,7 +30,9 @@ type Config struct {
 	Listeners []Listener
 	// InterBrokerListener is empty in the file of a controller alone.
 	InterBrokerListener string
+	// ControllerListener is the first of ControllerListeners, which is controller.listener.names.
 	ControllerListener  string
+	ControllerListeners []string
 
 	// LogDirs and MetadataLogDir are absolute and clean.
 	LogDirs        []string
@@ -40,6 +42,11 @@ type Config struct {
 	Warnings []string
 
 	controllerAddress string
+	security          map[string]Security // By listener.
+
+	// provided marks the file's settings that have variables, and variables gives the variable of each value.
+	provided  map[string]bool
+	variables map[string]string
 
 	// The layers, strongest first, hold canonical texts by name.
 	brokerOverrides, clusterDefaults, static map[string]string
@@ -49,39 +56,85 @@ type Config struct {
 
 // Parse checks a node's properties for the process that has the given role.
 func Parse(given map[string]string, role Role) (*Config, error) {
-	c := &Config{static: map[string]string{}}
-	var unknown []string
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		d, ok := nodeSettings[name]
-		if !ok {
-			unknown = append(unknown, name)
-			continue
-		}
-		text, err := d.check(name, given[name])
-		if err != nil {
-			return nil, err
-		}
-		if text != "" || d.mayBeEmpty {
-			c.static[name] = text
-		}
+	c := &Config{}
+	if err := c.conceal(c.read(given, role)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) read(given map[string]string, role Role) error {
+	unknown, err := c.readStatic(given, nodeSetting)
+	if err != nil {
+		return err
 	}
 	// A misspelt name comes first, since it may be why a required setting seems to be missing.
 	if err := c.judgeUnknown(unknown, given); err != nil {
-		return nil, err
+		return err
 	}
 	c.resolve()
 	if err := c.readIdentity(role); err != nil {
-		return nil, err
+		return err
 	}
 	if role == RoleAny {
 		role = c.Roles[0]
 	}
 	for _, step := range []func() error{c.readVoters, func() error { return c.readListeners(role) }, c.readDirs, c.checkLimits, c.checkHTTPListeners} {
 		if err := step(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return c, nil
+	return nil
+}
+
+// readStatic expands and checks the properties that find has a declaration for, and returns the names of the others.
+func (c *Config) readStatic(given map[string]string, find func(string) *declaration) (unknown []string, err error) {
+	providers, ofProviders, err := readProviders(given)
+	if err != nil {
+		return nil, err
+	}
+	c.static, c.provided, c.variables = map[string]string{}, map[string]bool{}, map[string]string{}
+	for _, spelling := range slices.Sorted(maps.Keys(given)) {
+		d, name := find(spelling), splitPrefix(spelling).String()
+		if d == nil {
+			if !slices.Contains(ofProviders, spelling) {
+				unknown = append(unknown, spelling)
+			}
+			continue
+		}
+		if _, twice := c.static[name]; twice {
+			return nil, fmt.Errorf("%s is given twice, in different letter case: remove one", quote(name))
+		}
+		text, err := c.readValue(d, name, given[spelling], providers)
+		if err != nil {
+			return nil, err
+		}
+		// An empty text under a prefix frees one listener from what the others share.
+		if text != "" || d.mayBeEmpty || name != d.Name && d.fallback == "" {
+			c.static[name] = text
+		}
+	}
+	return unknown, nil
+}
+
+func (c *Config) readValue(d *declaration, name, written string, from providers) (string, error) {
+	shown := oneLine.Replace(name)
+	if !variable.MatchString(written) {
+		return d.check(shown, written)
+	}
+	found := map[string]string{}
+	text, err := from.expand(shown, written, found)
+	if err != nil {
+		return "", err
+	}
+	text, remedy := d.judge(text)
+	if remedy != "" {
+		return "", fmt.Errorf("invalid value for %s, once its variables are replaced: %s", shown, remedy)
+	}
+	if c.provided[name] = true; !d.isSecret() { // No message repeats a secret.
+		maps.Copy(c.variables, found)
+	}
+	return text, nil
 }
 
 // HasRole reports whether process.roles includes role.
@@ -114,7 +167,12 @@ func (c *Config) WithDynamic(clusterDefaults, brokerOverrides map[string]string)
 // Decided returns what this file says of the settings that the active controller applies for the whole cluster.
 func (c *Config) Decided() map[string]string {
 	decided := maps.Clone(c.static)
-	maps.DeleteFunc(decided, func(name, _ string) bool { return !nodeSettings[name].isDecided })
+	maps.DeleteFunc(decided, func(name, _ string) bool { return !nodeSetting(name).isDecided })
+	for name := range decided {
+		if c.provided[name] {
+			decided[name] = Hidden
+		}
+	}
 	return decided
 }
 
@@ -122,13 +180,16 @@ func (c *Config) Decided() map[string]string {
 // telling clients what really applies. A node keeps its own value of a setting that it uses too.
 func (c *Config) WithDecided(decided map[string]string) *Config {
 	next := *c
-	next.static = maps.Clone(c.static)
+	next.static, next.provided = maps.Clone(c.static), map[string]bool{}
+	maps.Copy(next.provided, c.provided)
 	for _, d := range declarations {
 		if _, own := c.static[d.Name]; !d.isDecided || own && d.scope == both {
 			continue
 		}
 		delete(next.static, d.Name)
-		if text, ok := d.override(d.Name, decided); ok {
+		if next.provided[d.Name] = decided[d.Name] == Hidden; next.provided[d.Name] {
+			next.static[d.Name] = d.fallback
+		} else if text, ok := d.override(d.Name, decided); ok {
 			next.static[d.Name] = text
 		}
 	}
@@ -139,7 +200,7 @@ func (c *Config) WithDecided(decided map[string]string) *Config {
 func liveOnly(given map[string]string) map[string]string {
 	layer := map[string]string{}
 	for name, text := range given {
-		if d, ok := nodeSettings[name]; ok && d.isLive {
+		if d := nodeSetting(name); d != nil && d.isLive {
 			if text, err := d.check(name, text); err == nil {
 				layer[name] = text
 			}
@@ -156,9 +217,11 @@ func (c *Config) resolve() {
 }
 
 // given returns the text of the strongest layer that names d.
-func (c *Config) given(d *declaration) (string, bool) {
+func (c *Config) given(d *declaration) (string, bool) { return c.givenAs(d.Name) }
+
+func (c *Config) givenAs(name string) (string, bool) {
 	for _, layer := range [...]map[string]string{c.brokerOverrides, c.clusterDefaults, c.static} {
-		if text, ok := layer[d.Name]; ok {
+		if text, ok := layer[name]; ok {
 			return text, true
 		}
 	}
@@ -186,5 +249,7 @@ func (c *Config) inForce(d *declaration) string {
 }
 
 func (c *Config) warnf(format string, args ...any) {
-	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(c.Warnings, warning)
+	}
 }

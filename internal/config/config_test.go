@@ -17,7 +17,7 @@ func TestMinimalBroker(t *testing.T) {
 		Roles: []Role{RoleBroker}, NodeID: 1,
 		Voters:              []Voter{{101, "c1:9093"}, {102, "c2:9093"}},
 		Listeners:           []Listener{{"PLAINTEXT", "PLAINTEXT", "b1:9092", "b1", 9092}},
-		InterBrokerListener: "PLAINTEXT", ControllerListener: "CONTROLLER",
+		InterBrokerListener: "PLAINTEXT", ControllerListener: "CONTROLLER", ControllerListeners: []string{"CONTROLLER"},
 		LogDirs: []string{"/var/lib/kontiki"}, MetadataLogDir: "/var/lib/kontiki",
 	}
 	for _, lines := range []string{
@@ -52,7 +52,7 @@ func TestListeners(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener := func(name, bind, host string, port int) Listener { return Listener{name, plaintext, bind, host, port} }
+	listener := func(name, bind, host string, port int) Listener { return Listener{name, Plaintext, bind, host, port} }
 	for _, test := range []struct {
 		lines string
 		role  Role
@@ -92,7 +92,7 @@ func TestRefusals(t *testing.T) {
 		"num.partitions=3#three":               "a # comment after a value",
 		"log.dirs=/data\t# the big disk":       "a # comment after a value",
 		`broker.rack="a"`:                      "quotes are read as part of the value",
-		"log.dirs=${env:DATA}":                 "is not expanded",
+		"log.dirs=${DATA}":                     "is not expanded",
 		`log.dirs=C:\temp`:                     "a backslash starts an escape",
 		"log.dirs=/a,/b,/a/":                   `log.dirs names "/a" twice`,
 
@@ -103,7 +103,7 @@ func TestRefusals(t *testing.T) {
 		"kontiki.logging.level=info":                   "did you mean kontiki.log.level?",
 		"kontiki.something.new=1":                      "this version of Kontiki does not have it",
 		"retention.ms=5":                               "is a topic setting: to set its default in this file, use log.retention.ms",
-		"authorizer.class.name=a.B":                    "every client may do everything",
+		"authorizer.class.name=a.B":                    "use " + StandardAuthorizer,
 		"create.topic.policy.class.name=P":             "the policy forbids",
 		"alter.config.policy.class.name=P":             "the policy forbids",
 		"remote.log.storage.system.enable=true":        "remote storage",
@@ -140,12 +140,12 @@ func TestRefusals(t *testing.T) {
 		asCombined + "listeners=PLAINTEXT://a:1,CONTROLLER://:1": "both use port 1",
 		asCombined + "inter.broker.listener.name=CONTROLLER":     "no such broker listener",
 
-		"listeners=PLAINTEXT://b1:1,SSL://b1:2":                                  "listener SSL uses SSL",
-		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL": "listener CONTROLLER uses SASL_SSL",
+		"listeners=PLAINTEXT://b1:1,SSL://b1:2":                                  "listener CONTROLLER has no security protocol",
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL": "sasl.mechanism.controller.protocol asks for GSSAPI",
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT":                     "listener CONTROLLER has no security protocol",
 		"listener.security.protocol.map=PLAINTEXT:TLS":                           "write NAME:PROTOCOL",
 		"listener.security.protocol.map=PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT":       "map it once",
-		"security.inter.broker.protocol=SSL":                                     "use PLAINTEXT, the only choice",
+		"security.inter.broker.protocol=SSL":                                     `the listener named "SSL"`,
 
 		"replica.lag.time.max.ms=100":   "exceeds replica.lag.time.max.ms (100)",
 		"replica.socket.timeout.ms=100": "exceeds replica.socket.timeout.ms (100)",
@@ -173,7 +173,7 @@ func TestWarnings(t *testing.T) {
 	for lines, want := range map[string]string{
 		"offsets.load.buffer.size=1\nbackground.threads=2": "Kontiki does not have: background.threads, offsets.load.buffer.size",
 		"remote.log.storage.system.enable=False":           "Kontiki does not have: remote.log.storage.system.enable",
-		"listener.name.out.ssl.key.password=hunter2":       `Kontiki does not have: "listener.name.out.ssl.key.password"`,
+		"listener.name.out.num.network.threads=2":          `Kontiki does not have: "listener.name.out.num.network.threads"`,
 		"zookeeper.connect=zk:2181":                        "Kafka 4 no longer has: zookeeper.connect",
 		"confluent.license=hunter2":                        `unknown settings: "confluent.license"`,
 		"backgroud.threads=2":                              `"backgroud.threads" (did you mean background.threads?)`,

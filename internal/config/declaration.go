@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // scope says which processes read a setting.
@@ -36,6 +38,8 @@ type declaration struct {
 	groupName    string       // The group setting whose default this is.
 	standIn      *declaration // Consulted when this one has no value.
 	convert      func(string) any
+
+	isPerListener, isPerMechanism bool // Which prefixes its name may have.
 }
 
 // These are filled while the package's variables are initialised, and never change afterwards.
@@ -126,26 +130,46 @@ var (
 	providerVariable = regexp.MustCompile(`\$\{[^}]*\}`)
 )
 
+func (d *declaration) isSecret() bool { return d.wireType == kmsg.ConfigTypePassword }
+
 // check returns the canonical spelling of a value that was given under name.
 func (d *declaration) check(name, text string) (string, error) {
-	if text = strings.TrimSpace(text); len(text) > maxValueBytes {
-		return "", invalid(name, text, fmt.Sprintf("it has %d bytes, and the limit is %d", len(text), maxValueBytes))
+	cleaned, remedy := d.judge(text)
+	switch {
+	case remedy == "":
+		return cleaned, nil
+	case d.isSecret() || d.fault != nil:
+		return "", fmt.Errorf("invalid value for %s: %s", name, remedy)
+	}
+	return "", invalid(name, strings.TrimSpace(text), remedy)
+}
+
+// judge returns the canonical spelling of a value, or else a remedy that repeats nothing of it.
+func (d *declaration) judge(text string) (cleaned, remedy string) {
+	if text = strings.TrimSpace(text); len(text) > maxValueBytes && !d.isSecret() {
+		return "", fmt.Sprintf("it has %d bytes, and the limit is %d", len(text), maxValueBytes)
+	}
+	if d.fault != nil {
+		if err := d.fault(text); err != nil {
+			return "", err.Error()
+		}
 	}
 	cleaned, ok := d.clean(text)
-	remedy := "use " + d.allowed
 	switch {
+	case strings.ContainsRune(text, utf8.RuneError) || !utf8.ValidString(text):
+		return "", "it is not UTF-8; save the file in that encoding"
+	case d.isSecret(): // It may hold anything.
 	case trailingComment.MatchString(text), !ok && strings.Contains(text, "#"):
-		remedy = moveTheComment
-	case strings.ContainsRune(text, utf8.RuneError):
-		remedy = "it is not UTF-8; save the file in that encoding"
+		return "", moveTheComment
 	case providerVariable.MatchString(text):
-		remedy = "${...} is not expanded; write the value itself"
+		return "", "this ${...} is not expanded; write the value itself, or in a node's file a variable of one of config.providers"
 	case isQuoted(text):
-		remedy = "quotes are read as part of the value; remove them"
-	case ok:
-		return cleaned, nil
+		return "", "quotes are read as part of the value; remove them"
 	}
-	return "", invalid(name, text, remedy)
+	if !ok {
+		return "", "use " + d.allowed
+	}
+	return cleaned, ""
 }
 
 func isQuoted(text string) bool {

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -58,6 +59,9 @@ func (c *Config) describeOverride(d *declaration, name string, overrides map[str
 	}
 	e := d.entry(name, value, synonyms)
 	e.ReadOnly = false
+	if _, isOwn := d.override(name, overrides); !isOwn && c.isProvided(d) {
+		e.Value, e.Sensitive = nil, true
+	}
 	return e
 }
 
@@ -73,9 +77,56 @@ func (c *Config) DescribeBroker() []Entry {
 		if d == nodeID.declaration || d == brokerID.declaration {
 			value = c.inForce(nodeID.declaration)
 		}
-		entries = append(entries, d.entry(name, value, c.synonyms(d)))
+		e := d.entry(name, value, c.synonyms(d))
+		if c.isProvided(d) || d == brokerID.declaration && c.isProvided(nodeID.declaration) {
+			e.Value, e.Sensitive = nil, true
+		}
+		entries = append(entries, e)
+	}
+	entries = append(entries, c.describePrefixed()...)
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries
+}
+
+// isProvided reports whether the value in force came from a provider, by way of a synonym or not.
+func (c *Config) isProvided(d *declaration) bool {
+	for ; d != nil; d = d.standIn {
+		_, ofBroker := c.brokerOverrides[d.Name]
+		_, ofCluster := c.clusterDefaults[d.Name]
+		if _, inFile := c.static[d.Name]; ofBroker || ofCluster || inFile {
+			return !ofBroker && !ofCluster && c.provided[d.Name]
+		}
+	}
+	return false
+}
+
+// describePrefixed lists the settings that are given for one listener.
+func (c *Config) describePrefixed() (entries []Entry) {
+	found := map[string][]Synonym{}
+	add := func(source kmsg.ConfigSource, layer map[string]string) {
+		for name, text := range layer {
+			if nodeSettings[name] == nil {
+				found[name] = append(found[name], c.synonym(nodeSetting(name), name, text, source))
+			}
+		}
+	}
+	add(kmsg.ConfigSourceDynamicBrokerConfig, c.brokerOverrides)
+	add(kmsg.ConfigSourceDynamicDefaultBrokerConfig, c.clusterDefaults)
+	add(kmsg.ConfigSourceStaticBrokerConfig, c.static)
+	for name, synonyms := range found {
+		e := nodeSetting(name).entry(name, "", synonyms)
+		e.Value, e.Sensitive = synonyms[0].Value, synonyms[0].Value == nil
+		entries = append(entries, e)
 	}
 	return entries
+}
+
+// synonym has no value if that is a secret or came from a provider.
+func (c *Config) synonym(d *declaration, name, text string, source kmsg.ConfigSource) Synonym {
+	if d.isSecret() || source == kmsg.ConfigSourceStaticBrokerConfig && c.provided[name] {
+		return Synonym{name, nil, source}
+	}
+	return Synonym{name, &text, source}
 }
 
 // DescribeClusterDefaults lists the defaults that the metadata holds for every broker, by name.
@@ -84,14 +135,14 @@ func DescribeClusterDefaults(clusterDefaults map[string]string) []Entry {
 	entries := make([]Entry, 0, len(layer))
 	for _, name := range slices.Sorted(maps.Keys(layer)) {
 		text := layer[name]
-		entries = append(entries, nodeSettings[name].entry(name, text, []Synonym{{name, &text, kmsg.ConfigSourceDynamicDefaultBrokerConfig}}))
+		entries = append(entries, nodeSetting(name).entry(name, text, []Synonym{{name, &text, kmsg.ConfigSourceDynamicDefaultBrokerConfig}}))
 	}
 	return entries
 }
 
 func (d *declaration) entry(name, value string, synonyms []Synonym) Entry {
 	e := Entry{Name: name, Source: kmsg.ConfigSourceDefaultConfig, Type: d.wireType, ReadOnly: !d.isLive, Doc: d.help, Synonyms: synonyms}
-	if value != "" || d.mayBeEmpty && (d.wireType == kmsg.ConfigTypeList || len(synonyms) > 0) {
+	if e.Sensitive = d.isSecret(); !e.Sensitive && (value != "" || d.mayBeEmpty && (d.wireType == kmsg.ConfigTypeList || len(synonyms) > 0)) {
 		e.Value = &value
 	}
 	if len(synonyms) > 0 {
@@ -109,7 +160,7 @@ func (c *Config) synonyms(d *declaration) []Synonym {
 		for s := d; s != nil; s = s.standIn {
 			// Kafka counts other units of time as synonyms, but not older spellings.
 			if text, ok := textOf(s); ok && (s == d || len(found) > 0 && s.unit != 0) {
-				found = append(found, Synonym{s.Name, &text, source})
+				found = append(found, c.synonym(s, s.Name, text, source))
 			}
 		}
 	}

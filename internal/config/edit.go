@@ -112,10 +112,12 @@ func findBrokerSetting(name string) (*declaration, error) {
 }
 
 func findLiveSetting(name string) (*declaration, error) {
-	d := nodeSettings[name]
+	d := nodeSetting(name)
 	switch {
 	case d == nil:
 		return nil, unknownNodeSetting(name)
+	case name != d.Name && (name != splitPrefix(name).String() || !listenerName.MatchString(name)):
+		return nil, NameError{fmt.Errorf("%s is not how a listener's setting is named: write the listener's name in lower case", quote(name))}
 	case d.isLive:
 		return d, nil
 	case d == LogLevel.declaration:
@@ -141,7 +143,7 @@ func unknownNodeSetting(name string) error {
 	if d := groupSettings[name]; d != nil {
 		return NameError{fmt.Errorf("%s is a group setting: for a broker, use %s", name, d.Name)}
 	}
-	if slices.Contains(kafkaNodeNames(), name) || listenerPrefix.MatchString(name) {
+	if slices.Contains(kafkaNodeNames(), name) || strings.HasPrefix(name, listenerPrefix) {
 		return NameError{fmt.Errorf("the broker setting %s is not supported by Kontiki: leave it out", quote(name))}
 	}
 	return NameError{misspelt("broker", name, slices.Collect(maps.Keys(nodeSettings)))}

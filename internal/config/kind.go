@@ -19,6 +19,7 @@ type syntax struct {
 	unit       time.Duration               // Of a duration; otherwise zero.
 	mayBeEmpty bool                        // Whether the empty text is a value, rather than the lack of one.
 	clean      func(string) (string, bool) // Gives the canonical spelling of a trimmed text.
+	fault      func(string) error          // If set, finds what is wrong with a text that must not be shown.
 }
 
 // kind is a syntax and the Go value of its canonical texts.

@@ -13,9 +13,7 @@ import (
 	"strings"
 )
 
-const plaintext = "PLAINTEXT"
-
-var securityProtocols = choice(0, plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+var securityProtocols = choice(0, Plaintext, SSL, SASLPlaintext, SASLSSL)
 
 // Listener is one address that a process serves.
 type Listener struct {
@@ -92,7 +90,6 @@ func findEndpoint(endpoints []endpoint, name string) (endpoint, bool) {
 type network struct {
 	*Config
 	bound, advertised []endpoint
-	controllerNames   []string
 }
 
 func (c *Config) readListeners(role Role) (err error) {
@@ -107,16 +104,16 @@ func (c *Config) readListeners(role Role) (err error) {
 		if !listenerName.MatchString(name) {
 			return invalid(controllerListenerNames.Name, name, "give only a listener's name, such as CONTROLLER")
 		}
-		n.controllerNames = append(n.controllerNames, strings.ToUpper(name))
+		n.ControllerListeners = append(n.ControllerListeners, strings.ToUpper(name))
 	}
-	if len(n.controllerNames) == 0 {
+	if len(n.ControllerListeners) == 0 {
 		return errors.New("controller.listener.names is not set: add controller.listener.names=CONTROLLER")
 	}
-	c.ControllerListener = n.controllerNames[0]
+	c.ControllerListener = n.ControllerListeners[0]
 	if c.HasRole(RoleBroker) {
 		c.InterBrokerListener = strings.ToUpper(cmp.Or(interBrokerListenerName.Get(c), interBrokerProtocol.Get(c)))
 	}
-	for _, check := range []func() error{n.checkProtocols, n.checkRoles, n.checkPorts, n.checkAdvertised, n.readControllerAddress} {
+	for _, check := range []func() error{n.readSecurity, n.checkRoles, n.checkPorts, n.checkAdvertised, n.readControllerAddress} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -130,14 +127,14 @@ func (c *Config) readListeners(role Role) (err error) {
 			return err
 		}
 		c.Listeners = append(c.Listeners, Listener{
-			Name: e.name, Protocol: plaintext, Bind: e.String(), AdvertisedHost: public.host, AdvertisedPort: public.port,
+			Name: e.name, Protocol: c.security[e.name].Protocol, Bind: e.String(), AdvertisedHost: public.host, AdvertisedPort: public.port,
 		})
 	}
 	return nil
 }
 
 func (n network) roleOf(e endpoint) Role {
-	if slices.Contains(n.controllerNames, e.name) {
+	if slices.Contains(n.ControllerListeners, e.name) {
 		return RoleController
 	}
 	return RoleBroker
@@ -157,34 +154,14 @@ func (n network) protocols() (map[string]string, error) {
 		}
 		protocols[name] = protocol
 	}
-	if !protocolMap.IsSet(n.Config) {
-		for _, name := range n.controllerNames {
-			protocols[name] = cmp.Or(protocols[name], plaintext)
+	// As in Kafka, a file that secures any listener must say how controllers are reached.
+	isSecured := func(name string) bool { return protocols[name] != "" && protocols[name] != Plaintext }
+	if !protocolMap.IsSet(n.Config) && !slices.ContainsFunc(n.ControllerListeners, isSecured) && !slices.ContainsFunc(n.bound, func(e endpoint) bool { return isSecured(e.name) }) {
+		for _, name := range n.ControllerListeners {
+			protocols[name] = cmp.Or(protocols[name], Plaintext)
 		}
 	}
 	return protocols, nil
-}
-
-// checkProtocols refuses to serve or dial in the clear what the file wants protected.
-func (n network) checkProtocols() error {
-	protocols, err := n.protocols()
-	if err != nil {
-		return err
-	}
-	inUse := []string{n.ControllerListener}
-	for _, e := range n.bound {
-		inUse = append(inUse, e.name)
-	}
-	for _, name := range inUse {
-		switch protocol := protocols[name]; protocol {
-		case plaintext:
-		case "":
-			return fmt.Errorf("listener %s has no security protocol: add %[1]s:PLAINTEXT to listener.security.protocol.map", name)
-		default:
-			return fmt.Errorf("listener %s uses %s, which Kontiki does not support and will not replace with plain text: use a PLAINTEXT listener on a network that you trust", name, protocol)
-		}
-	}
-	return nil
 }
 
 func (n network) checkRoles() error {

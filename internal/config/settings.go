@@ -28,10 +28,10 @@ var (
 		"The addresses that clients and other nodes are told, where they differ from listeners.")
 	protocolMap = declare(both, "listener.security.protocol.map",
 		"SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", anyText("NAME:PROTOCOL,..."),
-		"The security protocol of each listener name. Every listener in use must map to PLAINTEXT.")
+		"The security protocol of each listener name.")
 	interBrokerListenerName = declare(brokers, "inter.broker.listener.name", "", anyText("a listener's name"),
 		"The listener that brokers replicate through.")
-	interBrokerProtocol = declare(brokers, "security.inter.broker.protocol", plaintext, oneOf(plaintext),
+	interBrokerProtocol = declare(brokers, "security.inter.broker.protocol", Plaintext, oneOf(Plaintext, SSL, SASLPlaintext, SASLSSL),
 		"Names the listener that brokers replicate through when inter.broker.listener.name is not set.")
 	logDirs = declare(both, "log.dirs", "", list("DIRECTORY,..."),
 		"The directories that hold partitions.").or(logDir)

@@ -65,11 +65,14 @@ func (c *Config) OverriddenByCluster() (found []Overridden) {
 	file := c.WithDynamic(nil, nil)
 	for _, name := range slices.Sorted(maps.Keys(c.clusterDefaults)) {
 		d := nodeSettings[name]
-		if file.inForce(d) == c.clusterDefaults[name] {
+		if d == nil || file.inForce(d) == c.clusterDefaults[name] {
 			continue
 		}
 		for s := d; s != nil; s = s.standIn {
 			if text, ok := c.static[s.Name]; ok {
+				if c.provided[s.Name] {
+					text = Hidden
+				}
 				found = append(found, Overridden{s.Name, text, name + "=" + c.clusterDefaults[name]})
 				break
 			}

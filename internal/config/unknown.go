@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +41,6 @@ type guard struct {
 }
 
 var guards = map[string]guard{
-	"authorizer.class.name":            {danger: "every client may do everything"},
 	"create.topic.policy.class.name":   {danger: "topics that the policy forbids can be created", instead: policyNames},
 	"alter.config.policy.class.name":   {danger: "settings that the policy forbids can be made", instead: policyNames},
 	"remote.log.storage.system.enable": {harmless: "false", danger: "records are kept on local disks only and those in remote storage cannot be read"},
@@ -57,9 +55,6 @@ var moot = []string{
 	"add.partitions.to.txn.retry.backoff.ms",
 }
 
-// listenerPrefix starts the settings that Kafka applies to one listener.
-var listenerPrefix = regexp.MustCompile(`^listener\.name\.[^.]+\.`)
-
 // judgeUnknown decides, for each name that has no declaration, between a warning and a refusal.
 func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 	if len(names) == 0 {
@@ -71,6 +66,13 @@ func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 		if err := checkGuard(name, given[name]); err != nil {
 			return err
 		}
+		if clientSettings[name] != nil {
+			c.warnf("as in Kafka, %s is for clients and has no effect on a node: see listener.security.protocol.map and sasl.enabled.mechanisms", name)
+			continue
+		}
+		if err := checkSecurity(name, given[name]); err != nil {
+			return err
+		}
 		switch {
 		case name == "metric.reporters" || name == "kafka.metrics.reporters":
 			if strings.TrimSpace(given[name]) != "" {
@@ -79,7 +81,7 @@ func (c *Config) judgeUnknown(names []string, given map[string]string) error {
 		case slices.Contains(moot, name):
 		case slices.Contains(kafkaNames, name):
 			lacking = append(lacking, name)
-		case listenerPrefix.MatchString(name):
+		case strings.HasPrefix(name, listenerPrefix):
 			lacking = append(lacking, quote(name))
 		case slices.Contains(retiredNames, name):
 			retired = append(retired, name)

@@ -1,0 +1,111 @@
+package config
+
+import (
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// readSecurity resolves the settings of each listener that the file binds or dials.
+func (n network) readSecurity() error {
+	protocols, err := n.protocols()
+	if err != nil {
+		return err
+	}
+	if err := n.checkPrefixes(protocols); err != nil {
+		return err
+	}
+	inUse := slices.Clone(n.ControllerListeners)
+	for _, e := range n.bound {
+		inUse = append(inUse, e.name)
+	}
+	n.security = map[string]Security{}
+	for _, name := range inUse {
+		if protocols[name] == "" {
+			return fmt.Errorf("listener %s has no security protocol: add %[1]s:PLAINTEXT to listener.security.protocol.map, or SSL, SASL_PLAINTEXT or SASL_SSL in the place of PLAINTEXT", name)
+		}
+		if n.security[name], err = n.securityOf(name, protocols[name]); err != nil {
+			return err
+		}
+	}
+	return n.checkInterBrokerProtocol()
+}
+
+// checkPrefixes refuses the settings of a listener that does not exist: the one that was meant would go without them.
+func (n network) checkPrefixes(protocols map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(n.static)) {
+		listener := strings.ToUpper(splitPrefix(name).listener)
+		if _, isBound := findEndpoint(n.bound, listener); listener != "" && protocols[listener] == "" && !isBound {
+			return fmt.Errorf("%s is for a listener named %s, which is neither in listeners nor in listener.security.protocol.map: correct or remove it", quote(name), quote(listener))
+		}
+	}
+	return nil
+}
+
+func (n network) securityOf(listener, protocol string) (s Security, err error) {
+	v := view{Config: n.Config, listener: listener}
+	s = Security{
+		Listener: listener, Protocol: protocol,
+		LoginTimeout: loginTimeout.in(v), FailedLoginDelay: failedAuthenticationDelay.in(v), MaxLoginBytes: saslMaxReceiveSize.in(v),
+	}
+	_, isBound := findEndpoint(n.bound, listener)
+	if s.UsesTLS() {
+		if s.TLS, err = v.readTLS(); err == nil && isBound {
+			err = v.readServerTLS(&s)
+		}
+	}
+	if err == nil && s.UsesSASL() {
+		err = v.readSASL(&s, isBound)
+	}
+	if err == nil && isBound {
+		n.warnIfOpen(s)
+	}
+	return s, err
+}
+
+func (v view) readSASL(s *Security, isBound bool) (err error) {
+	if isBound {
+		if s.Mechanisms, err = v.readMechanisms(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.Listener == v.ControllerListener:
+		s.Login, err = v.readOwnLogin(saslControllerMechanism, isBound)
+	case s.Listener == v.InterBrokerListener:
+		s.Login, err = v.readOwnLogin(saslInterBrokerMechanism, isBound)
+	case slices.Contains(v.ControllerListeners, s.Listener):
+		// Kafka never dials these, so its files need have no login for them.
+		if login, lack := v.readOwnLogin(saslControllerMechanism, isBound); lack == nil {
+			s.Login = login
+		}
+	}
+	return err
+}
+
+func (v view) readOwnLogin(source Setting[string], isBound bool) (Login, error) {
+	mechanism := source.Get(v.Config)
+	if isBound && mechanism != kerberos && !slices.Contains(saslEnabledMechanisms.in(v), mechanism) {
+		return Login{}, fmt.Errorf("%s is %s, which listener %s does not accept: add it to %s", source.Name, mechanism, v.listener, saslEnabledMechanisms.nameIn(v))
+	}
+	return v.readLogin(mechanism, source.Name)
+}
+
+// warnIfOpen points out a listener between nodes on which ACLs cannot tell a node from a stranger.
+func (n network) warnIfOpen(s Security) {
+	betweenNodes := slices.Contains(n.ControllerListeners, s.Listener) || s.Listener == n.InterBrokerListener
+	if n.HasAuthorizer() && betweenNodes && !s.UsesSASL() && s.TLS.ClientAuth == tls.NoClientCert {
+		n.warnf("nodes reach listener %s as User:ANONYMOUS, so anyone who can connect to it has their rights: use SASL, or SSL with ssl.client.auth=required", s.Listener)
+	}
+}
+
+// checkInterBrokerProtocol keeps brokers from replicating with less protection than security.inter.broker.protocol asks for.
+func (n network) checkInterBrokerProtocol() error {
+	s, ok := n.security[n.InterBrokerListener]
+	if wanted := interBrokerProtocol.Get(n.Config); ok && interBrokerProtocol.IsSet(n.Config) && s.Protocol != wanted {
+		return fmt.Errorf("security.inter.broker.protocol is %s, but brokers replicate through listener %s, which uses %s: set only inter.broker.listener.name", wanted, s.Listener, s.Protocol)
+	}
+	return nil
+}
