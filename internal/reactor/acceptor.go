@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 )
 
 // acceptPause is the rest after a failed accept. The connection stays in the
@@ -20,12 +22,17 @@ const acceptPause = 50 * time.Millisecond
 // acceptor deals one listener's connections to the processors. It accepts bare
 // descriptors, which Go's poller never learns of.
 type acceptor struct {
+	Listener
 	server *Server
-	name   string
 	addr   netip.AddrPort
 	file   *os.File
 	raw    syscall.RawConn
 	closed chan struct{}
+
+	vacancy chan struct{} // a connection has closed, or the limits have changed
+	rate    *rate.Limiter // guarded by doorman.mu; nil for none
+	open    atomic.Int32  // changes under doorman.mu
+	tally   tally
 }
 
 func newAcceptor(s *Server, l Listener) (*acceptor, error) {
@@ -36,7 +43,10 @@ func newAcceptor(s *Server, l Listener) (*acceptor, error) {
 		return nil, bindError(l, err)
 	}
 	defer bound.Close()
-	a := &acceptor{server: s, name: l.Name, addr: bound.Addr().(*net.TCPAddr).AddrPort(), closed: make(chan struct{})}
+	a := &acceptor{
+		Listener: l, server: s, addr: bound.Addr().(*net.TCPAddr).AddrPort(),
+		closed: make(chan struct{}), vacancy: make(chan struct{}, 1),
+	}
 	if a.file, err = bound.(*net.TCPListener).File(); err != nil {
 		return nil, bindError(l, err)
 	}
@@ -101,8 +111,10 @@ func (a *acceptor) run() {
 		switch {
 		case failure == nil:
 			resetOnClose(fd, true)
-			p := s.processors[s.dealt.Add(1)%uint32(len(s.processors))]
-			p.post(newConn(p, fd, a.name, addrPort(peer)), 0)
+			if remote := addrPort(peer); a.letIn(fd, remote.Addr()) {
+				p := s.processors[s.dealt.Add(1)%uint32(len(s.processors))]
+				p.post(newConn(p, fd, a, remote), 0)
+			}
 		case errors.Is(failure, unix.EINTR), errors.Is(failure, unix.ECONNABORTED):
 		default:
 			a.pause(failure)
@@ -114,9 +126,13 @@ func (a *acceptor) pause(failure error) {
 	if errors.Is(failure, unix.EMFILE) {
 		failure = fmt.Errorf("%w; raise the limit (ulimit -n)", failure)
 	}
-	a.server.warn("cannot accept connections for now", "listener", a.name, "error", failure)
+	a.server.warn("cannot accept connections for now", "listener", a.Name, "error", failure)
+	a.rest(acceptPause)
+}
+
+func (a *acceptor) rest(d time.Duration) {
 	select {
-	case <-time.After(acceptPause):
+	case <-time.After(d):
 	case <-a.closed:
 	}
 }

@@ -17,20 +17,24 @@ const (
 
 // budget bounds the memory in frames. Its lanes do not lend to each other, so
 // writes cannot starve the fetches that release them, and a few huge frames
-// cannot starve ordinary writes.
-type budget struct{ bulk, reserve, huge lane }
+// cannot starve ordinary writes. Peers that have yet to log in have a small lane on top of the total.
+type budget struct{ bulk, reserve, huge, strangers lane }
 
 // init shares out total. While any frame waits, remind is called at every interval.
 func (b *budget) init(total int, interval time.Duration, remind func()) {
-	for l, limit := range map[*lane]int{&b.bulk: total / 2, &b.reserve: total / 4, &b.huge: total / 4} {
+	for l, limit := range map[*lane]int{&b.bulk: total / 2, &b.reserve: total / 4, &b.huge: total / 4, &b.strangers: total / 16} {
 		l.limit, l.interval, l.remind = limit, interval, remind
 	}
 }
 
 // laneFor returns nil for a frame that need not ask.
-func (b *budget) laneFor(size int, bulk bool) *lane {
+func (b *budget) laneFor(size int, bulk, stranger bool) *lane {
 	switch {
-	case size <= inputBytes, size <= smallFrameBytes && !bulk:
+	case size <= inputBytes:
+		return nil
+	case stranger:
+		return &b.strangers
+	case size <= smallFrameBytes && !bulk:
 		return nil
 	case bulk && size > hugeFrameBytes:
 		return &b.huge

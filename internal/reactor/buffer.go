@@ -66,6 +66,9 @@ type frame struct {
 	lane *lane // nil if it costs nothing
 }
 
+// awaited reports whether other frames wait for the memory that this one holds.
+func (f frame) awaited() bool { return f.lane != nil && f.lane.contended() }
+
 func (f frame) release() {
 	if f.buffer == nil {
 		return

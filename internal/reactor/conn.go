@@ -22,15 +22,20 @@ type Conn struct {
 	Session any
 
 	processor  *processor
+	acceptor   *acceptor
+	tls        *link // nil if the listener is plaintext
 	fd         int
 	ctx        context.Context
 	cancel     context.CancelFunc
 	writable   chan struct{} // tells the drainer to try again
 	lastActive atomic.Int64  // by Server.now
+	stranger   atomic.Bool   // it has yet to finish TLS and log in
+	loginTimer *time.Timer   // set on adoption, for a stranger
 
 	// Owned by the processor.
 	in              input
 	adopted, queued bool
+	evicted         bool // the doorman has stopped counting it
 	nextReady       *Conn
 
 	mu          sync.Mutex
@@ -39,6 +44,9 @@ type Conn struct {
 	completed   int      // how many of them are complete
 	replies     int      // how many requests are done with, up to youngReplies
 	heldBytes   int
+	mutedUntil  time.Duration // by Server.now; 0 unless throttled
+	muteTimer   *time.Timer
+	handshaking bool // a goroutine has the socket, and counts as writing
 	executing   bool // a request has started and has not proceeded
 	writing     bool // a completer or the drainer is sending
 	watched     bool // the processor wants to hear of any change to these fields
@@ -49,9 +57,12 @@ type Conn struct {
 	closed      bool
 }
 
-func newConn(p *processor, fd int, listener string, remote netip.AddrPort) *Conn {
-	c := &Conn{Listener: listener, Remote: remote, processor: p, fd: fd, writable: make(chan struct{}, 1)}
+func newConn(p *processor, fd int, a *acceptor, remote netip.AddrPort) *Conn {
+	c := &Conn{Listener: a.Name, Remote: remote, processor: p, acceptor: a, fd: fd, writable: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	if a.TLS != nil {
+		c.tls = &link{fd: fd, local: a.addr, remote: remote}
+	}
 	return c
 }
 
@@ -67,11 +78,11 @@ func (c *Conn) warn(reason error) {
 
 func (c *Conn) touch(now time.Duration) { c.lastActive.Store(int64(now)) }
 
-// idleFor is the time without traffic. A peer that awaits a long poll is not idle.
+// idleFor is the time without traffic. A peer that awaits a long poll or is throttled is not idle.
 func (c *Conn) idleFor(now time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.first != nil && !c.first.completed {
+	if c.first != nil && !c.first.completed || c.mutedUntil != 0 {
 		return 0
 	}
 	return max(now-time.Duration(c.lastActive.Load()), 0)
@@ -90,6 +101,10 @@ func (c *Conn) notice(events uint32) bool {
 		return false
 	}
 	c.in.readable, c.in.pending = true, true
+	if c.tls != nil {
+		c.tls.readable = true
+		c.nudgeDrainer() // A handshake waits in the same way.
+	}
 	return true
 }
 
@@ -131,14 +146,18 @@ func (c *Conn) beginTurn() bool {
 
 func (c *Conn) mayReadLocked() bool {
 	in := &c.in
-	if c.refusing || in.next != nil || in.ended || !in.pending {
+	if c.refusing || in.next != nil || in.ended || !in.pending || in.diverted || c.handshaking {
 		return false
 	}
 	// A frame that has been begun is finished, so that it gives its memory back.
-	if c.deaf || in.frame.buffer != nil || in.claim != nil {
+	if in.frame.buffer != nil || in.claim != nil {
 		return true
 	}
-	if c.inFlight < c.processor.server.options.MaxInFlight && c.heldBytes < maxHeldBytes {
+	// What a stranger may send next depends on the request that is executing.
+	if c.mutedUntil != 0 || c.executing && c.stranger.Load() {
+		return false
+	}
+	if c.deaf || c.inFlight < c.processor.server.options.MaxInFlight && c.heldBytes < maxHeldBytes {
 		return true
 	}
 	// What a peer sent before it left must not wait behind replies that it will not read.
@@ -146,7 +165,11 @@ func (c *Conn) mayReadLocked() bool {
 	return c.deaf
 }
 
-func (c *Conn) mayStartLocked() bool { return c.in.next != nil && !c.executing && !c.refusing }
+// mayStartLocked lets no throttle keep memory that other connections wait for.
+func (c *Conn) mayStartLocked() bool {
+	next := c.in.next
+	return next != nil && !c.executing && !c.refusing && (c.mutedUntil == 0 || next.frame.awaited())
+}
 
 // startNext returns the request that has been read ahead, if its time has come.
 func (c *Conn) startNext() *Request {
@@ -204,6 +227,7 @@ const (
 	nextEvent nextStep = iota
 	nextTurn
 	nextClose
+	nextDivert
 )
 
 func (c *Conn) endTurn() nextStep {
@@ -217,10 +241,14 @@ func (c *Conn) endTurn() nextStep {
 		return nextClose
 	case c.mayStartLocked(), c.mayReadLocked():
 		return nextTurn
+	case in.diverted && c.quietLocked():
+		return nextDivert
 	}
-	c.watched = in.next != nil || in.pending || in.ended || c.refusing
+	c.watched = in.next != nil || in.pending || in.ended || in.diverted || c.refusing
 	return nextEvent
 }
+
+func (c *Conn) quietLocked() bool { return c.first == nil && !c.executing && !c.writing && !c.refusing }
 
 func (c *Conn) overLocked() bool {
 	switch {
@@ -242,6 +270,8 @@ func (c *Conn) close() {
 	c.in.release()
 	c.mu.Lock()
 	c.closed, c.refusing, c.deaf, c.watched = true, true, true, false
+	stopTimer(c.loginTimer)
+	stopTimer(c.muteTimer)
 	writing := c.writing
 	if writing {
 		_ = unix.Shutdown(c.fd, unix.SHUT_RDWR)
@@ -254,9 +284,18 @@ func (c *Conn) close() {
 	}
 }
 
+func stopTimer(t *time.Timer) {
+	if t != nil {
+		t.Stop()
+	}
+}
+
 // dispose frees the socket and the unsent replies of a closed connection.
 func (c *Conn) dispose() {
 	c.closeSocket()
+	if c.tls != nil {
+		c.tls.release()
+	}
 	var unsent []*Reply
 	c.mu.Lock()
 	for c.first != nil {

@@ -15,24 +15,35 @@
 //     A Fresh range is taken to be in memory, which is likely but not certain.
 //   - Processors share no lock and no queue, but while frames wait for the budget.
 //   - A connection holds at most two frames, one executing and one read ahead,
-//     and an idle connection holds no buffer.
+//     and an idle connection holds no buffer but the one record's worth that crypto/tls keeps.
+//     With TLS, a busy one also holds up to 128 KiB of records in each direction.
 //   - A frame gets its buffer only once its first 4 KiB have arrived and the
 //     budget has room. Small frames that are not bulk never wait for the budget.
 //   - Frames that arrived whole are executed even if the peer has since closed.
 //   - A socket is closed only while nobody writes to it, so a descriptor number
 //     that is reused never receives another connection's bytes.
+//   - Until a connection has logged in, nothing is read ahead, its frames use no memory that
+//     others' need, it cannot be diverted, and Options.LoginTimeout runs whatever it sends.
+//   - A throttled connection, or one that does not read its replies, does not keep the budget from others.
+//
+// # TLS
+//
+// The processor decrypts and the writer encrypts, through a link that never waits. Only the handshake
+// has a goroutine, from when its first record is whole, and few of those compute at once.
 //
 // # Goroutines
 //
 // The Server owns them all, and Close waits for them: an acceptor per listener,
-// the processors, the handlers, and a drainer for each connection whose reply is
-// held up. A processor alone touches its connections' input. If a request, sequel
+// the processors, the handlers, the handshakes, and a drainer for each connection whose reply is
+// held up. But for a handshake, a processor alone touches its connections' input.
+// If a request, sequel
 // or guest stalls on a processor, a watchdog gives the processor a new goroutine, and
 // the old one ends with that work. Options.Divert runs unowned, and a guest belongs
 // to the caller of Host.
 //
 // # Lock order
 //
-// Conn.mu, then processor.mu. lane.mu is never held with either. No lock is held
-// across a call of the Handler or a read or write of a socket or file, but a guest socket's own.
+// Conn.mu, then processor.mu. lane.mu, doorman.mu and link.mu are never held with either.
+// No lock is held across a call of the Handler or a read or write of a socket or file, but a guest
+// socket's own and those of a tls.Conn that is in its handshake.
 package reactor

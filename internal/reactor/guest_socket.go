@@ -38,8 +38,16 @@ type guestSocket struct {
 	fd int        // -1 once closed
 }
 
-// Adopt takes over a TCP connection, for the guest alone to read and write. Any other kind is returned as it is.
+// Adopt takes over a TCP connection, or the result of ClientTLS on one, for the guest alone to
+// read and write. Any other kind is returned as it is.
 func (g *Guest) Adopt(conn net.Conn) (net.Conn, error) {
+	if stream, ok := conn.(*tlsStream); ok {
+		socket, err := g.Adopt(stream.socket)
+		if err != nil {
+			return nil, err
+		}
+		return stream.session.over(socket), nil
+	}
 	tcp, ok := conn.(*net.TCPConn)
 	if g == nil || !ok {
 		return conn, nil

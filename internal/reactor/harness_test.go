@@ -45,9 +45,15 @@ type rig struct {
 	log bytes.Buffer
 }
 
+// start serves one listener, TEST, unless o names others.
 func start(t testing.TB, o Options) *rig {
 	r := &rig{t: t, parked: make(chan *Request, 1000), unstall: make(chan struct{})}
-	o.Listeners = []Listener{{"TEST", "127.0.0.1:0"}}
+	if o.Listeners == nil {
+		o.Listeners = []Listener{{Name: "TEST"}}
+	}
+	for i := range o.Listeners {
+		o.Listeners[i].Address = "127.0.0.1:0"
+	}
 	o.Logger = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu})
 	var err error
 	if r.Server, err = Listen(o); err != nil {

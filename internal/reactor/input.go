@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,11 +28,12 @@ const (
 
 // input is the reading side of a connection.
 type input struct {
-	readable   bool // the socket may have bytes
+	readable   bool // the socket, or TLS above it, may have bytes
 	pending    bool // reading or cutting may get further
 	peerClosed bool // no more will arrive, though the socket may still have some
 	ended      bool // no more will be read
 	seenFrame  bool
+	diverted   bool // what comes next is for Options.Divert
 
 	buffer     *buffer // nil while empty
 	start, end int     // its bytes that are not yet in a frame
@@ -52,11 +51,14 @@ type input struct {
 // readFrame works toward c.in.next.
 func (c *Conn) readFrame() {
 	in := &c.in
+	if c.tls != nil && !c.tls.begun {
+		c.awaitHello()
+		return
+	}
 	for reads := 0; ; reads++ {
 		if in.frame.buffer == nil {
 			if err := c.beginFrame(); err != nil {
-				in.release()
-				in.next = &Request{conn: c, refusal: err}
+				c.refuse(err)
 				return
 			}
 		}
@@ -65,7 +67,7 @@ func (c *Conn) readFrame() {
 			in.pending = in.readable || in.start < in.end
 			break
 		}
-		in.pending = in.readable && in.claim == nil
+		in.pending = in.readable && in.claim == nil && !in.diverted
 		if !in.pending || reads == turnReads {
 			break
 		}
@@ -75,25 +77,52 @@ func (c *Conn) readFrame() {
 		in.buffer.free()
 		in.buffer, in.start, in.end = nil, 0, 0
 	}
+	if c.tls != nil {
+		c.tls.tidy()
+	}
+}
+
+// refuse ends reading, and closes the connection once its earlier requests are answered.
+func (c *Conn) refuse(reason error) {
+	c.in.release()
+	c.in.next = &Request{conn: c, refusal: reason}
 }
 
 // beginFrame gives the next frame its buffer, if it has earned one.
 func (c *Conn) beginFrame() error {
 	in, s := &c.in, c.processor.server
-	if in.end-in.start < prefixBytes {
+	if in.start == in.end {
 		return nil
 	}
-	buffered := in.buffer.bytes[in.start:in.end]
+	buffered, stranger := in.buffer.bytes[in.start:in.end], c.stranger.Load()
+	if buffered[0] >= divertingByte && s.options.Divert != nil {
+		if stranger {
+			return errDivertedStranger
+		}
+		in.diverted = true
+		return nil
+	}
+	if len(buffered) < prefixBytes {
+		return nil
+	}
 	size, err := frameSize(buffered, !in.seenFrame, s.options.MaxFrameBytes)
 	body := buffered[prefixBytes:]
 	if err != nil || len(body) < min(size, HeadBytes) {
 		return err
 	}
-	bulk, err := s.handler.Admit(size, body[:min(size, HeadBytes)])
+	var bulk bool
+	if head := body[:min(size, HeadBytes)]; stranger {
+		err = c.acceptor.Screen(c, size, head)
+	} else {
+		bulk, err = s.handler.Admit(size, head)
+	}
 	if err != nil || len(body) < size && len(buffered) < inputBytes {
 		return err
 	}
-	lane := s.budget.laneFor(size, bulk)
+	lane := s.budget.laneFor(size, bulk, stranger)
+	if in.claim != nil {
+		lane = in.claim.lane // The peer may have been logged in since.
+	}
 	if lane != nil && !c.reserve(lane, size) {
 		return nil
 	}
@@ -118,8 +147,8 @@ func (c *Conn) reserve(l *lane, size int) bool {
 // start of another protocol.
 func frameSize(prefix []byte, first bool, limit int) (int, error) {
 	if first {
-		if prefix[0] == 0x16 && prefix[1] == 0x03 {
-			return 0, errors.New("this is a TLS handshake, but the listener is plaintext; set the client's security.protocol to PLAINTEXT")
+		if prefix[0] == handshakeRecord && prefix[1] == 0x03 {
+			return 0, errors.New("this is a TLS handshake, but the listener is plaintext; set the client's security.protocol to PLAINTEXT or SASL_PLAINTEXT")
 		}
 		switch string(prefix[:prefixBytes]) {
 		case "GET ", "HEAD", "POST", "PUT ", "DELE", "CONN", "OPTI", "TRAC", "PATC", "PRI ":
@@ -136,14 +165,11 @@ func frameSize(prefix []byte, first bool, limit int) (int, error) {
 	return size, nil
 }
 
-// read makes one system call: into the rest of the current frame, if there is
+// read makes at most one system call: into the rest of the current frame, if there is
 // one, and then into the input buffer.
 func (c *Conn) read() {
 	in := &c.in
 	if in.buffer == nil {
-		if !in.seenFrame && c.divert() {
-			return
-		}
 		in.buffer = newBuffer(inputBytes)
 	}
 	in.start, in.end = 0, copy(in.buffer.bytes, in.buffer.bytes[in.start:in.end])
@@ -154,14 +180,15 @@ func (c *Conn) read() {
 			rest, spare = rest[:turnBytes], spare[:0]
 		}
 	}
-	n, errno := receive(c.fd, []unix.Iovec{iovec(rest), iovec(spare)}, 0)
-	if errno != 0 || n == 0 {
-		in.readable, in.ended = false, errno != unix.EAGAIN
+	var n int
+	if c.tls == nil {
+		n = c.receivePlain(rest, spare)
+	} else {
+		n = c.receiveSealed(rest, spare)
+	}
+	if n == 0 {
 		return
 	}
-	// After a short read, new bytes make a new edge. The end of the stream does
-	// not, if its edge has been seen.
-	in.readable = n == len(rest)+len(spare) || in.peerClosed
 	in.filled += min(n, len(rest))
 	in.end += max(n-len(rest), 0)
 	if in.frame.buffer != nil && in.filled-in.progress >= max(progressBytes, len(in.frame.bytes)/progressSteps) {
@@ -170,43 +197,22 @@ func (c *Conn) read() {
 	c.touch(c.processor.now)
 }
 
-// divert hands a new connection to Options.Divert if its first byte says so. It
-// returns false if the connection is to be read as usual.
-func (c *Conn) divert() bool {
-	in, to := &c.in, c.processor.server.options.Divert
-	if to == nil {
-		return false
+func (c *Conn) receivePlain(rest, spare []byte) int {
+	in := &c.in
+	n, errno := receive(c.fd, []unix.Iovec{iovec(rest), iovec(spare)}, 0)
+	if errno != 0 || n == 0 {
+		in.readable, in.ended = false, errno != unix.EAGAIN
+		return 0
 	}
-	var first [1]byte
-	n, errno := receive(c.fd, []unix.Iovec{iovec(first[:])}, unix.MSG_PEEK)
-	if errno == 0 && n == 1 && first[0] < 0x80 {
-		return false
-	}
-	in.readable, in.ended = false, errno != unix.EAGAIN
-	if errno == 0 && n == 1 {
-		if conn, err := duplicate(c.fd); err != nil {
-			c.warn(err)
-		} else {
-			go to(conn)
-		}
-	}
-	return true
-}
-
-func duplicate(socket int) (net.Conn, error) {
-	fd, err := unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("duplicate the socket: %w", err)
-	}
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	return net.FileConn(file)
+	// After a short read, new bytes make a new edge. The end of the stream does
+	// not, if its edge has been seen.
+	in.readable = n == len(rest)+len(spare) || in.peerClosed
+	return n
 }
 
 // stalled returns an error if the peer has paused in a frame at others' expense.
 func (in *input) stalled(now, timeout time.Duration) error {
-	l := in.frame.lane
-	if l == nil || in.readable || now-in.progressAt < timeout || !l.contended() {
+	if in.readable || now-in.progressAt < timeout || !in.frame.awaited() {
 		return nil
 	}
 	return fmt.Errorf("a request stalled for over %v at %d of %d bytes, while others waited for its memory (queued.max.request.bytes)",

@@ -2,7 +2,9 @@ package reactor
 
 import (
 	"cmp"
+	"crypto/tls"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -12,6 +14,15 @@ import (
 type Listener struct {
 	Name    string
 	Address string // host:port; an empty host means every interface
+	// TLS, if set, encrypts the listener's connections.
+	TLS *tls.Config
+	// Screen, if set, makes connections log in. Until Conn.MarkLoggedIn it judges their frames in
+	// place of Handler.Admit, and only while none of their requests is executing, so it may look at
+	// Conn.Session. It may be asked about one frame several times.
+	Screen func(c *Conn, size int, head []byte) error
+	// Internal marks the cluster's own traffic, which Limits.Total does not hold up and whose
+	// handshakes do not queue behind those of clients.
+	Internal bool
 }
 
 // Options configures a Server. A number that is not positive means the default.
@@ -33,16 +44,23 @@ type Options struct {
 	StallTimeout time.Duration
 	// IdleTimeout closes a connection without traffic: never.
 	IdleTimeout time.Duration
+	// LoginTimeout is how long a new connection has for TLS and logging in, together: 10 s.
+	LoginTimeout time.Duration
+	// Handshakes is how many TLS handshakes of clients compute at once: one for four cores.
+	Handshakes int
 	// SendBufferBytes and ReceiveBufferBytes default to the kernel's own tuning.
 	SendBufferBytes, ReceiveBufferBytes int
 
 	// Timed notes the moments in each request's life, for Request.Time.
 	Timed bool
 
-	// Divert, if set, is given each connection whose first byte is 0x80 or more,
-	// which no frame starts with. That byte is still to be read. Divert runs on a
-	// goroutine of its own and owns the connection.
+	// Divert, if set, is given a *Diverted for each connection that has logged in and sends a byte
+	// of 0x80 or more in place of a frame, which cannot start so. That byte is still to be read.
+	// Divert runs on a goroutine of its own and owns the connection.
 	Divert func(net.Conn)
+	// MayDivert is asked first, once the connection's requests are all answered. It must not wait.
+	// Without it, no connection is diverted from a listener with TLS or Screen.
+	MayDivert func(*Conn) error
 
 	// alwaysQueue sends every request through the RequestChannel, so that the
 	// benchmark can compare the two paths.
@@ -60,6 +78,8 @@ func (o *Options) setDefaults() {
 	o.MaxInFlight = positiveOr(o.MaxInFlight, 64)
 	o.MemoryBytes = positiveOr(o.MemoryBytes, 256<<20)
 	o.StallTimeout = positiveOr(o.StallTimeout, 2*time.Second)
+	o.LoginTimeout = positiveOr(o.LoginTimeout, 10*time.Second)
+	o.Handshakes = positiveOr(o.Handshakes, max(runtime.GOMAXPROCS(0)/4, 1))
 }
 
 func positiveOr[T ~int | ~int64](value, fallback T) T { return cmp.Or(max(value, 0), fallback) }

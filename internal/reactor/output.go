@@ -95,6 +95,9 @@ func (c *Conn) retire(err error) {
 
 // send writes what is left of r. Only with mayBlock does it touch the disk.
 func (c *Conn) send(r *Reply, mayBlock bool) error {
+	if c.tls != nil {
+		return c.sendSealed(r, mayBlock)
+	}
 	for left := completerBytes; !r.isEnd(r.cursor); {
 		var n int
 		var err error

@@ -16,6 +16,7 @@ type orders uint8
 
 const (
 	orderSweep  orders = 1 << iota // close those that are idle or stalled
+	orderTrim                      // close those that exceed Limits.Total
 	orderFinish                    // close each once it is owed nothing, then stop
 	orderAbort                     // close them now
 )
@@ -183,6 +184,9 @@ func (p *processor) readInbox() {
 	if o&orderSweep != 0 {
 		p.sweep()
 	}
+	if o&orderTrim != 0 {
+		p.trim()
+	}
 	if o&(orderFinish|orderAbort) != 0 {
 		p.finishing = true
 		for _, c := range p.conns {
@@ -196,7 +200,7 @@ func (p *processor) adopt(c *Conn) {
 	c.adopted = true
 	c.touch(p.now)
 	p.conns[int32(c.fd)] = c
-	p.server.open[c.Listener].Add(1)
+	c.demandLogin()
 	if err := p.watch(c.fd, socketEvents, connTag); err != nil {
 		c.warn(fmt.Errorf("add the socket to epoll: %w", err))
 		p.close(c)
@@ -220,6 +224,8 @@ func (p *processor) turn(c *Conn) bool {
 		p.ready.push(c)
 	case nextClose:
 		p.close(c)
+	case nextDivert:
+		p.divert(c)
 	case nextEvent:
 	}
 	return true
@@ -269,7 +275,9 @@ func pop[T any](stack *[]T) T {
 
 func (p *processor) close(c *Conn) {
 	delete(p.conns, int32(c.fd))
-	p.server.open[c.Listener].Add(-1)
+	if !c.evicted {
+		p.server.leave(c)
+	}
 	p.forget(c.fd)
 	c.close()
 }
@@ -287,6 +295,9 @@ func (p *processor) sweep() {
 			p.close(c)
 		} else {
 			nextDue = min(nextDue, left)
+			if next := c.in.next; next != nil && next.frame.awaited() {
+				p.ready.push(c) // It may be throttled.
+			}
 		}
 	}
 	p.sweepIn(max(nextDue, o.IdleTimeout/16)) // Each sweep visits all, so they must be few.

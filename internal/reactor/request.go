@@ -1,8 +1,10 @@
 package reactor
 
+import "time"
+
 // Request is one frame and its place in its connection's order. Its methods may
 // be called from any goroutine, also after the connection has closed, and never
-// block. Exactly one of Reply, NoReply and Hangup completes it.
+// block. Exactly one of Reply, NoReply, Hangup and Dismiss completes it.
 //
 // Completing a request implies Proceed. If Handle is still running, that takes
 // effect when it returns, so a timeout cannot pull the frame from under it.
@@ -118,6 +120,22 @@ func (r *Request) Hangup(reason error) {
 		r.conn.warn(reason)
 	}
 	r.complete(nil, true)
+}
+
+// Dismiss sends reply, if any, after a delay, and then closes the connection. No later request starts.
+func (r *Request) Dismiss(reply *Reply, delay time.Duration) {
+	if reply != nil {
+		if err := reply.seal(); err != nil {
+			reply.release()
+			r.Hangup(err)
+			return
+		}
+	}
+	r.conn.mu.Lock()
+	r.conn.refusing = true
+	r.conn.mu.Unlock()
+	r.conn.wake()
+	time.AfterFunc(delay, func() { r.complete(reply, true) })
 }
 
 func (r *Request) complete(reply *Reply, hangup bool) {

@@ -18,6 +18,7 @@ type Handler interface {
 	// Admit judges a frame by its size and its first HeadBytes (fewer if it is
 	// shorter), before memory is spent on it. An error closes the connection.
 	// Bulk frames cannot use the memory that is reserved for the others.
+	// Before a login, Listener.Screen is asked instead.
 	Admit(size int, head []byte) (bulk bool, err error)
 	// Handle starts a request, which it completes now or later. It may use the
 	// disk, but must not wait for other requests or for the network.
@@ -31,10 +32,12 @@ type Server struct {
 	acceptors  []*acceptor
 	processors []*processor
 	budget     budget
+	doorman    doorman
 	started    time.Time
-	open       map[string]*atomic.Int32 // connections, by listener
-	dealt      atomic.Uint32            // connections accepted, to take the processors in turn
-	guests     atomic.Uint32            // likewise
+	dealt      atomic.Uint32 // connections accepted, to take the processors in turn
+	guests     atomic.Uint32 // likewise
+
+	clientHandshakes, internalHandshakes handshakeQueue
 
 	warnings   *rate.Limiter
 	suppressed atomic.Int64
@@ -49,9 +52,12 @@ func Listen(o Options) (*Server, error) {
 	s := &Server{
 		options:  o,
 		started:  time.Now(),
-		open:     map[string]*atomic.Int32{},
 		warnings: rate.NewLimiter(rate.Every(time.Second), 10),
+
+		clientHandshakes:   newHandshakeQueue(o.Handshakes),
+		internalHandshakes: newHandshakeQueue(o.Handshakes),
 	}
+	s.doorman.init()
 	s.budget.init(o.MemoryBytes, o.StallTimeout/2, s.sweep)
 	for _, l := range o.Listeners {
 		a, err := newAcceptor(s, l)
@@ -60,7 +66,6 @@ func Listen(o Options) (*Server, error) {
 			return nil, err
 		}
 		s.acceptors = append(s.acceptors, a)
-		s.open[l.Name] = new(atomic.Int32)
 	}
 	for range o.Processors {
 		p, err := newProcessor(s, share(o.QueuedRequests, o.Processors))
@@ -80,12 +85,19 @@ func share(total, processors int) int { return (total + processors - 1) / proces
 
 // Addr is the address that the named listener is bound to, or the zero value.
 func (s *Server) Addr(listener string) netip.AddrPort {
-	for _, a := range s.acceptors {
-		if a.name == listener {
-			return a.addr
-		}
+	if a := s.acceptor(listener); a != nil {
+		return a.addr
 	}
 	return netip.AddrPort{}
+}
+
+func (s *Server) acceptor(listener string) *acceptor {
+	for _, a := range s.acceptors {
+		if a.Name == listener {
+			return a
+		}
+	}
+	return nil
 }
 
 // Serve starts accepting connections and returns. It is called once, before Close.

@@ -60,7 +60,7 @@ func TestPortInUseIsNamedAndStopAcceptingFreesIt(t *testing.T) {
 	c := r.dial()
 	c.ping()
 	address := r.Addr("TEST").String()
-	same := Options{Listeners: []Listener{{"FREE", "127.0.0.1:0"}, {"TAKEN", address}}}
+	same := Options{Listeners: []Listener{{Name: "FREE", Address: "127.0.0.1:0"}, {Name: "TAKEN", Address: address}}}
 	want := "listener TAKEN cannot listen on " + address + ": bind: address already in use; stop the process"
 	if _, err := Listen(same); err == nil || !strings.HasPrefix(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)

@@ -58,6 +58,3 @@ func (t *timing) report(s *Server) {
 		t.timer.Observe(Phases{t.started - t.read, t.proceeded - t.started, t.completed - t.proceeded, s.now() - t.completed})
 	}
 }
-
-// Connections is how many are open on the named listener.
-func (s *Server) Connections(listener string) int { return int(s.open[listener].Load()) }

@@ -34,10 +34,15 @@ func (c *Conn) closeSocket() {
 	c.mu.Lock()
 	young, finishing := c.replies < youngReplies, c.finishing
 	c.mu.Unlock()
+	orderly := !young
 	if young {
 		if unsent, err := unix.IoctlGetInt(c.fd, unix.SIOCOUTQNSD); !finishing || err == nil && unsent > 0 {
 			resetOnClose(c.fd, false)
+			orderly = true
 		}
+	}
+	if orderly && c.tls != nil {
+		c.tls.sayGoodbye()
 	}
 	_ = unix.Close(c.fd)
 }

@@ -48,6 +48,8 @@ type Options struct {
 	Lineage   transport.Lineage
 	// Address is where others reach this node.
 	Address string
+	// Dial is transport.Options.Dial.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Static is controller.quorum.voters, and Seeds are where to look for the quorum.
 	Static map[int32]string
 	Seeds  []string
@@ -110,7 +112,7 @@ func Start(o Options) (*Node, error) {
 	}
 	n.met[n.self.Name] = acquaintance{Member: n.self}
 	n.transport = transport.New(transport.Options{
-		ClusterID: o.ClusterID, Self: n.self,
+		ClusterID: o.ClusterID, Self: n.self, Dial: o.Dial,
 		Owner: owner{n}, Lineage: o.Lineage, Logger: o.Logger, RaftLogger: n.raftLogger(),
 	})
 	if err := n.startRaft(); err != nil {

@@ -130,7 +130,7 @@ func (s *streams) answer(conn net.Conn) (*greeting, error) {
 func (s *streams) call(ctx context.Context, to Member, purpose greeting) (net.Conn, *greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", to.Address)
+	raw, err := s.connect(ctx, to)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -145,6 +145,23 @@ func (s *streams) call(ctx context.Context, to Member, purpose greeting) (net.Co
 		return nil, nil, s.logRefusal(to.Name, conn, err)
 	}
 	return conn, peer, nil
+}
+
+// connect logs a failure of TLS or of the login. Unlike an absence it will not pass, and a joiner would wait in silence.
+func (s *streams) connect(ctx context.Context, to Member) (net.Conn, error) {
+	if s.Options.Dial == nil {
+		return new(net.Dialer).DialContext(ctx, "tcp", to.Address)
+	}
+	conn, err := s.Options.Dial(ctx, to.Address)
+	if err != nil && ctx.Err() == nil && !isAbsence(err) {
+		s.pace(to.Name).Do(func() { s.Logger.Error("cannot log in to a controller", "address", to.Address, "error", err) })
+	}
+	return conn, err
+}
+
+func isAbsence(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && (op.Op == "dial" || op.Timeout()) || closedByPeer(err)
 }
 
 func (s *streams) introduce(conn net.Conn, to Member, purpose greeting) (*greeting, error) {
@@ -222,13 +239,16 @@ func (s *streams) judge(own, peer *greeting) error {
 
 func (s *streams) logRefusal(name raft.ServerID, conn net.Conn, err error) error {
 	if _, refused := errors.AsType[refusal](err); refused {
-		pace := &s.strangers
-		if _, err := s.member(name); err == nil {
-			pace = &s.peer(name).refusals
-		}
-		pace.Do(func() { s.Logger.Error("refusing a peer: "+err.Error(), "address", conn.RemoteAddr()) })
+		s.pace(name).Do(func() { s.Logger.Error("refusing a peer: "+err.Error(), "address", conn.RemoteAddr()) })
 	}
 	return err
+}
+
+func (s *streams) pace(name raft.ServerID) *rate.Sometimes {
+	if _, err := s.member(name); err == nil {
+		return &s.peer(name).refusals
+	}
+	return &s.strangers
 }
 
 func (s *streams) member(name raft.ServerID) (Member, error) {

@@ -2,8 +2,10 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -58,6 +60,9 @@ type Options struct {
 	Owner     Owner
 	Lineage   Lineage
 	Logger    hclog.Logger
+	// Dial opens every connection to another controller, as far as its login. ctx bounds only that.
+	// Its error must wrap that of the socket, since a refusal shows that a voter is gone. The default is plain TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// RaftLogger takes the library's own messages.
 	RaftLogger hclog.Logger
 }
@@ -172,6 +177,21 @@ func (t *Transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *ra
 // RequestPreVote implements raft.WithPreVote.
 func (t *Transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	return t.persist(id, req.Term, t.thisRound(), func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+}
+
+// TimeoutNow implements raft.Transport. The peer may have closed the connections in the pool,
+// as it does when their logins expire, and raft would not ask again.
+func (t *Transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) (err error) {
+	for range poolSize + 1 {
+		if err = t.NetworkTransport.TimeoutNow(id, to, req, resp); !closedByPeer(err) {
+			break
+		}
+	}
+	return err
+}
+
+func closedByPeer(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // thisRound bounds the retries for a vote. A lone candidate repeats its pre-vote
