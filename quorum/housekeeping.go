@@ -17,6 +17,7 @@ const entriesBetweenSnapshots = 8192
 func (c *Controller) keepHouse() {
 	compared, discarded := false, false
 	warnings := rate.Sometimes{Interval: time.Minute}
+	var saved metadata.Credentials
 	for c.ctx.Err() == nil {
 		changed := c.machine.Changed.Next()
 		img := c.machine.Image()
@@ -24,6 +25,7 @@ func (c *Controller) keepHouse() {
 			c.compareMinISR(img)
 			compared = true
 		}
+		saved = c.saveUsers(img, saved, &warnings)
 		c.snapshotIfDue(&warnings)
 		discarded = discarded || c.discardBackup(img)
 		select {

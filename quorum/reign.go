@@ -131,9 +131,11 @@ func (r *reign) begin(ctx context.Context) error {
 
 // takeOver is the part of a beginning that asks nothing of the other voters.
 func (r *reign) takeOver(ctx context.Context, levels map[string]int16, voters pipeline.Decision, refused portProbe) error {
+	backup := r.backupToGuard()
 	_, err := r.pipeline.Propose(ctx, fmt.Sprintf("takeover by controller %d", r.cfg.NodeID), func(img *metadata.Image) []metadata.Record {
 		return slices.Concat(decide.Bootstrap(img, r.cfg, r.clusterID, levels), decide.ShareFile(img, r.cfg),
 			decide.BeginGeneration(img, r.restoring.dirs.Generation().Number),
+			decide.FirstUsers(img, r.restoring.dirs.Users().Credentials()), decide.GuardRestore(backup),
 			voters(img), decide.ElectLeaderless(img, r.cfg))
 	})
 	if err != nil {

@@ -26,6 +26,14 @@ const (
 // TwoPhaseCommit is the last of Kafka's operations (KIP-939). No request here needs it, but ACLs may name it.
 const TwoPhaseCommit kmsg.ACLOperation = 15
 
+// OperationName is Kafka's name for op, such as DESCRIBE_CONFIGS.
+func OperationName(op kmsg.ACLOperation) string {
+	if op == TwoPhaseCommit {
+		return "TWO_PHASE_COMMIT"
+	}
+	return op.String()
+}
+
 func (o operations) has(op kmsg.ACLOperation) bool { return o&(1<<uint8(op)) != 0 }
 
 // named is what an ACL for op denies.

@@ -147,6 +147,9 @@ func write(fsys vfs.FS, cfg *config.Config, s Status, id Identity, founding Foun
 		if err := labelRoot(fsys, cfg, id); err != nil {
 			return err
 		}
+		if err := formatUsers(fsys, s.Path, founding.Users); err != nil {
+			return err
+		}
 		// An empty marker would make a founder of a controller that is to join.
 		if err := vfs.WriteAtomic(fsys, filepath.Join(s.Path, BootstrapMarker), founding.marker(cfg, id.DirectoryID)); err != nil {
 			return err

@@ -37,6 +37,8 @@ type Founding struct {
 
 	// Levels holds the feature levels at which a new cluster is to start, where not the highest.
 	Levels map[string]int16
+	// Users holds the SCRAM credentials with which a new cluster is to start.
+	Users []metadata.SetScramCredential
 }
 
 // joinMarker is the content of BootstrapMarker for a controller that founds nothing.

@@ -164,7 +164,9 @@ func (s Status) isData(entry fs.DirEntry) bool {
 	name := entry.Name()
 	if s.Role == config.RoleController {
 		// All but the last are what an interrupted Format leaves.
-		return !slices.Contains([]string{BootstrapMarker, BootstrapMarker + vfs.TempSuffix, metaFile + vfs.TempSuffix, "lost+found"}, name)
+		return !slices.Contains([]string{
+			usersFile, usersFile + vfs.TempSuffix, BootstrapMarker, BootstrapMarker + vfs.TempSuffix, metaFile + vfs.TempSuffix, "lost+found",
+		}, name)
 	}
 	if entry.Type().IsRegular() || !partitionFolder.MatchString(name) {
 		return false

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +30,7 @@ type Set struct {
 	Unusable map[string]error
 
 	locks locks
+	users atomic.Pointer[metadata.Image]
 
 	generationMu sync.Mutex
 	generation   metadata.Generation
@@ -57,7 +59,11 @@ func Open(cfg *config.Config, role config.Role) (*Set, error) {
 	if len(set.Dirs) == 0 {
 		return nil, first
 	}
-	if err := set.loadGeneration(); err != nil {
+	err := set.loadGeneration()
+	if err == nil && role == config.RoleController {
+		err = set.loadUsers()
+	}
+	if err != nil {
 		return nil, errors.Join(err, set.Close())
 	}
 	return set, nil

@@ -34,7 +34,7 @@ func (d *describer) operation(record metadata.Record) Change {
 	case metadata.SetUnconfirmed:
 		return d.confirmation(r)
 	}
-	return d.general(record)
+	return d.access(record)
 }
 
 func (d *describer) confirmation(r metadata.SetUnconfirmed) Change {

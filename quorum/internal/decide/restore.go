@@ -86,7 +86,7 @@ func (r *rebuild) restoreCluster() {
 		r.add(metadata.SetNodeConfig{Broker: metadata.NoBroker, Name: name})
 	}
 	for _, record := range r.backup.SettingRecords() {
-		if setting, ok := record.(metadata.SetNodeConfig); !ok || !isThrottle(setting.Name) {
+		if r.stillApplies(record) {
 			r.add(record)
 		}
 	}
@@ -102,6 +102,19 @@ func (r *rebuild) restoreCluster() {
 	for _, id := range r.absent {
 		r.expect(*r.backup.Broker(id))
 	}
+}
+
+// stillApplies keeps a password that the new controllers were given, which is the way back in when the old one is lost.
+func (r *rebuild) stillApplies(record metadata.Record) bool {
+	switch set := record.(type) {
+	case metadata.SetNodeConfig:
+		return !isThrottle(set.Name)
+	case metadata.SetScramCredential:
+		return r.img.Credentials().Get(set.User, set.Mechanism) == nil
+	case metadata.AddACL:
+		return !r.img.ACLs().Has(set.ACL)
+	}
+	return true
 }
 
 // isThrottle picks out what belonged to the backup's moves, which are over.

@@ -1,0 +1,7 @@
+// Package accessapi answers Kafka's requests about ACLs, SCRAM credentials and client quotas, for brokers
+// and controllers alike.
+//
+// Everything here is a pure function of an image and a request. One that changes something returns the
+// records, which are to commit together, and the reply to send once they have. Neither keeps a request's
+// bytes. Whether the caller may ask at all has been settled before.
+package accessapi

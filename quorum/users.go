@@ -1,0 +1,64 @@
+package quorum
+
+import (
+	"slices"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/restore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// credentials is the newest that this controller knows. It applies its log only once there is a leader,
+// whom voters that log in by SCRAM could never elect; so until then it goes by those in its directory.
+func (c *Controller) credentials() metadata.Credentials {
+	if img := c.machine.Image(); c.supersedesSavedUsers(img) {
+		return img.Credentials()
+	}
+	return c.dirs.Users().Credentials()
+}
+
+func (c *Controller) supersedesSavedUsers(img *metadata.Image) bool {
+	return img.ClusterID() != "" && img.Offset() >= c.dirs.Users().Offset()
+}
+
+// saveUsers keeps the directory's credentials current, so that a restart brings back no old password.
+// It is given what it returned last.
+func (c *Controller) saveUsers(img *metadata.Image, saved metadata.Credentials, warnings *rate.Sometimes) metadata.Credentials {
+	now := img.Credentials()
+	if now == saved || !c.supersedesSavedUsers(img) || now.Len()+c.dirs.Users().Credentials().Len() == 0 {
+		return saved
+	}
+	if err := c.dirs.SaveUsers(img.Offset(), slices.Collect(now.All())); err != nil {
+		warnings.Do(func() { c.log.Warn("cannot save the SCRAM credentials for the next start", "error", err) })
+		return saved
+	}
+	return now
+}
+
+// adoptBackupUsers lets the nodes of a cluster that is being restored log in as they did before. Users that
+// the directory was formatted with come first.
+func (c *Controller) adoptBackupUsers() error {
+	formatted := c.dirs.Users()
+	if c.dirs.Generation().Number == 0 || formatted.Offset() > 0 {
+		return nil
+	}
+	backup, err := restore.ReadFile(stagedBackup(c.dirs))
+	if err != nil || backup.Image.Credentials().Len() == 0 {
+		return nil //nolint:nilerr // A controller that joins has no backup, and `kctl metadata recover` reports a bad one.
+	}
+	return c.dirs.SaveUsers(0, slices.AppendSeq(slices.Collect(backup.Image.Credentials().All()), formatted.Credentials().All()))
+}
+
+// backupToGuard is the image that a restore is about to begin with, or nil.
+func (r *reign) backupToGuard() *metadata.Image {
+	if r.restoring.dirs.Generation().Number <= r.machine.Image().Generation().Number {
+		return nil
+	}
+	backup, err := r.restoring.readBackup()
+	if err != nil {
+		r.log.Warn("the ACLs of the backup do not apply until the restore is finished", "error", err)
+		return nil
+	}
+	return backup.Image
+}
