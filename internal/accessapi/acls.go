@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/acl"
@@ -22,20 +21,13 @@ const (
 	maxACLsListed = 10 * MaxChanges
 )
 
-func checkEnabled(enabled bool) error {
-	if !enabled {
-		return wire.Errorf(kerr.SecurityDisabled, "No Authorizer is configured: set authorizer.class.name on the controllers and the brokers.")
-	}
-	return nil
-}
-
-// DescribeACLs lists the ACLs that match a filter. enabled says that this node has an authorizer.
-func DescribeACLs(img *metadata.Image, enabled bool, req *kmsg.DescribeACLsRequest) *kmsg.DescribeACLsResponse {
+// DescribeACLs lists the ACLs that match a filter.
+func DescribeACLs(img *metadata.Image, req *kmsg.DescribeACLsRequest) *kmsg.DescribeACLsResponse {
 	f := filter{
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
 	}
-	if err := cmp.Or(checkEnabled(enabled), f.check()); err != nil {
+	if err := f.check(); err != nil {
 		return &kmsg.DescribeACLsResponse{ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err)}
 	}
 	resp, places := new(kmsg.DescribeACLsResponse), map[metadata.ACL]int{}
@@ -54,9 +46,9 @@ func DescribeACLs(img *metadata.Image, enabled bool, req *kmsg.DescribeACLsReque
 }
 
 // CreateACLs adds each valid ACL. One that exists already is a success.
-func CreateACLs(img *metadata.Image, enabled bool, req *kmsg.CreateACLsRequest) ([]metadata.Record, *kmsg.CreateACLsResponse) {
+func CreateACLs(img *metadata.Image, req *kmsg.CreateACLsRequest) ([]metadata.Record, *kmsg.CreateACLsResponse) {
 	resp := &kmsg.CreateACLsResponse{Results: make([]kmsg.CreateACLsResponseResult, len(req.Creations))}
-	refusal := cmp.Or(checkEnabled(enabled), checkChanges(len(req.Creations)))
+	refusal := checkChanges(len(req.Creations))
 	c := creation{acls: img.ACLs(), added: map[metadata.ACL]bool{}, ofPattern: map[metadata.ACL]int{}}
 	for i, asked := range req.Creations {
 		err := refusal
@@ -133,10 +125,10 @@ func checkHost(host string) error {
 
 // DeleteACLs removes what any filter matches. If that is too much it removes nothing, since a deletion
 // that was done in part would be easy to miss.
-func DeleteACLs(img *metadata.Image, enabled bool, req *kmsg.DeleteACLsRequest) ([]metadata.Record, *kmsg.DeleteACLsResponse) {
+func DeleteACLs(img *metadata.Image, req *kmsg.DeleteACLsRequest) ([]metadata.Record, *kmsg.DeleteACLsResponse) {
 	resp := &kmsg.DeleteACLsResponse{Results: make([]kmsg.DeleteACLsResponseResult, len(req.Filters))}
 	d := deletion{acls: img.ACLs(), removed: map[metadata.ACL]bool{}}
-	refusal := cmp.Or(checkEnabled(enabled), checkChanges(len(req.Filters)))
+	refusal := checkChanges(len(req.Filters))
 	for i := 0; i < len(req.Filters) && refusal == nil; i++ {
 		resp.Results[i], refusal = d.remove(filter(req.Filters[i]))
 	}

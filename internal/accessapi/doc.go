@@ -3,5 +3,5 @@
 //
 // Everything here is a pure function of an image and a request. One that changes something returns the
 // records, which are to commit together, and the reply to send once they have. Neither keeps a request's
-// bytes. Whether the caller may ask at all has been settled before.
+// bytes. Whether the caller may ask, and whether there is an authorizer to have ACLs, are for the API table.
 package accessapi
