@@ -12,11 +12,18 @@ import (
 
 // hosted runs body as a guest of r with a connection to another server, and returns a channel that closes when it ends.
 func hosted(r, other *rig, body func(*Guest, net.Conn)) <-chan struct{} {
-	ended, dialled := make(chan struct{}), other.dial()
+	ended, dialled := make(chan struct{}), other.dialPlain("TEST")
 	go func() {
 		defer close(ended)
 		r.Host(func(g *Guest) {
-			conn, err := g.Adopt(dialled.TCPConn)
+			var err error
+			conn := net.Conn(dialled.TCPConn)
+			if other.acceptor("TEST").TLS != nil {
+				conn, err = ClientTLS(r.t.Context(), conn, clientTLS())
+			}
+			if err == nil {
+				conn, err = g.Adopt(conn)
+			}
 			if err != nil {
 				r.t.Error(err)
 				return

@@ -2,6 +2,7 @@ package reactor
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -45,7 +46,7 @@ type rig struct {
 	log bytes.Buffer
 }
 
-// start serves one listener, TEST, unless o names others.
+// start serves one listener, TEST, unless o names others. Beneath TestOverTLS they all have TLS.
 func start(t testing.TB, o Options) *rig {
 	r := &rig{t: t, parked: make(chan *Request, 1000), unstall: make(chan struct{})}
 	if o.Listeners == nil {
@@ -53,6 +54,9 @@ func start(t testing.TB, o Options) *rig {
 	}
 	for i := range o.Listeners {
 		o.Listeners[i].Address = "127.0.0.1:0"
+		if strings.HasPrefix(t.Name(), "TestOverTLS/") {
+			o.Listeners[i].TLS = serverTLS()
+		}
 	}
 	o.Logger = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu})
 	var err error
@@ -72,6 +76,10 @@ func (r *rig) Admit(_ int, head []byte) (bool, error) {
 }
 
 func (r *rig) Handle(req *Request) {
+	if len(req.Frame()) == 0 {
+		r.parked <- req
+		return
+	}
 	switch req.Frame()[0] {
 	case echo:
 		req.Reply(replyOf(req.Frame()))
@@ -174,18 +182,48 @@ func sized(kind byte, size int) string {
 
 type client struct {
 	*net.TCPConn
-	t testing.TB
+	t      testing.TB
+	stream net.Conn // the socket, or TLS on it
 }
+
+func (c client) Read(b []byte) (int, error)  { return c.stream.Read(b) }
+func (c client) Write(b []byte) (int, error) { return c.stream.Write(b) }
 
 func (r *rig) dial() client {
 	r.t.Helper()
-	conn, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(r.Addr("TEST")))
+	c := r.dialPlain("TEST")
+	if r.acceptor("TEST").TLS != nil {
+		session := tls.Client(c.TCPConn, clientTLS())
+		if err := session.Handshake(); err != nil {
+			r.t.Fatal(err)
+		}
+		c.stream = session
+	}
+	return c
+}
+
+func (r *rig) dialPlain(listener string) client {
+	r.t.Helper()
+	return r.dialFrom("127.0.0.1", listener)
+}
+
+func (r *rig) dialFrom(address, listener string) client {
+	r.t.Helper()
+	c, err := r.tryDial(address, listener)
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	return c
+}
+
+func (r *rig) tryDial(address, listener string) (client, error) {
+	conn, err := net.DialTCP("tcp", &net.TCPAddr{IP: net.ParseIP(address)}, net.TCPAddrFromAddrPort(r.Addr(listener)))
+	if err != nil {
+		return client{}, err
+	}
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	r.t.Cleanup(func() { conn.Close() })
-	return client{conn, r.t}
+	return client{conn, r.t, conn}, nil
 }
 
 func (c client) write(raw []byte) {

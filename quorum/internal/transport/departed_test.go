@@ -52,19 +52,15 @@ func startVoters(t *testing.T) (transports [3]*Transport, rolls [3]*roll) {
 
 func TestConnectionsToAFormerMemberAreDropped(t *testing.T) {
 	transports, rolls := startVoters(t)
-	beat := func(to raft.ServerID) error {
-		req := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("1")}, Term: 1}
-		return transports[0].NetworkTransport.AppendEntries(to, "", req, &raft.AppendEntriesResponse{})
-	}
-	if err := beat("2"); err != nil {
+	if err := beat(transports[0], "2"); err != nil {
 		t.Fatal(err)
 	}
 	rolls[0].members = []Member{rolls[0].members[0], rolls[0].members[2]}
-	if err := beat("3"); err != nil {
+	if err := beat(transports[0], "3"); err != nil {
 		t.Fatal(err)
 	}
 	// Only an empty pool makes raft dial.
-	if err := beat("2"); err == nil || !strings.Contains(err.Error(), "not a member") {
+	if err := beat(transports[0], "2"); err == nil || !strings.Contains(err.Error(), "not a member") {
 		t.Fatalf("a request to the former member gave %v", err)
 	}
 	<-rolls[1].disconnected
