@@ -21,9 +21,10 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response { //nolint:gocyclo //
 	case *kmsg.ProduceResponse:
 		resp.Topics = each(req.(*kmsg.ProduceRequest).Topics, f.produce)
 	case *kmsg.FetchResponse:
-		// With topic IDs the top-level code is the whole answer.
-		fetch := req.(*kmsg.FetchRequest)
-		if resp.SessionID = fetch.SessionID; fetch.Version < 13 {
+		// With topic IDs the top-level code is the whole answer, unless it is about them.
+		if fetch := req.(*kmsg.FetchRequest); f.isAboutTopics() {
+			resp.ErrorCode, resp.Topics = 0, each(fetch.Topics, f.fetch)
+		} else if resp.SessionID = fetch.SessionID; fetch.Version < 13 {
 			resp.Topics = each(fetch.Topics, f.fetch)
 		}
 	case *kmsg.ListOffsetsResponse:
@@ -67,7 +68,7 @@ func ErrorReply(req kmsg.Request, err error) kmsg.Response { //nolint:gocyclo //
 	case *kmsg.InitProducerIDResponse:
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 	default:
-		if !said {
+		if listed := f.groupRequest(req, resp) || f.transactionRequest(req, resp) || f.accessRequest(req, resp); !listed && !said {
 			return nil
 		}
 	}
@@ -83,6 +84,9 @@ type failure struct {
 	message   *string
 	explained *int
 }
+
+// isAboutTopics reports whether the code belongs in the entries of topics, even where a reply has one of its own.
+func (f failure) isAboutTopics() bool { return f.code == kerr.TopicAuthorizationFailed.Code }
 
 // explain returns the message for one more entry.
 func (f failure) explain() *string {
@@ -123,7 +127,7 @@ func (f failure) produce(t kmsg.ProduceRequestTopic) kmsg.ProduceResponseTopic {
 }
 
 func (f failure) fetch(t kmsg.FetchRequestTopic) kmsg.FetchResponseTopic {
-	return kmsg.FetchResponseTopic{Topic: t.Topic,
+	return kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
 		Partitions: each(t.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
 			a := kmsg.NewFetchResponseTopicPartition()
 			a.Partition, a.ErrorCode, a.HighWatermark = p.Partition, f.code, -1

@@ -21,6 +21,12 @@ var refusals = map[kmsg.Key][2]int{
 	kmsg.BrokerRegistration: {1, 1}, kmsg.BrokerHeartbeat: {1, 1}, kmsg.AlterPartition: {1, 1}, kmsg.AllocateProducerIDs: {1, 1},
 	kmsg.Envelope:     {1, 1},
 	kmsg.AlterConfigs: {2, 2}, kmsg.IncrementalAlterConfigs: {2, 2}, kmsg.ListConfigResources: {1, 1},
+
+	kmsg.FindCoordinator: {1, 2}, kmsg.OffsetCommit: {4, 4}, kmsg.TxnOffsetCommit: {4, 4}, kmsg.OffsetFetch: {4, 2}, kmsg.OffsetDelete: {1, 1},
+	kmsg.DescribeGroups: {2, 2}, kmsg.DeleteGroups: {2, 2},
+	kmsg.AddPartitionsToTxn: {4, 1}, kmsg.WriteTxnMarkers: {8, 8}, kmsg.DescribeProducers: {4, 4}, kmsg.DescribeTransactions: {2, 2},
+	kmsg.DescribeACLs: {1, 1}, kmsg.CreateACLs: {2, 2}, kmsg.DeleteACLs: {2, 2}, kmsg.DescribeClientQuotas: {1, 1}, kmsg.AlterClientQuotas: {2, 2},
+	kmsg.DescribeUserSCRAMCredentials: {3, 3}, kmsg.AlterUserSCRAMCredentials: {1, 1},
 }
 
 // count returns how many fields in v have this name and value.
@@ -67,7 +73,7 @@ func TestErrorReplyPutsTheCodeWhereClientsLook(t *testing.T) {
 	if got := refused(t, kmsg.DescribeQuorum, 2).(*kmsg.DescribeQuorumResponse).ErrorMessage; *got != "late" {
 		t.Errorf("got the message %q", *got)
 	}
-	if got := ErrorReply(kmsg.NewPtrDescribeGroupsRequest(), kerr.RequestTimedOut); got != nil {
+	if got := ErrorReply(kmsg.NewPtrShareGroupDescribeRequest(), kerr.RequestTimedOut); got != nil {
 		t.Errorf("got %+v, which reads as success", got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,12 +42,12 @@ func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Draft
 }
 
 // Forward sends a request of the broker's own making to the active controller,
-// on behalf of the caller of on, which may have been completed, or of nobody if on
-// is nil. It waits no longer than ctx and the request's timeout. Version 0 is
+// on behalf of the caller of on, which may have been completed, or as the broker itself
+// if on is nil. It waits no longer than ctx and the request's timeout. Version 0 is
 // taken to mean the newest.
 func Forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request) (kmsg.Response, error) {
 	if on == nil {
-		on = &Call{Principal: Anonymous}
+		on = new(Call)
 	}
 	if req.GetVersion() == 0 {
 		req.SetVersion(req.MaxVersion())
@@ -102,22 +103,40 @@ func Envelope(active func() error) Draft {
 	})
 }
 
-// open starts the request inside an Envelope.
-func (c *Call) open(req *kmsg.EnvelopeRequest) error {
-	principal := string(req.RequestPrincipal)
-	if !strings.Contains(principal, ":") {
-		return wire.Errorf(kerr.PrincipalDeserializationFailure, "the principal %.200q is not of the form type:name", principal)
+// forwardable has the APIs that may come in an Envelope. None of them touches the connection's session.
+var forwardable = []kmsg.Key{
+	kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
+	kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments,
+	kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials, kmsg.AlterClientQuotas,
+	kmsg.UpdateFeatures, kmsg.UnregisterBroker, kmsg.UnregisterController, kmsg.DescribeQuorum, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter,
+}
+
+// firstCaller is on whose behalf an Envelope comes. One that names nobody is its sender's own.
+func (c *Call) firstCaller(req *kmsg.EnvelopeRequest) (principal string, client netip.Addr, err error) {
+	if len(req.RequestPrincipal)+len(req.ClientHostAddress) == 0 {
+		return c.Principal, c.Remote.Addr(), nil
+	}
+	if principal = string(req.RequestPrincipal); !strings.Contains(principal, ":") {
+		return "", client, wire.Errorf(kerr.PrincipalDeserializationFailure, "the principal %.200q is not of the form type:name", principal)
 	}
 	client, ok := netip.AddrFromSlice(req.ClientHostAddress)
-	if !ok && len(req.ClientHostAddress) > 0 { // A broker that acts for itself has no client.
-		return wire.Errorf(kerr.InvalidRequest, "a client address has 4 or 16 bytes, not %d", len(req.ClientHostAddress))
+	if !ok && len(req.ClientHostAddress) > 0 { // Without one, only ACLs for any host apply.
+		return "", client, wire.Errorf(kerr.InvalidRequest, "a client address has 4 or 16 bytes, not %d", len(req.ClientHostAddress))
+	}
+	return principal, client, nil
+}
+
+// open starts the request inside an Envelope.
+func (c *Call) open(req *kmsg.EnvelopeRequest) error {
+	principal, client, err := c.firstCaller(req)
+	if err != nil {
+		return err
 	}
 	route, err := c.server.route(len(req.RequestData), req.RequestData)
 	if err != nil {
 		return err
 	}
-	switch kmsg.Key(route.key) {
-	case kmsg.Envelope, kmsg.ApiVersions, kmsg.Produce, kmsg.Fetch:
+	if !slices.Contains(forwardable, kmsg.Key(route.key)) {
 		return wire.Errorf(kerr.InvalidRequest, "%s cannot be forwarded", route.name)
 	}
 	return c.server.start(&Call{

@@ -72,7 +72,7 @@ func TestForwardActsForACallThatHasEnded(t *testing.T) {
 	}).Needs(Open))
 	broker.dial().do(kmsg.NewPtrMetadataRequest())
 	broker.Close()
-	for on, want := range map[*Call]string{await(t, calls): "tester User:alice CONTROLLER 127.0.0.1", nil: " User:ANONYMOUS CONTROLLER invalid IP"} {
+	for on, want := range map[*Call]string{await(t, calls): "tester User:alice CONTROLLER 127.0.0.1", nil: " User:ANONYMOUS CONTROLLER 127.0.0.1"} {
 		resp, err := Forward(t.Context(), q, on, createRequest(0, "new"))
 		if err != nil {
 			t.Fatal(err)
@@ -97,6 +97,7 @@ func TestBadEnvelopesAreRefusedAndKeepTheConnection(t *testing.T) {
 		"empty":     {nil, alice, home, kerr.InvalidRequest},
 		"truncated": {good[:len(good)-8], alice, home, kerr.InvalidRequest},
 		"nested":    {inner(kmsg.NewPtrEnvelopeRequest()), alice, home, kerr.InvalidRequest},
+		"handshake": {inner(versionsRequest(3)), alice, home, kerr.InvalidRequest},
 		"version":   {inner(createRequest(1, "new")), alice, home, kerr.UnsupportedVersion},
 	} {
 		resp := c.do(&kmsg.EnvelopeRequest{RequestData: test.frame, RequestPrincipal: test.principal, ClientHostAddress: test.address})

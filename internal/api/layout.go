@@ -55,6 +55,8 @@ var (
 	partitionsAsked = field{kind: kindQuestions, size: 4, to: math.MaxInt16}
 	// topic is a name before version 13 of Produce and Fetch, and an ID from then on.
 	topicName, topicID = text.until(12), fixed(16).since(13)
+	// aclFields are those of an ACL, and of a filter for ACLs.
+	aclFields = layout{fixed(1), text, fixed(1).since(1), text, text, fixed(2)}
 )
 
 func fixed(size int) field { return field{kind: kindFixed, size: size, to: math.MaxInt16} }
@@ -122,6 +124,14 @@ var layouts = map[kmsg.Key]layout{
 
 	kmsg.ConsumerGroupHeartbeat: {text, text, fixed(4), text, text, fixed(4), texts, text.since(1), text, structs(fixed(16), int32s)},
 	kmsg.ConsumerGroupDescribe:  {texts, fixed(1)},
+
+	kmsg.DescribeACLs:                 aclFields,
+	kmsg.CreateACLs:                   {structs(aclFields...)},
+	kmsg.DeleteACLs:                   {structs(aclFields...)},
+	kmsg.DescribeUserSCRAMCredentials: {structs(text)},
+	kmsg.AlterUserSCRAMCredentials:    {structs(text, fixed(1)), structs(text, fixed(5), blob, blob)},
+	kmsg.DescribeClientQuotas:         {structs(text, fixed(1), text), fixed(1)},
+	kmsg.AlterClientQuotas:            {structs(structs(text, text), structs(text, fixed(9))), fixed(1)},
 }
 
 // decodedSize estimates the memory that decoding body takes, and refuses a body

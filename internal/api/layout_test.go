@@ -44,6 +44,8 @@ func fill(v reflect.Value, number func(most int) int) {
 		v.SetString(strings.Repeat("t", number(5)))
 	case reflect.Bool:
 		v.SetBool(number(1) == 1)
+	case reflect.Float64:
+		v.SetFloat(float64(number(100)))
 	case reflect.Uint8, reflect.Uint16:
 		v.SetUint(uint64(number(100)))
 	default:

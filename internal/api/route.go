@@ -25,6 +25,7 @@ type Route struct {
 	min, max, advertisedMin int16
 	maxFrame                int
 	layout                  layout // nil if there is none
+	nodesOnly               bool   // its Rule is Nodes
 	newRequest              func() kmsg.Request
 	run                     func(*Call, kmsg.Request)
 }
@@ -35,7 +36,7 @@ type Draft struct{ route Route }
 // Needs says who may make the request.
 func (d Draft) Needs(rule Rule) Route {
 	r := d.route
-	r.run = rule.guard(r.run)
+	r.run, r.nodesOnly = rule.guard(&d.route), rule.nodesOnly
 	return r
 }
 
@@ -68,7 +69,7 @@ func Parked[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R)) Draf
 func Quick[R kmsg.Request](minVersion, maxVersion int16, f func(*Call, R) (kmsg.Response, error)) Draft {
 	return Parked(minVersion, maxVersion, func(c *Call, req R) {
 		resp, err := f(c, req)
-		c.answer(req, resp, err)
+		c.answer(req, resp, c.unabandoned(err))
 	})
 }
 
@@ -90,7 +91,7 @@ func OwnRoute[Q, A any](own wire.Own[Q, A], f func(*Call, Q) (A, error)) Draft {
 		run: func(c *Call, decoded kmsg.Request) {
 			req := decoded.(*wire.OwnRequest[Q, A])
 			body, err := f(c, req.Body)
-			if err == nil || !c.abandon(err) {
+			if err = c.unabandoned(err); err == nil || !c.abandon(err) {
 				c.Reply(req.Reply(body, err))
 			}
 		},
