@@ -36,10 +36,9 @@
 // The Server owns them all, and Close waits for them: an acceptor per listener,
 // the processors, the handlers, the handshakes, and a drainer for each connection whose reply is
 // held up. But for a handshake, a processor alone touches its connections' input.
-// If a request, sequel
-// or guest stalls on a processor, a watchdog gives the processor a new goroutine, and
-// the old one ends with that work. Options.Divert runs unowned, and a guest belongs
-// to the caller of Host.
+// If a request, sequel or guest stalls on a processor, a watchdog gives the processor
+// a new goroutine, and the old one ends with that work. Options.Divert runs unowned,
+// and a guest belongs to the caller of Host.
 //
 // # Lock order
 //
