@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
@@ -113,7 +114,7 @@ func hostAndPort(voter consensus.Member) (string, uint16) {
 }
 
 // describeCluster is how an admin client that was given controllers finds the active one.
-func (c *Controller) describeCluster(_ *api.Call, req *kmsg.DescribeClusterRequest) (kmsg.Response, error) {
+func (c *Controller) describeCluster(call *api.Call, req *kmsg.DescribeClusterRequest) (kmsg.Response, error) {
 	const advice = "this is a controller: reach it with --bootstrap-controller, or give --bootstrap-server a broker's address"
 	switch {
 	case req.Version == 0:
@@ -126,6 +127,9 @@ func (c *Controller) describeCluster(_ *api.Call, req *kmsg.DescribeClusterReque
 	}
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	resp.EndpointType, resp.ClusterID, resp.ControllerID = controllerEndpoints, c.dirs.ClusterID, c.node.Leader()
+	if req.IncludeClusterAuthorizedOperations {
+		resp.ClusterAuthorizedOperations = rights.ClusterOperations(call)
+	}
 	for _, voter := range c.registered() {
 		host, port := hostAndPort(voter)
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID(), Host: host, Port: int32(port)})

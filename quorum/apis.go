@@ -8,6 +8,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/history"
 	"github.com/kontiki-log/kontiki/internal/moveapi"
 	"github.com/kontiki-log/kontiki/internal/restore"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -15,68 +16,79 @@ import (
 // lists. Decoding can take 64 times as much.
 const maxReportBytes = 4 << 20
 
-// routes and voterRoutes are everything that a controller serves.
+// accessListBytes has room for as many ACLs, users or quotas as one request may change.
+const accessListBytes = 4 << 20
+
+// routes and voterRoutes are everything that a controller serves, each with its rule.
 func (c *Controller) routes() []api.Route {
 	return []api.Route{
-		whileActive(c, 0, 4, (*reign).registerBroker).Needs(api.Open),
-		whileActive(c, 0, 1, (*reign).heartbeat).Needs(api.Open),
-		whileActive(c, 3, 3, (*reign).alterPartition).Needs(api.Open),
-		whileActive(c, 0, 0, (*reign).allocateProducerIDs).Needs(api.Open),
-		ownWhileActive(c, wire.ReportLogs, (*reign).reportLogs).Needs(api.Open).MaxFrame(maxReportBytes),
-		ownWhileActive(c, wire.ReportDamage, (*reign).reportDamage).Needs(api.Open).MaxFrame(maxReportBytes),
-		ownWhileActive(c, wire.ReportOffline, (*reign).reportOffline).Needs(api.Open).MaxFrame(maxReportBytes),
-		ownWhileActive(c, wire.ReportLinks, (*reign).reportLinks).Needs(api.Open).MaxFrame(maxLinkReportBytes),
+		whileActive(c, 0, 4, (*reign).registerBroker).Needs(api.Nodes),
+		whileActive(c, 0, 1, (*reign).heartbeat).Needs(api.Nodes),
+		whileActive(c, 3, 3, (*reign).alterPartition).Needs(api.Nodes),
+		whileActive(c, 0, 0, (*reign).allocateProducerIDs).Needs(api.Nodes),
+		ownWhileActive(c, wire.ReportLogs, (*reign).reportLogs).Needs(api.Nodes).MaxFrame(maxReportBytes),
+		ownWhileActive(c, wire.ReportDamage, (*reign).reportDamage).Needs(api.Nodes).MaxFrame(maxReportBytes),
+		ownWhileActive(c, wire.ReportOffline, (*reign).reportOffline).Needs(api.Nodes).MaxFrame(maxReportBytes),
+		ownWhileActive(c, wire.ReportLinks, (*reign).reportLinks).Needs(api.Nodes).MaxFrame(maxLinkReportBytes),
 
-		api.Envelope(func() error { _, err := c.active(); return err }).Needs(api.Open),
-		whileActive(c, 2, 7, (*reign).createTopics).Needs(api.Open),
-		whileActive(c, 1, 6, (*reign).deleteTopics).Needs(api.Open),
-		whileActive(c, 0, 3, (*reign).createPartitions).Needs(api.Open),
-		whileActive(c, 0, 2, (*reign).electLeaders).Needs(api.Open),
-		whileActive(c, 0, 1, (*reign).reassign).Needs(api.Open),
-		whileActive(c, 0, 0, (*reign).listReassignments).Needs(api.Open),
-		whileActive(c, 0, 0, (*reign).unregisterBroker).Needs(api.Open),
-		whileActive(c, 0, 1, (*reign).addRaftVoter).Needs(api.Open).MaxFrame(maxVoterRequestBytes),
-		whileActive(c, 0, 0, (*reign).removeRaftVoter).Needs(api.Open).MaxFrame(maxVoterRequestBytes),
-		whileActive(c, 0, 0, (*reign).unregisterController).Needs(api.Open),
-		ownWhileActive(c, wire.ChangeVoters, (*reign).changeVoters).Needs(api.Open),
-		whileActive(c, 0, 2, (*reign).updateFeatures).Needs(api.Open).MaxFrame(maxUpdateFeaturesBytes),
-		ownWhileActive(c, wire.DescribeFeatures, (*reign).describeFeatures).Needs(api.Open),
-		ownWhileActive(c, history.Read, (*reign).readHistory).Needs(api.Open).MaxFrame(maxHistoryQueryBytes),
+		api.Envelope(func() error { _, err := c.active(); return err }).Needs(api.Nodes),
+		whileActive(c, 2, 7, (*reign).createTopics).Needs(rights.CreateTopics),
+		whileActive(c, 1, 6, (*reign).deleteTopics).Needs(rights.DeleteTopics(c.machine.Image)),
+		whileActive(c, 0, 3, (*reign).createPartitions).Needs(rights.CreatePartitions),
+		whileActive(c, 0, 2, (*reign).electLeaders).Needs(rights.ElectLeaders),
+		whileActive(c, 0, 1, (*reign).reassign).Needs(rights.Reassign),
+		whileActive(c, 0, 0, (*reign).listReassignments).Needs(rights.Describe),
+		whileActive(c, 0, 0, (*reign).unregisterBroker).Needs(rights.UnregisterBroker),
+		whileActive(c, 0, 1, (*reign).addRaftVoter).Needs(rights.AddRaftVoter).MaxFrame(maxVoterRequestBytes),
+		whileActive(c, 0, 0, (*reign).removeRaftVoter).Needs(rights.RemoveRaftVoter).MaxFrame(maxVoterRequestBytes),
+		whileActive(c, 0, 0, (*reign).unregisterController).Needs(rights.UnregisterController),
+		ownWhileActive(c, wire.ChangeVoters, (*reign).changeVoters).Needs(rights.ChangeVoters),
+		whileActive(c, 0, 2, (*reign).updateFeatures).Needs(rights.UpdateFeatures).MaxFrame(maxUpdateFeaturesBytes),
+		ownWhileActive(c, wire.DescribeFeatures, (*reign).describeFeatures).Needs(rights.Describe),
+		ownWhileActive(c, history.Read, (*reign).readHistory).Needs(rights.ReadHistory).MaxFrame(maxHistoryQueryBytes),
 
-		api.Blocking(1, 4, c.describeConfigs).Needs(api.Open),
-		api.Blocking(0, 2, c.alterConfigs).Needs(api.Open),
-		api.Blocking(0, 1, c.incrementalAlterConfigs).Needs(api.Open),
+		api.Blocking(1, 4, c.describeConfigs).Needs(rights.DescribeConfigs),
+		api.Blocking(0, 2, c.alterConfigs).Needs(rights.AlterConfigs),
+		api.Blocking(0, 1, c.incrementalAlterConfigs).Needs(rights.IncrementalAlterConfigs),
 
-		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata).Needs(api.Open),
-		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot).Needs(api.Open),
+		api.Blocking(1, 3, c.describeACLs).Needs(rights.DescribeACLs),
+		whileActive(c, 1, 3, (*reign).createACLs).Needs(rights.CreateACLs).MaxFrame(accessListBytes),
+		whileActive(c, 1, 3, (*reign).deleteACLs).Needs(rights.DeleteACLs).MaxFrame(accessListBytes),
+		api.Blocking(0, 0, c.describeScramCredentials).Needs(rights.Describe).MaxFrame(accessListBytes),
+		whileActive(c, 0, 0, (*reign).alterScramCredentials).Needs(rights.AlterScramCredentials).MaxFrame(accessListBytes),
+		api.Blocking(0, 1, c.describeClientQuotas).Needs(rights.DescribeClientQuotas).MaxFrame(accessListBytes),
+		whileActive(c, 0, 1, (*reign).alterClientQuotas).Needs(rights.AlterClientQuotas).MaxFrame(accessListBytes),
 
-		ownWhileActive(c, moveapi.DescribePlan, (*reign).describePlan).Needs(api.Open),
-		ownWhileActive(c, moveapi.LoadPlan, (*reign).loadPlan).Needs(api.Open).MaxFrame(moveapi.MaxFrameBytes),
-		ownWhileActive(c, moveapi.CancelPlan, (*reign).cancelPlan).Needs(api.Open),
-		ownWhileActive(c, moveapi.Cordon, (*reign).cordon).Needs(api.Open),
-		ownWhileActive(c, moveapi.StartMoves, (*reign).startMoves).Needs(api.Open).MaxFrame(moveapi.MaxFrameBytes),
-		ownWhileActive(c, moveapi.ThrottleMoves, (*reign).throttleMoves).Needs(api.Open),
+		ownWhileActive(c, wire.FetchMetadata, (*reign).fetchMetadata).Needs(api.Nodes),
+		ownWhileActive(c, wire.FetchMetadataSnapshot, (*reign).fetchSnapshot).Needs(api.Nodes),
 
-		ownWhileActive(c, wire.DescribeNodes, (*reign).describeNodes).Needs(api.Open),
-		ownWhileActive(c, wire.CheckStop, (*reign).checkStop).Needs(api.Open),
-		ownWhileActive(c, wire.ChangeLease, (*reign).changeLease).Needs(api.Open).MaxFrame(maxStopRequestBytes),
-		ownWhileActive(c, wire.DriveRoll, (*reign).driveRoll).Needs(api.Open).MaxFrame(maxStopRequestBytes),
+		ownWhileActive(c, moveapi.DescribePlan, (*reign).describePlan).Needs(rights.Describe),
+		ownWhileActive(c, moveapi.LoadPlan, (*reign).loadPlan).Needs(rights.LoadPlan).MaxFrame(moveapi.MaxFrameBytes),
+		ownWhileActive(c, moveapi.CancelPlan, (*reign).cancelPlan).Needs(rights.CancelPlan),
+		ownWhileActive(c, moveapi.Cordon, (*reign).cordon).Needs(rights.Cordon),
+		ownWhileActive(c, moveapi.StartMoves, (*reign).startMoves).Needs(rights.StartMoves).MaxFrame(moveapi.MaxFrameBytes),
+		ownWhileActive(c, moveapi.ThrottleMoves, (*reign).throttleMoves).Needs(rights.ThrottleMoves),
 
-		api.OwnRoute(restore.CopyImage, c.copyImage).Needs(api.Open),
-		api.OwnRoute(restore.CompareGenerations, c.compareGenerations).Needs(api.Open),
-		ownWhileActive(c, restore.ReportInventory, (*reign).reportInventory).Needs(api.Open).MaxFrame(maxReportBytes),
-		ownWhileActive(c, restore.Recover, (*reign).recoverCluster).Needs(api.Open),
-		ownWhileActive(c, restore.ConfirmTopics, (*reign).confirmTopics).Needs(api.Open),
+		ownWhileActive(c, wire.DescribeNodes, (*reign).describeNodes).Needs(rights.Describe),
+		ownWhileActive(c, wire.CheckStop, (*reign).checkStop).Needs(rights.Describe),
+		ownWhileActive(c, wire.ChangeLease, (*reign).changeLease).Needs(rights.ChangeLease).MaxFrame(maxStopRequestBytes),
+		ownWhileActive(c, wire.DriveRoll, (*reign).driveRoll).Needs(rights.DriveRoll).MaxFrame(maxStopRequestBytes),
+
+		api.OwnRoute(restore.CopyImage, c.copyImage).Needs(rights.CopyImage),
+		api.OwnRoute(restore.CompareGenerations, c.compareGenerations).Needs(api.Nodes),
+		ownWhileActive(c, restore.ReportInventory, (*reign).reportInventory).Needs(api.Nodes).MaxFrame(maxReportBytes),
+		ownWhileActive(c, restore.Recover, (*reign).recoverCluster).Needs(rights.Recover),
+		ownWhileActive(c, restore.ConfirmTopics, (*reign).confirmTopics).Needs(rights.ConfirmTopics),
 	}
 }
 
 // voterRoutes tell of the quorum itself.
 func (c *Controller) voterRoutes() []api.Route {
 	return []api.Route{
-		api.Blocking(0, 2, c.describeQuorum).Needs(api.Open).MaxFrame(64 << 10),
-		api.Quick(0, 2, c.describeCluster).Needs(api.Open),
-		api.OwnRoute(wire.VoterStatus, c.voterStatus).Needs(api.Open),
-		api.OwnRoute(health.Describe, c.describeHealth).Needs(api.Open),
+		api.Blocking(0, 2, c.describeQuorum).Needs(rights.Describe).MaxFrame(64 << 10),
+		api.Quick(0, 2, c.describeCluster).Needs(rights.DescribeControllers),
+		api.OwnRoute(wire.VoterStatus, c.voterStatus).Needs(rights.VoterStatus),
+		api.OwnRoute(health.Describe, c.describeHealth).Needs(rights.DescribeHealth),
 	}
 }
 

@@ -45,6 +45,7 @@ type Reader interface {
 // fetch is one request to a session.
 type fetch struct {
 	reader      Reader
+	guard       GuardedReader // the reader, if it is one
 	version     int16
 	full        bool
 	leaderOnly  bool
@@ -81,11 +82,15 @@ func (m *Manager) Fetch(req *kmsg.FetchRequest, reader Reader) {
 	if m.rackAware && replica < 0 {
 		f.rack = req.Rack
 	}
+	f.guard, _ = reader.(GuardedReader)
 
-	s := m.sessions.find(req.SessionID)
+	s := m.sessionOf(f, req.SessionID, replica >= 0)
 	if f.full {
 		m.sessions.remove(s)
 		s = newSession(m, replica, req.Version >= 13, now)
+		if f.guard != nil {
+			s.owner = f.guard.Owner()
+		}
 		if req.SessionEpoch == openSession {
 			m.sessions.admit(s, now, s.isFollower() && m.image.Load().Broker(replica) != nil)
 		}
@@ -141,6 +146,7 @@ func (s *session) begin(w *wakeups, f *fetch, req *kmsg.FetchRequest) {
 		s.sentAfter.Store(int64(s.m.clockAt(previous)))
 	}
 	s.isolate(f.stableOnly)
+	s.review(f)
 	if !f.full && len(s.watches) == 0 && !s.isFollower() {
 		// As in Kafka, a consumer that forgets its last partition ends its session.
 		s.m.sessions.drop(s)

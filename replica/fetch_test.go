@@ -182,9 +182,9 @@ func TestFollowersPollCanBeWoken(t *testing.T) {
 		id := (<-b.poll(fetch(0, openSession, 0))).SessionID
 		replies := b.poll(waiting(fetch(id, 1)))
 		expect(t, "poll", summary(t, replies), "waiting")
-		b.WakeFetch(id)
+		b.WakeFetch(id, "")
 		expect(t, "woken poll", summary(t, replies), "")
-		b.WakeFetch(id)
+		b.WakeFetch(id, "")
 		expect(t, "poll that the call overtook", summary(t, b.poll(waiting(fetch(id, 2)))), "")
 		replies = b.poll(waiting(fetch(id, 3)))
 		b.acksAll("a")

@@ -18,20 +18,22 @@ type session struct {
 	m         *Manager
 	id        int32
 	replica   metadata.BrokerID // negative for a consumer
+	owner     string            // empty unless its reader is guarded
 	byID      bool
 	created   time.Time
 	lastFetch atomic.Int64 // since created, so that it stays monotonic
 	sentAfter atomic.Int64 // by Manager.clock, when the fetch before the last arrived, or 0
 
-	serving    sync.Mutex
-	closed     bool
-	stableOnly bool // as the last fetch asked
-	nextEpoch  int32
-	watches    map[TopicPartition]*watch
-	candidates []*watch // may have something to tell, longest unserved first
-	waiting    *fetch
-	timer      *time.Timer
-	reply      replyBuilder
+	serving       sync.Mutex
+	closed        bool
+	stableOnly    bool // as the last fetch asked
+	rightsVersion any  // by which the watches were last checked
+	nextEpoch     int32
+	watches       map[TopicPartition]*watch
+	candidates    []*watch // may have something to tell, longest unserved first
+	waiting       *fetch
+	timer         *time.Timer
+	reply         replyBuilder
 
 	mu     sync.Mutex
 	marks  []*watch

@@ -115,6 +115,10 @@ type view struct {
 // look finds the bounds of a read. With arrived, which holds once for each
 // request, a follower's offset also counts as its acknowledgement.
 func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
+	if err := a.check(f); err != nil {
+		a.detach()
+		return view{err: err, start: -1}
+	}
 	if a.partition == nil {
 		if err := a.attach(a.session.m); err != nil {
 			return view{err: err, start: -1}

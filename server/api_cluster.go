@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -27,7 +28,7 @@ func (b *Broker) describeCluster(call *api.Call, req *kmsg.DescribeClusterReques
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	resp.ClusterID, resp.ControllerID = b.dirs.ClusterID, int32(view.controller())
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = rights.ClusterOperations(call)
 	}
 	for broker := range view.img.Brokers() {
 		if at, ok := broker.Endpoint(call.Listener); ok && (!broker.Fenced || req.IncludeFencedBrokers) {

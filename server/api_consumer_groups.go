@@ -12,7 +12,7 @@ func (b *Broker) consumerGroupHeartbeat(call *api.Call, req *kmsg.ConsumerGroupH
 		call.Reply(api.ErrorReply(req, err))
 		return
 	}
-	b.groups.ConsumerHeartbeat(call, clientOf(call), req)
+	b.groups.ConsumerHeartbeat(viewing(call), clientOf(call), req)
 	call.Proceed()
 }
 
@@ -22,5 +22,5 @@ func (b *Broker) consumerGroupDescribe(call *api.Call, req *kmsg.ConsumerGroupDe
 		call.Reply(api.ErrorReply(req, err))
 		return
 	}
-	b.groups.DescribeConsumers(call, req)
+	b.groups.DescribeConsumers(viewing(call), req)
 }

@@ -4,9 +4,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
+	"github.com/kontiki-log/kontiki/replica"
 )
 
 func (b *Broker) fetch(call *api.Call, req *kmsg.FetchRequest) {
@@ -18,7 +20,11 @@ func (b *Broker) fetch(call *api.Call, req *kmsg.FetchRequest) {
 }
 
 func (b *Broker) startFetch(call *api.Call, req *kmsg.FetchRequest) {
-	b.replicas.Fetch(req, fetchCall{call, b})
+	if call.IsGuarded() {
+		b.replicas.Fetch(req, guardedFetchCall{fetchCall{call, b}})
+	} else {
+		b.replicas.Fetch(req, fetchCall{call, b})
+	}
 	call.Proceed()
 }
 
@@ -45,7 +51,19 @@ func (c fetchCall) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	c.Call.ReplyFetch(resp, records)
 }
 
-func (b *Broker) wakeFetch(_ *api.Call, session wire.FetchSession) (struct{}, error) {
-	b.replicas.WakeFetch(session.ID)
+// guardedFetchCall is a replica.GuardedReader. A consumer needs READ on each topic.
+type guardedFetchCall struct{ fetchCall }
+
+func (c guardedFetchCall) Owner() string      { return c.Principal }
+func (c guardedFetchCall) RightsVersion() any { return c.Actor().RightsVersion() }
+
+func (c guardedFetchCall) MayRead(p replica.TopicPartition) error {
+	return rights.NeedTopic(c.Call, c.broker.image.Load(), kmsg.ACLOperationRead, p.ByID, p.Topic, p.TopicID)
+}
+
+var _ replica.GuardedReader = guardedFetchCall{}
+
+func (b *Broker) wakeFetch(call *api.Call, session wire.FetchSession) (struct{}, error) {
+	b.replicas.WakeFetch(session.ID, call.Principal)
 	return struct{}{}, nil
 }

@@ -33,7 +33,7 @@ func (b *Broker) findCoordinator(call *api.Call, req *kmsg.FindCoordinatorReques
 		refusal = wire.Errorf(kerr.InvalidRequest, "this broker coordinates groups (key type 0) and transactions (1), not share groups (2); the key type is %d", req.CoordinatorType)
 	}
 	if refusal == nil && len(keys) > 0 {
-		refusal = b.needStateTopic(call, topic)
+		refusal = b.needStateTopic(topic)
 	}
 
 	view := b.routesFor(call)

@@ -40,7 +40,7 @@ func (b *Broker) joinGroup(call *api.Call, req *kmsg.JoinGroupRequest) {
 
 func (b *Broker) describeGroups(call *api.Call, req *kmsg.DescribeGroupsRequest) {
 	req.Groups = withoutRepeats(req.Groups)
-	b.groups.Describe(call, req)
+	b.groups.Describe(viewing(call), req)
 }
 
 func (b *Broker) deleteGroups(call *api.Call, req *kmsg.DeleteGroupsRequest) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -18,8 +19,10 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 		return nil, err
 	}
 	b.pauses.awaitCatchUp()
+	creates := (req.Version < 4 || req.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(b.config)
+	names, refused := b.permittedTopics(call, names, creates)
 	var forbidden map[string]bool
-	if (req.Version < 4 || req.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(b.config) {
+	if creates {
 		forbidden = b.createMissing(call, names)
 	}
 
@@ -34,42 +37,68 @@ func (b *Broker) metadata(call *api.Call, req *kmsg.MetadataRequest) (kmsg.Respo
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = rights.ClusterOperations(call)
 	}
 
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for topic := range view.img.Topics() {
-			resp.Topics = append(resp.Topics, view.topic(topic, req))
+			if call.May(kmsg.ACLOperationDescribe, rights.Topic(topic.Name)) {
+				resp.Topics = append(resp.Topics, view.topic(call, topic, req))
+			}
 		}
 	}
 	for _, name := range names {
-		if topic := view.img.Topic(name); topic != nil {
-			resp.Topics = append(resp.Topics, view.topic(topic, req))
-			continue
-		}
-		if forbidden[name] { // Or the client would wait for the topic until it timed out.
-			refused := kmsg.NewMetadataResponseTopic()
-			refused.Topic, refused.ErrorCode = &name, kerr.PolicyViolation.Code
-			resp.Topics = append(resp.Topics, refused)
-			continue
-		}
-		missing := kmsg.NewMetadataResponseTopic()
-		missing.Topic, missing.IsInternal, missing.ErrorCode = &name, metadata.IsInternalTopic(name), wire.Code(noSuchTopic(name))
-		if req.IncludeTopicAuthorizedOperations {
-			missing.AuthorizedOperations = topicOperations
-		}
-		resp.Topics = append(resp.Topics, missing)
+		resp.Topics = append(resp.Topics, view.topicNamed(call, name, forbidden[name], req))
 	}
 	for _, id := range ids {
-		if topic := view.img.TopicByID(id); topic != nil {
-			resp.Topics = append(resp.Topics, view.topic(topic, req))
-			continue
-		}
-		missing := kmsg.NewMetadataResponseTopic()
-		missing.TopicID, missing.ErrorCode = id, kerr.UnknownTopicID.Code
-		resp.Topics = append(resp.Topics, missing)
+		resp.Topics = append(resp.Topics, view.topicWithID(call, id, req))
 	}
+	resp.Topics = append(resp.Topics, refused...)
 	return resp, nil
+}
+
+// permittedTopics parts names into those that the caller may describe and, if they are to be created, create, and refusals.
+func (b *Broker) permittedTopics(call *api.Call, names []string, creates bool) (_ []string, refused []kmsg.MetadataResponseTopic) {
+	img := b.image.Load()
+	names = slices.DeleteFunc(names, func(name string) bool {
+		out := kmsg.NewMetadataResponseTopic()
+		err := call.Need(kmsg.ACLOperationDescribe, rights.Topic(name))
+		if err == nil && creates && img.Topic(name) == nil {
+			err, out.IsInternal = rights.NeedCreate(call, name), metadata.IsInternalTopic(name)
+		}
+		if err != nil {
+			out.Topic, out.ErrorCode = new(name), wire.Code(err)
+			refused = append(refused, out)
+		}
+		return err != nil
+	})
+	return names, refused
+}
+
+func (v clusterView) topicNamed(call *api.Call, name string, againstPolicy bool, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+	if topic := v.img.Topic(name); topic != nil {
+		return v.topic(call, topic, req)
+	}
+	missing := kmsg.NewMetadataResponseTopic()
+	if missing.Topic = &name; againstPolicy { // Or the client would wait for the topic until it timed out.
+		missing.ErrorCode = kerr.PolicyViolation.Code
+		return missing
+	}
+	missing.IsInternal, missing.ErrorCode = metadata.IsInternalTopic(name), wire.Code(noSuchTopic(name))
+	if req.IncludeTopicAuthorizedOperations {
+		missing.AuthorizedOperations = rights.Operations(call, rights.Topic(name))
+	}
+	return missing
+}
+
+func (v clusterView) topicWithID(call *api.Call, id metadata.UUID, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+	err := rights.NeedTopic(call, v.img, kmsg.ACLOperationDescribe, true, "", id)
+	if err == nil {
+		return v.topic(call, v.img.TopicByID(id), req)
+	}
+	refused := kmsg.NewMetadataResponseTopic()
+	refused.TopicID, refused.ErrorCode = id, wire.Code(err)
+	return refused
 }
 
 // askedTopics drops repeats, which would multiply the size of the reply. As in
@@ -115,11 +144,11 @@ func noSuchTopic(name string) error {
 	return wire.Errorf(kerr.UnknownTopicOrPartition, "there is no topic %q", name)
 }
 
-func (v clusterView) topic(topic *metadata.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+func (v clusterView) topic(call *api.Call, topic *metadata.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
 	out.Topic, out.TopicID, out.IsInternal = &topic.Name, topic.ID, metadata.IsInternalTopic(topic.Name)
 	if req.IncludeTopicAuthorizedOperations {
-		out.AuthorizedOperations = topicOperations
+		out.AuthorizedOperations = rights.Operations(call, rights.Topic(topic.Name))
 	}
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.PartitionCount())
 	var room []int32

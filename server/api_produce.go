@@ -109,6 +109,10 @@ func answerSilently(call *api.Call, writes []replica.Write) {
 			return
 		}
 	}
+	if call.IsAmended() {
+		call.Hangup(errors.New("a write with acks=0 was refused: its topic is forbidden or unknown"))
+		return
+	}
 	call.NoReply()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/rights"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -20,12 +21,16 @@ func (b *Broker) describeTopicPartitions(call *api.Call, req *kmsg.DescribeTopic
 	if req.Cursor != nil {
 		cursor = *req.Cursor
 	}
-	names, err := pagedTopics(view.img, req, cursor)
+	names, err := pagedTopics(call, view.img, req, cursor)
 	if err != nil {
 		return nil, err
 	}
 
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
+	var refused []kmsg.DescribeTopicPartitionsResponseTopic
+	if len(req.Topics) > 0 {
+		names, refused = withoutForbidden(call, names)
+	}
 	room := max(1, min(req.ResponsePartitionLimit, int32(config.MaxRequestPartitionSizeLimit.Get(b.config))))
 	for name := range names {
 		if room == 0 {
@@ -33,7 +38,7 @@ func (b *Broker) describeTopicPartitions(call *api.Call, req *kmsg.DescribeTopic
 			break
 		}
 		out := kmsg.NewDescribeTopicPartitionsResponseTopic()
-		out.Topic, out.IsInternal, out.AuthorizedOperations = &name, metadata.IsInternalTopic(name), topicOperations
+		out.Topic, out.IsInternal, out.AuthorizedOperations = &name, metadata.IsInternalTopic(name), rights.Operations(call, rights.Topic(name))
 		topic := view.img.Topic(name)
 		if topic == nil {
 			out.ErrorCode = wire.Code(noSuchTopic(name))
@@ -54,17 +59,33 @@ func (b *Broker) describeTopicPartitions(call *api.Call, req *kmsg.DescribeTopic
 			break
 		}
 	}
+	resp.Topics = append(resp.Topics, refused...)
 	return resp, nil
 }
 
-func pagedTopics(img *metadata.Image, req *kmsg.DescribeTopicPartitionsRequest, cursor kmsg.DescribeTopicPartitionsRequestCursor) (iter.Seq[string], error) {
+// withoutForbidden also returns the refusals, which take no room on a page.
+func withoutForbidden(call *api.Call, asked iter.Seq[string]) (_ iter.Seq[string], refused []kmsg.DescribeTopicPartitionsResponseTopic) {
+	var names []string
+	for name := range asked {
+		if err := call.Need(kmsg.ACLOperationDescribe, rights.Topic(name)); err != nil {
+			out := kmsg.NewDescribeTopicPartitionsResponseTopic()
+			out.Topic, out.ErrorCode = &name, wire.Code(err)
+			refused = append(refused, out)
+		} else {
+			names = append(names, name)
+		}
+	}
+	return slices.Values(names), refused
+}
+
+func pagedTopics(call *api.Call, img *metadata.Image, req *kmsg.DescribeTopicPartitionsRequest, cursor kmsg.DescribeTopicPartitionsRequestCursor) (iter.Seq[string], error) {
 	if cursor.Partition < 0 {
 		return nil, wire.Errorf(kerr.InvalidRequest, "the cursor's partition is %d; it cannot be negative", cursor.Partition)
 	}
 	if len(req.Topics) == 0 {
 		return func(yield func(string) bool) {
 			for topic := range img.TopicsFrom(cursor.Topic) {
-				if !yield(topic.Name) {
+				if call.May(kmsg.ACLOperationDescribe, rights.Topic(topic.Name)) && !yield(topic.Name) {
 					return
 				}
 			}

@@ -77,7 +77,7 @@ func (b *Broker) createMissing(call *api.Call, names []string) (forbidden map[st
 	return forbidden
 }
 
-// createInBackground returns nil if others are creating all the topics already.
+// createInBackground acts for call, or for the broker if that is nil. It returns nil if others are creating all the topics already.
 func (b *Broker) createInBackground(call *api.Call, missing []string) <-chan map[string]bool {
 	if missing = b.creating.claim(missing); len(missing) == 0 {
 		return nil

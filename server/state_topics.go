@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
-	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/txn"
@@ -88,8 +87,8 @@ func (t *stateTopic) request() kmsg.CreateTopicsRequestTopic {
 	return req
 }
 
-// needStateTopic has the topic created if it is missing, and waits briefly for that.
-func (b *Broker) needStateTopic(call *api.Call, t *stateTopic) error {
+// needStateTopic has the topic created if it is missing, in the name of the broker and not of a client, and waits briefly for that.
+func (b *Broker) needStateTopic(t *stateTopic) error {
 	img := b.image.Load()
 	if img.Topic(t.name) != nil {
 		return nil
@@ -97,7 +96,7 @@ func (b *Broker) needStateTopic(call *api.Call, t *stateTopic) error {
 	if err := b.checkReplicas(img, t); err != nil {
 		return err
 	}
-	b.createInBackground(call, []string{t.name})
+	b.createInBackground(nil, []string{t.name})
 	select {
 	case <-t.created:
 	case <-time.After(creationWait):

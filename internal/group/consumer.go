@@ -25,13 +25,14 @@ func (s *Service) ConsumerHeartbeat(c Caller, client Client, req *kmsg.ConsumerG
 	}
 	var matches *consumer.Matches
 	var unmatched bool
+	viewer := viewerOf(c)
 	serve := func(m *machine, step *coordinator.Step, g *group) {
 		members, _ := g.members.(*consumer.Group)
 		if unmatched = matches == nil && members.NeedsMatches(req); unmatched {
 			return
 		}
 		m.change(step, g, func() {
-			resp, refusal := m.consumerHeartbeat(step, g, client, req, matches)
+			resp, refusal := m.consumerHeartbeat(step, g, client, req, matches, viewer)
 			step.Reply(func(lost error) { answer(resp, cmp.Or(lost, refusal)) })
 		})
 	}
@@ -46,7 +47,7 @@ func (s *Service) ConsumerHeartbeat(c Caller, client Client, req *kmsg.ConsumerG
 }
 
 func (m *machine) consumerHeartbeat(
-	step *coordinator.Step, g *group, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, matches *consumer.Matches,
+	step *coordinator.Step, g *group, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, matches *consumer.Matches, viewer Viewer,
 ) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	members, err := m.consumers(g)
 	if refusal := cmp.Or(checkConsumerProtocol(step), consumer.Validate(step.Config, req, members)); refusal != nil {
@@ -60,6 +61,8 @@ func (m *machine) consumerHeartbeat(
 	}
 	members.UseMatches(matches)
 	defer members.UseMatches(nil)
+	members.UseViewer(viewer)
+	defer members.UseViewer(nil)
 	return members.ConsumerHeartbeat(step, client, req)
 }
 
@@ -99,7 +102,7 @@ func (s *Service) DescribeConsumers(c Caller, req *kmsg.ConsumerGroupDescribeReq
 		}
 		err := s.doNamed(id, func(m *machine, step *coordinator.Step, g *group) {
 			members, refusal := m.consumers(g)
-			if refusal = cmp.Or(checkConsumerProtocol(step), refusal); refusal == nil {
+			if refusal = cmp.Or(checkConsumerProtocol(step), refusal, g.checkVisible(step, viewerOf(c))); refusal == nil {
 				*result = members.DescribeConsumer(step)
 			}
 			reply(step, g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })

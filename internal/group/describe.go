@@ -35,7 +35,9 @@ func (s *Service) Describe(c Caller, req *kmsg.DescribeGroupsRequest) {
 			parts.done()
 		}
 		err := s.do(id, func(m *machine, step *coordinator.Step, g *group) {
-			if m.holds(g) {
+			if hidden := g.checkVisible(step, viewerOf(c)); hidden != nil {
+				result.ErrorCode, result.ErrorMessage = wire.Code(hidden), wire.Message(hidden)
+			} else if m.holds(g) {
 				*result = g.members.Describe(step)
 			} else if result.State = "Dead"; req.Version >= 6 {
 				result.ErrorCode, result.ErrorMessage = kerr.GroupIDNotFound.Code, wire.Message(notFound(id))

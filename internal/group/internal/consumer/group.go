@@ -58,6 +58,8 @@ type Group struct {
 	departed *participant
 	// prepared is the matching that was done for this step, if any.
 	prepared *Matches
+	// viewer is who sent this step's heartbeat, if topics may be hidden from it.
+	viewer Viewer
 }
 
 // New returns a group without members, of which nothing is stored.
@@ -252,6 +254,7 @@ func (g *Group) update(step *coordinator.Step, m *participant, isNew bool, c cha
 		g.writeProfile(step, m)
 		g.stale = g.stale || resubscribed || g.assignor(step) != assignor
 	}
+	g.review(step, c.subscription.pattern, isNew || resubscribed)
 	g.advance(step)
 	return resubscribed
 }

@@ -27,6 +27,7 @@ type pattern struct {
 	users    int      // subscriptions
 	// unwritten says that topics has changed since its record. That waits for the next target, as topics often come in bursts.
 	unwritten bool
+	sight
 }
 
 func compile(regex string) (*regexp.Regexp, error) {
@@ -132,7 +133,8 @@ func (g *Group) usePattern(step *coordinator.Step, regex string, compiled *regex
 		return p
 	}
 	p.compiled = compiled
-	topics := p.resolve(step.Image, g.prepared.of(regex))
+	p.seeAs(g.viewer)
+	topics := p.visible(step, p.resolve(step.Image, g.prepared.of(regex)))
 	g.watch(step.Image, topics...)
 	if !stored || !slices.Equal(topics, p.topics) {
 		p.topics, g.stale = topics, true
@@ -157,7 +159,7 @@ func (g *Group) rematch(step *coordinator.Step, p *pattern, changed []string) {
 	for _, name := range changed {
 		_, had := slices.BinarySearch(p.topics, name)
 		switch exists := step.Image.Topic(name) != nil; {
-		case exists && !had && p.matches(name):
+		case exists && !had && p.matches(name) && p.admit(step, name):
 			came = append(came, name)
 			g.watch(step.Image, name)
 		case had && !exists:
@@ -166,6 +168,8 @@ func (g *Group) rematch(step *coordinator.Step, p *pattern, changed []string) {
 			}
 			went[name] = true
 			g.unwatch(name)
+		case !exists:
+			delete(p.hidden, name)
 		}
 	}
 	if len(came)+len(went) > 0 {
