@@ -2,6 +2,8 @@ package rights
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -62,15 +64,13 @@ var AlterClientQuotas = api.Audited(api.OnCluster(alterConfigs), func(req *kmsg.
 	if req.ValidateOnly {
 		return
 	}
-	for i, entry := range req.Entries {
-		var entity, quotas []string
-		for _, part := range entry.Entity {
-			if part.Name == nil {
-				entity = append(entity, part.Type+"=<default>")
-			} else {
-				entity = append(entity, fmt.Sprintf("%s=%q", part.Type, *part.Name))
-			}
-		}
+	// The reply has an entity once, however often the request does.
+	codes := map[string]int16{}
+	for _, entry := range resp.Entries {
+		codes[entityName(entry.Entity)] = entry.ErrorCode
+	}
+	for _, entry := range req.Entries {
+		var quotas []string
 		for _, op := range entry.Ops {
 			if op.Remove {
 				quotas = append(quotas, op.Key+"=<none>")
@@ -78,6 +78,19 @@ var AlterClientQuotas = api.Audited(api.OnCluster(alterConfigs), func(req *kmsg.
 				quotas = append(quotas, fmt.Sprintf("%s=%v", op.Key, op.Value))
 			}
 		}
-		note(resp.Entries[i].ErrorCode, "entity", entity, "quotas", quotas)
+		entity := entityName(entry.Entity)
+		note(codes[entity], "entity", entity, "quotas", quotas)
 	}
 })
+
+func entityName[P kmsg.AlterClientQuotasRequestEntryEntity | kmsg.AlterClientQuotasResponseEntryEntity](parts []P) string {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		part := kmsg.AlterClientQuotasRequestEntryEntity(p)
+		if names[i] = part.Type + "=<default>"; part.Name != nil {
+			names[i] = fmt.Sprintf("%s=%q", part.Type, *part.Name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(names, ",")
+}
