@@ -36,19 +36,19 @@ func administerAs[R any](r *reign, call *api.Call, what string, decision func(*m
 
 func (r *reign) createTopics(call *api.Call, req *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
 	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.CreateTopicsResponse] {
-		return decide.CreateTopics(img, r.cfg, req, metadata.NewUUID)
+		return decide.CreateTopics(img, r.cfg, req, metadata.NewUUID, mutationQuota(call, req))
 	})
 }
 
 func (r *reign) deleteTopics(call *api.Call, req *kmsg.DeleteTopicsRequest) (kmsg.Response, error) {
 	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.DeleteTopicsResponse] {
-		return decide.DeleteTopics(img, r.cfg, req)
+		return decide.DeleteTopics(img, r.cfg, req, mutationQuota(call, req))
 	})
 }
 
 func (r *reign) createPartitions(call *api.Call, req *kmsg.CreatePartitionsRequest) (kmsg.Response, error) {
 	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.CreatePartitionsResponse] {
-		return decide.CreatePartitions(img, r.cfg, req)
+		return decide.CreatePartitions(img, r.cfg, req, mutationQuota(call, req))
 	})
 }
 

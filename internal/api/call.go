@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/quota"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -37,6 +38,7 @@ type Call struct {
 	envelope *Call  // that this one came in, if any
 
 	amend func(kmsg.Response) // a Rule's last word on the reply, if it has one
+	bill  bill
 }
 
 // Context ends when the connection closes.
@@ -52,10 +54,22 @@ func (c *Call) Proceed() { c.request.Proceed() }
 
 // Then has s run soon after the handler returns, when other requests that are at hand have had their turns.
 // Only a Parked handler itself may call it, once.
-func (c *Call) Then(s reactor.Sequel) { c.request.Then(s) }
+func (c *Call) Then(s reactor.Sequel) {
+	if c.bill.held {
+		s.Run()
+	} else {
+		c.request.Then(s)
+	}
+}
 
 // Aside runs the rest of a handler on a goroutine of its own, where its waits delay no other connection.
-func (c *Call) Aside(rest func()) { c.server.blocking.Go(rest) }
+func (c *Call) Aside(rest func()) {
+	if client := c.bill.client; client.Has(quota.RequestTime) {
+		c.server.blocking.Go(func() { c.server.quotas.timeAside(client, rest) })
+	} else {
+		c.server.blocking.Go(rest)
+	}
+}
 
 // Reply answers with resp, whose version it sets. It keeps nothing of resp.
 func (c *Call) Reply(resp kmsg.Response) {
@@ -65,6 +79,9 @@ func (c *Call) Reply(resp kmsg.Response) {
 	}
 	if c.meter != nil {
 		c.meter.countErrors(resp)
+	}
+	if c.bill.client != nil {
+		c.throttle(resp)
 	}
 	if c.envelope != nil {
 		c.envelope.Reply(&kmsg.EnvelopeResponse{ResponseData: resp.AppendTo(wire.AppendResponseHeader(nil, c.header))})
@@ -83,6 +100,12 @@ func (c *Call) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	if c.meter != nil {
 		c.meter.countErrors(resp)
 	}
+	if c.bill.kind == quota.Fetch {
+		chargeRecords(c.bill.client, records)
+	}
+	if c.bill.client != nil {
+		c.throttle(resp)
+	}
 	reply := reactor.NewReply()
 	var few [16]int
 	next := 0
@@ -91,6 +114,9 @@ func (c *Call) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 		return records[next-1].Length
 	}, few[:0])
 	reply.Bytes = bytes
+	if c.bill.kind == quota.Fetch {
+		c.bill.client.Charge(quota.Fetch, float64(len(bytes)))
+	}
 	for _, file := range records {
 		if file.Length == 0 {
 			file.Release()
@@ -102,8 +128,23 @@ func (c *Call) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	c.request.Reply(reply)
 }
 
+// relay answers req with the header and body that the controller gave.
+func (c *Call) relay(req kmsg.Request, answer []byte) {
+	if c.bill.client != nil {
+		answer = c.throttleRelayed(req, answer)
+	}
+	reply := reactor.NewReply()
+	reply.Bytes = append(reply.Bytes, answer...)
+	c.request.Reply(reply)
+}
+
 // NoReply completes a request that expects no answer.
-func (c *Call) NoReply() { c.request.NoReply() }
+func (c *Call) NoReply() {
+	if c.bill.client != nil {
+		c.throttle(nil)
+	}
+	c.request.NoReply()
+}
 
 // Hangup closes the connection once its earlier requests have been answered. The
 // reason, if any, is logged.

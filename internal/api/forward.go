@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -35,9 +34,7 @@ func Forwarded[R kmsg.Request](minVersion, maxVersion int16, to Forwarder) Draft
 			c.answer(req, nil, err)
 			return
 		}
-		reply := reactor.NewReply()
-		reply.Bytes = append(reply.Bytes, answer...)
-		c.request.Reply(reply)
+		c.relay(req, answer)
 	}).onOwnGoroutine()
 }
 

@@ -126,7 +126,16 @@ func errorFields(t reflect.Type) (fields []int) {
 
 // Collect is a metrics.Source.
 func (s *Server) Collect(scrape *metrics.Scrape) {
+	s.quotas.collect(scrape)
 	for _, l := range s.listeners {
 		scrape.Add(metrics.Connections, float64(s.reactor.Connections(l.Name)), l.Name)
+		counts := s.reactor.Counts(l.Name)
+		for reason, count := range map[string]int64{
+			"address_limit": counts.OverAddressLimit, "address_rate": counts.OverAddressRate, "evicted": counts.Evicted,
+			"tls_handshake": counts.FailedHandshakes, "login_timeout": counts.LoginTimeouts,
+		} {
+			scrape.Add(metrics.RefusedConnections, float64(count), l.Name, reason)
+		}
+		scrape.Add(metrics.AcceptDelay, counts.Delayed.Seconds(), l.Name)
 	}
 }

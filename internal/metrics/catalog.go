@@ -53,7 +53,11 @@ var (
 		"Authentications that failed, repeated ones included.",
 		jmxSockets+"failed-authentication-total + failed-reauthentication-total", "listener")
 	RefusedConnections = declare(EveryNode, Counter, "kontiki_refused_connections_total",
-		"Connections that this node closed before it served them, by the limit or the check that they failed.", "", "listener", "reason")
+		"Connections closed for address_limit, address_rate, a failed tls_handshake or login_timeout, or evicted to keep within max.connections.",
+		"", "listener", "reason")
+	AcceptDelay = declare(EveryNode, Counter, "kontiki_accept_delay_seconds_total",
+		"Time for which a listener has accepted nobody, for a limit on connections or on their rate.",
+		"kafka.network:type=Acceptor,name=AcceptorBlockedPercent", "listener")
 	Denials = declare(EveryNode, Counter, "kontiki_denials_total",
 		"Operations that the authorizer denied.", "")
 	Throttles = declare(EveryNode, Counter, "kontiki_throttles_total",
@@ -61,7 +65,7 @@ var (
 	ThrottleTime = declare(EveryNode, Counter, "kontiki_throttle_seconds_total",
 		"Time that those clients were told to wait.", "kafka.server:type=Produce, Fetch, Request or ControllerMutation throttle-time", "quota")
 	QuotaAccounts = declare(EveryNode, Gauge, "kontiki_quota_accounts",
-		"Users, client IDs and addresses whose use of a quota is being tracked.", "")
+		"Allowances being tracked: one for each kind of quota and set of clients that share it.", "")
 )
 
 // Traffic and groups.

@@ -10,7 +10,9 @@ import (
 )
 
 // CreatePartitions grows topics, with as many replicas as their first partition has.
-func CreatePartitions(img *metadata.Image, cfg *config.Config, req *kmsg.CreatePartitionsRequest) (d Decision[*kmsg.CreatePartitionsResponse]) {
+func CreatePartitions(
+	img *metadata.Image, cfg *config.Config, req *kmsg.CreatePartitionsRequest, quotas ...Quota,
+) (d Decision[*kmsg.CreatePartitionsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.CreatePartitionsResponse)
 	topics, counts := distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	var total int64
@@ -31,8 +33,10 @@ func CreatePartitions(img *metadata.Image, cfg *config.Config, req *kmsg.CreateP
 		if err == nil {
 			records, err = grow(pl, limits, img.Topic(asked.Topic), &asked)
 		}
-		if !req.ValidateOnly {
-			d.Records = append(d.Records, records...)
+		if err == nil && !req.ValidateOnly {
+			if err = charge(quotas, int(asked.Count-img.Topic(asked.Topic).PartitionCount())); err == nil {
+				d.Records = append(d.Records, records...)
+			}
 		}
 		d.Reply.Topics = append(d.Reply.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: asked.Topic, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err),

@@ -21,11 +21,14 @@ var errDuplicateTopic = wire.Errorf(kerr.InvalidRequest, "Duplicate topic name."
 // CreateTopics creates each topic that is valid, and refuses the rest one by one.
 // Its messages are Kafka's, which scripts match on.
 func CreateTopics(
-	img *metadata.Image, cfg *config.Config, req *kmsg.CreateTopicsRequest, newID func() metadata.UUID,
+	img *metadata.Image, cfg *config.Config, req *kmsg.CreateTopicsRequest, newID func() metadata.UUID, quotas ...Quota,
 ) (d Decision[*kmsg.CreateTopicsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.CreateTopicsResponse)
 	c := creation{img: img, cfg: inForce(img, cfg), placer: newPlacer(img), created: map[string]string{}}
 	c.policy = policyOf(c.cfg)
+	if !req.ValidateOnly {
+		c.quotas = quotas
+	}
 	topics, counts := distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
 	for _, t := range topics {
@@ -65,6 +68,7 @@ type creation struct {
 	img     *metadata.Image
 	cfg     *config.Config
 	policy  policy
+	quotas  []Quota
 	placer  *placer
 	created map[string]string // Names, by their spelling with '_' for '.'.
 	records []metadata.Record
@@ -88,6 +92,12 @@ func (c *creation) create(t *kmsg.CreateTopicsRequestTopic, id metadata.UUID, re
 	}
 	if err := c.policy.checkNew(t.Topic, len(assignments), len(assignments[0])); err != nil {
 		return err
+	}
+	// Groups and transactions must not wait on the quota of whoever first needs them.
+	if !metadata.IsInternalTopic(t.Topic) {
+		if err := charge(c.quotas, len(assignments)); err != nil {
+			return err
+		}
 	}
 	c.created[underscored(t.Topic)] = t.Topic
 	c.records = append(c.records, metadata.CreateTopic{ID: id, Name: t.Topic, Config: settings})

@@ -18,7 +18,7 @@ type topicRef struct {
 
 // DeleteTopics deletes topics by name or ID. As in Kafka, a topic that is asked
 // for twice, in either way, is refused and stays.
-func DeleteTopics(img *metadata.Image, cfg *config.Config, req *kmsg.DeleteTopicsRequest) (d Decision[*kmsg.DeleteTopicsResponse]) {
+func DeleteTopics(img *metadata.Image, cfg *config.Config, req *kmsg.DeleteTopicsRequest, quotas ...Quota) (d Decision[*kmsg.DeleteTopicsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.DeleteTopicsResponse)
 	disabled := checkDeletionEnabled(inForce(img, cfg), req.Version)
 	refs, counts := distinct(topicRefs(req), func(r topicRef) topicRef { return r })
@@ -26,6 +26,9 @@ func DeleteTopics(img *metadata.Image, cfg *config.Config, req *kmsg.DeleteTopic
 		t, err := findDeletion(img, ref, counts)
 		if disabled != nil {
 			err = disabled
+		}
+		if err == nil {
+			err = charge(quotas, int(t.PartitionCount()))
 		}
 		result := kmsg.DeleteTopicsResponseTopic{TopicID: ref.id, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err)}
 		if ref.named {

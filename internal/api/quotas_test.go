@@ -1,0 +1,70 @@
+package api
+
+import (
+	"bytes"
+	"encoding/binary"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/quota"
+	"github.com/kontiki-log/kontiki/internal/vfs"
+)
+
+type memorySource struct{ *bytes.Reader }
+
+func (memorySource) Fd() uintptr { return 0 }
+func (memorySource) Unpin()      {}
+
+func TestWholeBatches(t *testing.T) {
+	file := []byte("before")
+	for range 3 {
+		file = append(binary.BigEndian.AppendUint32(append(file, make([]byte, 8)...), 88), make([]byte, 88)...)
+	}
+	for _, test := range []struct{ length, reads, want int }{
+		{300, 9, 300}, {299, 9, 200}, {212, 9, 200}, {205, 9, 200}, {200, 9, 200}, {150, 9, 100}, {99, 9, 99}, {299, 2, 299},
+	} {
+		r := vfs.Range{Source: memorySource{bytes.NewReader(file)}, Offset: int64(len("before")), Length: test.length}
+		if got := wholeBatches(r, new(test.reads)); got != test.want {
+			t.Errorf("%+v: got %d", test, got)
+		}
+	}
+}
+
+type sameForAll map[string]float64
+
+func (s *sameForAll) At(quota.Level, string, string) map[string]float64 { return *s }
+
+func TestWaitingAsideIsNotRequestTime(t *testing.T) {
+	rules := &sameForAll{quota.RequestTime.String(): 1e-4} // A microsecond a second.
+	ledger := quota.New(quota.Options{Rules: func() quota.Rules { return rules }, Window: time.Hour, Windows: 1000})
+	client := ledger.Client(nil, Anonymous, "")
+	charged := func(work func()) time.Duration {
+		before := client.Savings(quota.RequestTime)
+		new(quotas).timeAside(client, work)
+		return time.Duration((before - client.Savings(quota.RequestTime)) * float64(time.Second))
+	}
+	const span = 50 * time.Millisecond
+	if got := charged(func() { <-time.After(span) }); got >= span/2 {
+		t.Errorf("a wait of %v cost %v", span, got)
+	}
+	if got := charged(func() {
+		for end := threadTime() + span; threadTime() < end; {
+			continue
+		}
+	}); got < span/2 {
+		t.Errorf("work of %v cost %v", span, got)
+	}
+}
+
+func TestHeldRequestsAreBounded(t *testing.T) {
+	r := start(t, "broker", Parked(3, 12, func(c *Call, req *kmsg.ProduceRequest) {
+		c.server.quotas.heldBytes.Store(mostHeldBytes)
+		c.server.quotas.hold(nil, c, req, time.Hour)
+	}).Needs(Open))
+	c := r.dial()
+	c.send(at(12, &kmsg.ProduceRequest{Acks: 1}))
+	c.wantClosed()
+	r.wantLog("far over its quota")
+}
