@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/binary"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -67,4 +68,36 @@ func TestHeldRequestsAreBounded(t *testing.T) {
 	c.send(at(12, &kmsg.ProduceRequest{Acks: 1}))
 	c.wantClosed()
 	r.wantLog("far over its quota")
+}
+
+// onlyNode allows everything to one principal.
+type onlyNode struct{ Authorizer }
+
+func (onlyNode) Allows(principal string, _ netip.Addr, _ kmsg.ACLOperation, _ Resource) bool {
+	return principal == "User:node"
+}
+
+func TestOnlyNodesAreExemptAndOnlyAsNodes(t *testing.T) {
+	s := &Server{rights: rights{authorizer: onlyNode{}}}
+	for i, test := range []struct {
+		req                  kmsg.Request
+		nodesOnly            bool
+		forNode, forImpostor bool
+	}{
+		{req: &kmsg.SASLAuthenticateRequest{}, forNode: true, forImpostor: true},
+		{req: &kmsg.FetchRequest{Version: 12, ReplicaID: 1}, forNode: true},
+		{req: &kmsg.FetchRequest{Version: 12, ReplicaID: -1}},
+		{req: &kmsg.ListOffsetsRequest{}, forNode: true},
+		{req: &kmsg.AddPartitionsToTxnRequest{Version: 4}, forNode: true},
+		{req: &kmsg.AddPartitionsToTxnRequest{Version: 3}},
+		{req: &kmsg.BrokerHeartbeatRequest{}, nodesOnly: true, forNode: true},
+		{req: &kmsg.ProduceRequest{}},
+	} {
+		for principal, want := range map[string]bool{"User:node": test.forNode, "User:impostor": test.forImpostor} {
+			c := &Call{server: s, Principal: principal, ClientID: "broker-1"}
+			if got := isExempt(&Route{nodesOnly: test.nodesOnly}, c, test.req); got != want {
+				t.Errorf("case %d: %T from %s is exempt: %t", i, test.req, principal, got)
+			}
+		}
+	}
 }
