@@ -18,6 +18,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/metrics"
+	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
@@ -44,6 +45,7 @@ type Controller struct {
 	node    *consensus.Node
 	raft    leadership // The node's.
 	levels  feature.Voter
+	logins  logins
 
 	watchdog *watchdog.Watchdog
 
@@ -90,7 +92,7 @@ func Start(o Options) (*Controller, error) {
 		c.http.Close()
 		return nil, errors.Join(err, c.dirs.Close())
 	}
-	c.enforceRights()
+	c.logins.hasCaughtUp = c.enforceRights()
 	c.enforceQuotas()
 	c.server.Serve(append(c.routes(), c.voterRoutes()...)...)
 	c.http.Watch(c.readiness, c.server.Collect, c.collect)
@@ -120,14 +122,21 @@ func (c *Controller) join() (err error) {
 	if err := checkStaging(c.dirs); err != nil {
 		return err
 	}
+	if err := c.adoptBackupUsers(); err != nil {
+		return err
+	}
+	if err := c.prepareLogins(); err != nil {
+		return err
+	}
 	if err := c.listenForHTTP(); err != nil {
 		return err
 	}
 	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
-		ClusterID: c.dirs.ClusterID,
-		Features:  func() api.Features { return configapi.Features(c.machine.Image(), c.levels.Supported) },
-		Metrics:   c.http,
-		Divert:    func(conn net.Conn) { c.node.Receive(conn) },
+		ClusterID:   c.dirs.ClusterID,
+		Features:    func() api.Features { return configapi.Features(c.machine.Image(), c.levels.Supported) },
+		Metrics:     c.http,
+		Credentials: c.credential,
+		Divert:      func(conn net.Conn) { c.node.Receive(conn) },
 	})
 	if err != nil {
 		return err
@@ -143,6 +152,7 @@ func (c *Controller) join() (err error) {
 		Directory: c.dirs.Dirs[0].ID,
 		Address:   c.cfg.ControllerAddress(),
 		Static:    voters,
+		Dial:      peer.Dialer{ClientID: fmt.Sprintf("controller-%d", c.cfg.NodeID), Security: c.logins.security}.Stream,
 		Seeds:     c.cfg.ControllerAddresses(),
 		Founders:  func() ([]datadir.Founder, error) { return datadir.ReadFounders(c.cfg, c.dirs.Dirs[0].Path) },
 		// Raft notices silence after one to three times this.

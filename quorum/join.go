@@ -28,7 +28,7 @@ func (c *Controller) autoJoin() {
 		return
 	}
 	roster := peer.NewRoster(c.cfg.ControllerAddresses())
-	quorum := peer.Dialer{ClientID: "auto-join"}.Follow(roster)
+	quorum := peer.Dialer{ClientID: "auto-join", Security: c.logins.security}.Follow(roster)
 	defer quorum.Close()
 	refusals := rate.Sometimes{Interval: autoJoinLogInterval}
 	for {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -16,17 +17,29 @@ const advertisedCheckTimeout = 5 * time.Second
 // broker. It cannot be an error: behind NAT the address may work for clients alone.
 func (b *Broker) checkAdvertised(ctx context.Context, endpoints []metadata.Endpoint) {
 	for _, endpoint := range endpoints {
-		if err := b.answersAt(ctx, endpoint.Address()); err != nil && ctx.Err() == nil {
+		if err := b.answersAt(ctx, endpoint); err != nil && ctx.Err() == nil {
 			b.log.Warn("an advertised address does not lead back to this broker; clients will be sent there, so check advertised.listeners",
 				"listener", endpoint.Listener, "address", endpoint.Address(), "error", err)
 		}
 	}
 }
 
-func (b *Broker) answersAt(ctx context.Context, address string) error {
+func (b *Broker) answersAt(ctx context.Context, endpoint metadata.Endpoint) error {
 	ctx, cancel := context.WithTimeout(ctx, advertisedCheckTimeout)
 	defer cancel()
-	conn, err := b.dialer.Dial(ctx, address)
+	dialer := b.dialer
+	if endpoint.Listener != b.config.InterBrokerListener {
+		dialer.Security = nil
+		// The broker has no identity on this listener, so it can only see that something listens.
+		if b.config.Security(endpoint.Listener).Protocol != config.Plaintext || b.config.HasAuthorizer() {
+			socket, err := dialer.Stream(ctx, endpoint.Address())
+			if err == nil {
+				socket.Close()
+			}
+			return err
+		}
+	}
+	conn, err := dialer.Dial(ctx, endpoint.Address())
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ type Options struct {
 	Logger hclog.Logger
 	// FS holds the logs. The default is the operating system's.
 	FS vfs.FS
-	// Connect opens connections to other nodes. The default is plain TCP.
+	// Connect opens connections to other nodes. The default is TCP. TLS and SASL run over it.
 	Connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -47,7 +47,9 @@ type Broker struct {
 	id     metadata.BrokerID
 	config *config.Config
 	log    *logging.Tree
-	dialer peer.Dialer
+	// dialer is for other brokers.
+	dialer        peer.Dialer
+	toControllers *peer.Security
 	// features is the levels at which this broker can run.
 	features feature.Support
 
@@ -144,6 +146,9 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 	if b.features, err = feature.Supported(b.config); err != nil {
 		return err
 	}
+	if err := b.prepareLogins(); err != nil {
+		return err
+	}
 	if b.dirs, err = openDirs(b.config, config.RoleBroker); err != nil {
 		return err
 	}
@@ -151,7 +156,7 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 		return errors.Join(err, b.dirs.Close())
 	}
 	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{
-		ClusterID: b.dirs.ClusterID, Metrics: b.http, Port: port,
+		ClusterID: b.dirs.ClusterID, Metrics: b.http, Port: port, Credentials: b.credential,
 		Features: func() api.Features { return configapi.Features(b.image.Load(), b.features) },
 	})
 	if err != nil {
@@ -208,7 +213,7 @@ func (b *Broker) quorum() *peer.Quorum { return b.quorumOf(b.admitController) }
 
 func (b *Broker) quorumOf(admit func(context.Context, *peer.Conn) error) *peer.Quorum {
 	dialer := b.dialer
-	dialer.Admit = admit
+	dialer.Admit, dialer.Security = admit, b.toControllers
 	return dialer.Follow(b.voters.Roster)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/pause"
@@ -25,6 +26,7 @@ const (
 	// duplicatePatience is how long to wait for the session of another process with
 	// this node.id to end: well past the default session timeout.
 	duplicatePatience = 30 * time.Second
+	denialLogInterval = 30 * time.Second
 	// eagerInterval paces requests while the broker is joining or leaving.
 	eagerInterval = 20 * time.Millisecond
 )
@@ -122,6 +124,7 @@ func (m *membership) run(ctx context.Context) error {
 func (m *membership) register(ctx context.Context) error {
 	req := m.registration()
 	var duplicateSince time.Time
+	denials := rate.Sometimes{Interval: denialLogInterval}
 	for {
 		answer, err := m.ask(ctx, req)
 		if err == nil {
@@ -139,6 +142,10 @@ func (m *membership) register(ctx context.Context) error {
 			} else if time.Since(duplicateSince) > duplicatePatience {
 				return fmt.Errorf("another broker is running with node.id %d; stop it, or give this one its own node.id", m.id)
 			}
+		case errors.Is(err, kerr.ClusterAuthorizationFailed):
+			denials.Do(func() {
+				m.log.Error("the controller denies this broker ClusterAction; will keep trying. Put the broker's principal in super.users on every node")
+			})
 		case errors.Is(err, kerr.InconsistentClusterID):
 			return fmt.Errorf("log.dirs were formatted for cluster %s, but the controllers serve another; "+
 				"check controller.quorum.voters or .bootstrap.servers, or format empty directories with their cluster ID", m.dirs.ClusterID)
@@ -165,7 +172,7 @@ func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
 			port = m.network.Addr(listener.Name).Port()
 		}
 		req.Listeners = append(req.Listeners, kmsg.BrokerRegistrationRequestListener{
-			Name: listener.Name, Host: listener.AdvertisedHost, Port: port,
+			Name: listener.Name, Host: listener.AdvertisedHost, Port: port, SecurityProtocol: protocolNumber(listener.Protocol),
 		})
 	}
 	for name, levels := range m.features {

@@ -14,6 +14,7 @@ func (b *Broker) publishers() []metadata.Publisher {
 		publisherFunc(b.cordonDirs),
 		b.replicas,
 		publisherFunc(b.configureStore),
+		publisherFunc(b.limitConnections),
 		b.groups,
 		b.transactions,
 		publisherFunc(func(img *metadata.Image, _ metadata.Delta) { b.image.Store(img) }),

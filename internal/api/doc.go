@@ -10,9 +10,12 @@
 // its Call, which names the listener and the principal. A check that applies to
 // all APIs belongs there.
 //
+// On a listener with SASL, nothing but ApiVersions and the login reaches Server.start until the
+// login has succeeded, nor anything but SaslHandshake once the session has expired.
+//
 // A decoded request is never reused, but its []byte fields alias the frame, which
 // is freed when the Call proceeds or completes.
 //
-// The package takes no locks. Each Blocking request has a goroutine, which
+// Serving a request takes no lock. Each Blocking request has a goroutine, which
 // Server.Close waits for; all others belong to the reactor.
 package api

@@ -138,4 +138,5 @@ func (s *Server) Collect(scrape *metrics.Scrape) {
 		}
 		scrape.Add(metrics.AcceptDelay, counts.Delayed.Seconds(), l.Name)
 	}
+	s.collectLogins(scrape)
 }

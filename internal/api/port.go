@@ -1,6 +1,10 @@
 package api
 
-import "github.com/kontiki-log/kontiki/internal/reactor"
+import (
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/reactor"
+)
 
 // A Port brings a Server requests that no socket has carried. It keeps the reactor's invariants.
 type Port interface {
@@ -19,4 +23,5 @@ type Request interface {
 	Reply(*reactor.Reply)
 	NoReply()
 	Hangup(reason error)
+	Dismiss(reply *reactor.Reply, delay time.Duration)
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/metrics"
 	"github.com/kontiki-log/kontiki/internal/reactor"
+	"github.com/kontiki-log/kontiki/internal/sasl"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -27,8 +29,10 @@ type Options struct {
 	ClusterID string
 	// Features, if set, is called for each ApiVersions request.
 	Features func() Features
-	// Divert, if set, is given connections whose first byte is 0x80 or more, with
-	// that byte still to be read. It runs on a goroutine of its own.
+	// Credentials finds the users of SCRAM.
+	Credentials sasl.Credentials
+	// Divert, if set, is given each connection of a node that sends 0x80 or more in place of
+	// a request, with that byte still to be read. It runs on a goroutine of its own.
 	Divert func(net.Conn)
 	// Metrics, if set, has requests counted and timed.
 	Metrics *metrics.Endpoint
@@ -44,6 +48,8 @@ type Server struct {
 	log        hclog.Logger
 	reactor    *reactor.Server
 	listeners  []config.Listener
+	doors      map[string]*door
+	limits     limits
 	meters     *meters
 	routes     map[int16]*Route
 	advertised []kmsg.ApiVersionsResponseApiKey
@@ -56,17 +62,21 @@ type Server struct {
 // Listen binds cfg.Listeners. Connections wait in the kernel until Serve.
 func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 	s := &Server{options: o, nodeID: cfg.NodeID, log: log, listeners: cfg.Listeners, faults: rate.Sometimes{First: 10, Interval: time.Second}}
-	var listeners []reactor.Listener
-	for _, l := range cfg.Listeners {
-		s.controller = s.controller || l.Name == cfg.ControllerListener
-		listeners = append(listeners, reactor.Listener{Name: l.Name, Address: l.Bind})
-	}
+	s.controller = slices.ContainsFunc(cfg.Listeners, func(l config.Listener) bool { return l.Name == cfg.ControllerListener })
 	if o.Port != nil {
 		return s, nil
 	}
-	r, err := reactor.Listen(reactor.Options{
-		Listeners:          listeners,
-		Logger:             log,
+	if err := s.bind(cfg); err != nil {
+		s.closeDoors()
+		return nil, err
+	}
+	s.SetLimits(cfg)
+	return s, nil
+}
+
+func (s *Server) bind(cfg *config.Config) (err error) {
+	o := reactor.Options{
+		Logger:             s.log,
 		Processors:         processors(cfg),
 		Handlers:           handlers(cfg),
 		QueuedRequests:     config.QueuedMaxRequests.Get(cfg),
@@ -75,14 +85,21 @@ func Listen(cfg *config.Config, log hclog.Logger, o Options) (*Server, error) {
 		IdleTimeout:        config.ConnectionsMaxIdle.Get(cfg),
 		SendBufferBytes:    config.SocketSendBufferBytes.Get(cfg),
 		ReceiveBufferBytes: config.SocketReceiveBufferBytes.Get(cfg),
-		Divert:             o.Divert,
-		Timed:              o.Metrics != nil,
-	})
-	if err != nil {
-		return nil, err
+		Timed:              s.options.Metrics != nil,
 	}
-	s.reactor = r
-	return s, nil
+	if s.options.Divert != nil {
+		o.Divert, o.MayDivert = s.divert, s.mayDivert
+	}
+	s.doors = map[string]*door{}
+	for _, l := range cfg.Listeners {
+		listener, err := s.openDoor(cfg, l)
+		if err != nil {
+			return err
+		}
+		o.Listeners, o.LoginTimeout = append(o.Listeners, listener), max(o.LoginTimeout, cfg.Security(l.Name).LoginTimeout)
+	}
+	s.reactor, err = reactor.Listen(o)
+	return err
 }
 
 // processors do small requests themselves, so there are as many as cores can keep busy. More would only wake each other.
@@ -107,11 +124,11 @@ func (s *Server) Reactor() *reactor.Server { return s.reactor }
 // Addr is the address that the named listener is bound to.
 func (s *Server) Addr(listener string) netip.AddrPort { return s.reactor.Addr(listener) }
 
-// Serve starts serving routes and ApiVersions, and returns. It is called once,
+// Serve starts serving routes, ApiVersions and SASL, and returns. It is called once,
 // before Close.
 func (s *Server) Serve(routes ...Route) {
 	s.routes = map[int16]*Route{}
-	for _, route := range append([]Route{s.apiVersionsRoute()}, routes...) {
+	for _, route := range slices.Concat([]Route{s.apiVersionsRoute()}, s.loginRoutes(), routes) {
 		if s.routes[route.key] != nil {
 			panic("api: two routes for " + route.name)
 		}
@@ -136,7 +153,9 @@ func (s *Server) Close() {
 	} else {
 		s.reactor.Close()
 	}
+	s.closeDoors()
 	s.blocking.Wait()
+	s.rights.close()
 }
 
 // handler is the Server as the reactor sees it.
@@ -154,7 +173,16 @@ func (h *handler) Handle(r *reactor.Request) { (*Server)(h).handle(r) }
 
 func (s *Server) handle(r Request) {
 	conn := r.Conn()
-	c := &Call{Listener: conn.Listener, Principal: Anonymous, Remote: conn.Remote, server: s, session: sessionOf(conn), request: r}
+	session := sessionOf(conn)
+	c := &Call{Listener: conn.Listener, Principal: session.principal, Remote: conn.Remote, server: s, session: session, request: r}
+	if session.stage != settled {
+		if dealt, err := s.admit(c, r.Frame()); dealt {
+			return
+		} else if err != nil {
+			c.Hangup(err)
+			return
+		}
+	}
 	if err := s.start(c, r.Frame()); err != nil {
 		c.Hangup(err)
 	}
@@ -193,6 +221,7 @@ func (s *Server) start(c *Call, frame []byte) error {
 	}
 	c.ClientID, header.ClientID = c.session.noteClientID(header.ClientID), nil
 	c.header, c.frame = header, frame
+	s.quotas.arrive(c)
 	req, err := route.decode(c, body)
 	if err != nil {
 		return wire.Errorf(kerr.InvalidRequest, "%s v%d from client %.200q: %v", route.name, header.Version, c.ClientID, err)

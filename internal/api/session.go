@@ -6,6 +6,10 @@ import "github.com/kontiki-log/kontiki/internal/reactor"
 type session struct {
 	clientID string
 	accounts accounts
+
+	stage     stage
+	principal string
+	login     login
 }
 
 func sessionOf(conn *reactor.Conn) *session {

@@ -24,7 +24,7 @@ func TestAPIVersionsFollowsTheTable(t *testing.T) {
 		Parked(3, 13, func(c *Call, _ *kmsg.ProduceRequest) { c.NoReply() }).Needs(Open).AdvertisedFrom(0)).dial()
 	for version, wantSupported := range []int{0, 0, 0, 1, 2, 2} {
 		resp := c.do(versionsRequest(int16(version))).(*kmsg.ApiVersionsResponse)
-		if got, want := ranges(resp), [][3]int16{{0, 0, 13}, {3, 0, 13}, {18, 0, 5}}; resp.ErrorCode != 0 || !reflect.DeepEqual(got, want) {
+		if got, want := ranges(resp), [][3]int16{{0, 0, 13}, {3, 0, 13}, {17, 0, 1}, {18, 0, 5}, {36, 0, 2}}; resp.ErrorCode != 0 || !reflect.DeepEqual(got, want) {
 			t.Errorf("v%d: got error %d and %v, want %v", version, resp.ErrorCode, got, want)
 		}
 		if len(resp.SupportedFeatures) != wantSupported {
@@ -45,7 +45,7 @@ func TestTooNewAPIVersionsGetsTheRangeInTheOldestLayout(t *testing.T) {
 	if resp.ErrorCode != kerr.UnsupportedVersion.Code || !reflect.DeepEqual(ranges(resp), [][3]int16{{18, 0, 5}}) {
 		t.Errorf("got %+v", resp)
 	}
-	if got := ranges(c.do(versionsRequest(3))); len(got) != 2 {
+	if got := ranges(c.do(versionsRequest(3))); len(got) != 4 {
 		t.Errorf("v3 on the same socket got %v", got)
 	}
 }

@@ -15,16 +15,23 @@ const pollInterval = 10 * time.Millisecond
 // AwaitBrokers returns once the broker at each address lists exactly n brokers.
 // If ctx ends first, the error says what was still wrong.
 func AwaitBrokers(ctx context.Context, bootstrap []string, n int) error {
+	return Layout{}.AwaitBrokers(ctx, bootstrap, n)
+}
+
+// AwaitBrokers is the function of that name, for a cluster that may be secured.
+func (l Layout) AwaitBrokers(ctx context.Context, bootstrap []string, n int) error {
+	dialer := l.Security.Dialer(Admin)
+	dialer.ClientID = "kontiki-await"
 	for _, address := range bootstrap {
-		if err := awaitBroker(ctx, address, n); err != nil {
+		if err := awaitBroker(ctx, dialer, address, n); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func awaitBroker(ctx context.Context, address string, n int) error {
-	client := peer.Dialer{ClientID: "kontiki-await"}.Client(address)
+func awaitBroker(ctx context.Context, dialer peer.Dialer, address string, n int) error {
+	client := dialer.Client(address)
 	defer client.Close()
 	state := "it has not answered"
 	for {

@@ -26,6 +26,9 @@ const (
 	// The default ports are below the kernel's ephemeral range, and away from those of a Kafka on the same machine.
 	defaultBrokerPort     = 21092
 	defaultControllerPort = defaultBrokerPort + maxNodes
+
+	controllerListener = "CONTROLLER"
+	securedListener    = "BROKER"
 )
 
 // Layout describes a cluster whose nodes share one host and one directory.
@@ -39,6 +42,16 @@ type Layout struct {
 	// Properties go into every node's file, over the layout's own. Topics have
 	// up to three replicas by default, and with three the minimum ISR is 2.
 	Properties map[string]string
+	// Security, if set, secures every listener.
+	Security *Security
+}
+
+// BrokerListener is the name of the brokers' one listener.
+func (l Layout) BrokerListener() string {
+	if l.Security == nil {
+		return config.Plaintext
+	}
+	return securedListener
 }
 
 // Node is one process of a Layout.
@@ -66,10 +79,10 @@ func (n Node) Config() (*config.Config, error) { return config.Parse(n.Propertie
 func (l Layout) Nodes() []Node {
 	var nodes []Node
 	for i, address := range l.BootstrapControllers() {
-		nodes = append(nodes, l.node(config.RoleController, firstControllerID+i, "CONTROLLER", address))
+		nodes = append(nodes, l.node(config.RoleController, firstControllerID+i, controllerListener, address))
 	}
 	for i, address := range l.Bootstrap() {
-		nodes = append(nodes, l.node(config.RoleBroker, firstBrokerID+i, "PLAINTEXT", address))
+		nodes = append(nodes, l.node(config.RoleBroker, firstBrokerID+i, l.BrokerListener(), address))
 	}
 	return nodes
 }
@@ -109,7 +122,7 @@ func (l Layout) node(role config.Role, id int, listener, address string) Node {
 		"process.roles":              string(role),
 		"node.id":                    strconv.Itoa(id),
 		"controller.quorum.voters":   strings.Join(voters, ","),
-		"controller.listener.names":  "CONTROLLER",
+		"controller.listener.names":  controllerListener,
 		"listeners":                  listener + "://" + address,
 		"log.dirs":                   n.DataDir,
 		"default.replication.factor": strconv.Itoa(replicas),
@@ -122,6 +135,7 @@ func (l Layout) node(role config.Role, id int, listener, address string) Node {
 	if role == config.RoleBroker && len(l.Racks) > 0 {
 		n.Properties["broker.rack"] = l.Racks[(id-firstBrokerID)%len(l.Racks)]
 	}
+	l.Security.secure(n.Properties)
 	maps.Copy(n.Properties, l.Properties)
 	return n
 }
@@ -154,18 +168,22 @@ func (l Layout) Write() ([]Node, error) {
 
 // Write creates the node's directory and replaces its properties file.
 func (n Node) Write() error {
+	if err := os.MkdirAll(n.Dir, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(n.ConfigFile, encodeProperties(n.Properties), 0o644)
+}
+
+func encodeProperties(settings map[string]string) []byte {
 	p := properties.NewProperties()
 	p.DisableExpansion, p.WriteSeparator = true, "="
-	for name, value := range n.Properties {
+	for name, value := range settings {
 		p.MustSet(name, value) // Only expansion can fail.
 	}
 	p.Sort()
 	var text bytes.Buffer
 	_, _ = p.Write(&text, properties.UTF8) // A Buffer never fails.
-	if err := os.MkdirAll(n.Dir, 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(n.ConfigFile, text.Bytes(), 0o644)
+	return text.Bytes()
 }
 
 // Format formats, for Kontiki, the nodes that are not yet formatted with this cluster ID.
@@ -173,10 +191,18 @@ func (l Layout) Format(clusterID string) error {
 	if err := l.check(); err != nil {
 		return err
 	}
+	scramUsers, err := l.Security.scramUsers()
+	if err != nil {
+		return err
+	}
 	for _, n := range l.Nodes() {
+		var founding datadir.Founding
+		if n.Role == config.RoleController {
+			founding.Users = scramUsers
+		}
 		cfg, err := n.Config()
 		if err == nil {
-			_, err = datadir.Format(cfg, clusterID, true)
+			_, err = datadir.FormatWith(cfg, clusterID, true, founding)
 		}
 		if err != nil {
 			return fmt.Errorf("%v: %w", n, err)

@@ -14,7 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 
+	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -22,10 +24,15 @@ import (
 // be called from another goroutine.
 type Conn struct {
 	socket        net.Conn
+	transport     net.Conn // beneath any TLS
+	guest         *reactor.Guest
 	address       string
 	formatter     *kmsg.RequestFormatter
 	versions      map[int16]versionRange
 	maxReplyBytes int
+
+	mechanism sasl.Mechanism // nil without a login
+	renewAt   time.Time      // when to log in again, or zero for never
 
 	correlationID int32
 	out, in       buffer
@@ -95,6 +102,11 @@ func (c *Conn) exchange(deadline time.Time, req kmsg.Request, resp kmsg.Response
 	version, err := c.Version(req)
 	if err != nil {
 		return err
+	}
+	if !c.renewAt.IsZero() && time.Until(c.renewAt) <= 0 {
+		if err := c.renew(deadline); err != nil {
+			return c.failed(req, err)
+		}
 	}
 	req.SetVersion(version)
 	resp.SetVersion(version)
@@ -166,7 +178,7 @@ func (c *Conn) readFrame(keep bool) ([]byte, error) {
 
 // alive reports whether an idle connection is still open, as far as the kernel knows.
 func (c *Conn) alive() bool {
-	socket, ok := c.socket.(syscall.Conn)
+	socket, ok := c.transport.(syscall.Conn)
 	if !ok {
 		return true
 	}

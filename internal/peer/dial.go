@@ -24,7 +24,7 @@ const (
 // Dialer says how to connect to other nodes. The zero value works.
 type Dialer struct {
 	ClientID string
-	// Timeout bounds connecting and agreeing on versions, together: a frozen
+	// Timeout bounds connecting, agreeing on versions and logging in: a frozen
 	// process accepts connections but never answers. The default is 3 s, and 1 s
 	// for a Quorum, which has other addresses to try.
 	Timeout time.Duration
@@ -32,37 +32,29 @@ type Dialer struct {
 	MaxReplyBytes int
 	// Connect opens the transport. The default is plain TCP.
 	Connect func(ctx context.Context, network, address string) (net.Conn, error)
+	// Security, if set, has connections encrypted and logged in.
+	Security *Security
 	// Guest, if set, adopts each connection, and is then the only one that may dial or make calls.
 	Guest *reactor.Guest
 	// Admit, if set, may refuse a new connection before anything else uses it.
 	Admit func(context.Context, *Conn) error
 }
 
-// Dial connects to address and learns which versions it serves.
+// Dial connects to address, learns which versions it serves, and logs in.
 func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.Timeout, defaultDialTimeout))
 	defer cancel()
-	if d.Connect == nil {
-		d.Connect = new(net.Dialer).DialContext
-	}
-	socket, err := d.Connect(ctx, "tcp", address)
-	if err == nil {
-		socket, err = d.Guest.Adopt(socket)
-	}
+	c, err := d.open(ctx, address, (*Conn).learnVersions)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{
-		socket:        socket,
-		address:       address,
-		formatter:     kmsg.NewRequestFormatter(kmsg.FormatterClientID(d.ClientID)),
-		maxReplyBytes: maxVersionsBytes,
-	}
-	if err := c.learnVersions(ctx); err != nil {
+	// A guest adopts the socket last, so that no handshake runs on a processor.
+	adopted, err := d.Guest.Adopt(c.socket)
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	c.maxReplyBytes = cmp.Or(d.MaxReplyBytes, defaultMaxReplyBytes)
+	c.socket, c.guest, c.maxReplyBytes = adopted, d.Guest, cmp.Or(d.MaxReplyBytes, defaultMaxReplyBytes)
 	if d.Admit != nil {
 		if err := d.Admit(ctx, c); err != nil {
 			c.Close()
@@ -70,6 +62,59 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 		}
 	}
 	return c, nil
+}
+
+// Stream connects to a Kontiki node and logs in, for a protocol other than Kafka's. Only ctx bounds that, and the connection outlives it.
+func (d Dialer) Stream(ctx context.Context, address string) (net.Conn, error) {
+	c, err := d.open(ctx, address, func(c *Conn, _ context.Context) error {
+		c.versions = map[int16]versionRange{int16(kmsg.SASLHandshake): {1, 1}, int16(kmsg.SASLAuthenticate): {1, 1}}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.socket, nil
+}
+
+// open tries each listener that may be at address, unless one gives an answer that settles which it is.
+func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, context.Context) error) (*Conn, error) {
+	if d.Connect == nil {
+		d.Connect = new(net.Dialer).DialContext
+	}
+	var faults error
+	entrances := d.Security.entrancesAt(address)
+	for _, e := range entrances {
+		transport, err := d.Connect(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		c := &Conn{
+			socket: transport, transport: transport, address: address, mechanism: e.mechanism,
+			formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(d.ClientID)), maxReplyBytes: maxVersionsBytes,
+		}
+		if err = c.encrypt(ctx, e); err == nil {
+			err = agree(c, ctx)
+		}
+		switch {
+		case err == nil && e.mechanism != nil:
+			err = c.logIn(ctx, time.Time{})
+		case err == nil && len(entrances) > 1:
+			err = c.expectNoLogin(ctx)
+		}
+		if err == nil {
+			d.Security.entered(address, e)
+			return c, nil
+		}
+		c.Close()
+		if faults != nil {
+			err = fmt.Errorf("%v; then as listener %s: %w", faults, e.listener, err) //nolint:errorlint // Only the last says what to do next.
+		}
+		if faults = err; ctx.Err() != nil || IsRefusal(err) {
+			break
+		}
+	}
+	d.Security.report(address, faults)
+	return nil, faults
 }
 
 // learnVersions asks in version 0, which every server reads and which tells all we need.

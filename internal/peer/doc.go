@@ -6,6 +6,9 @@
 // so a late reply is never taken for the next one's. A request's version is set
 // when it is sent, so one request value must not be in two calls at once.
 //
+// A Conn whose SASL session expires logs in again before the first request that it
+// sends after half of the session's life (KIP-368).
+//
 // Client and Quorum may send a request more than once. Quorum.Send says when an
 // earlier copy may have taken effect, and Quorum.Forward then hides refusals.
 //

@@ -5,6 +5,7 @@ package sim
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -149,6 +150,9 @@ func (r *request) NoReply() {
 	r.Proceed()
 	r.session.flush()
 }
+
+// Dismiss ends a failed login, and simulated nodes have none.
+func (r *request) Dismiss(*reactor.Reply, time.Duration) { r.Hangup(errors.New("a login failed")) }
 
 func (r *request) Hangup(reason error) {
 	if reason != nil {

@@ -23,6 +23,10 @@ type Options struct {
 	Brokers, Controllers int
 	Racks                []string
 	Properties           map[string]string
+	// Secured gives the cluster a devcluster.Security, and has its clients act as devcluster.Admin.
+	Secured bool
+	// Protocol and Mechanism secure it in another way than SASL_SSL with PLAIN.
+	Protocol, Mechanism string
 }
 
 // Cluster is a set of real processes on a loopback address of its own.
@@ -51,6 +55,14 @@ func New(t testing.TB, o Options) *Cluster {
 			Dir: t.TempDir(), Host: host, Controllers: cmp.Or(o.Controllers, 3), Brokers: cmp.Or(o.Brokers, 3), Racks: o.Racks, Properties: o.Properties,
 		},
 		ClusterID: metadata.NewUUID().String(), t: t, processes: map[int32]*devcluster.Process{},
+	}
+	if o.Protocol != "" {
+		c.Security, err = devcluster.NewSecurityBy(o.Protocol, o.Mechanism, c.Dir, host)
+	} else if o.Secured {
+		c.Security, err = devcluster.NewSecurity(c.Dir, host)
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 	if c.nodes, err = c.Write(); err != nil {
 		t.Fatal(err)
@@ -162,7 +174,7 @@ func (c *Cluster) AwaitBrokers(ids ...int32) {
 			}
 		}()
 	}
-	if err := devcluster.AwaitBrokers(ctx, addresses, len(ids)); err != nil {
+	if err := c.Layout.AwaitBrokers(ctx, addresses, len(ids)); err != nil {
 		c.t.Fatal(err)
 	}
 }
@@ -212,7 +224,13 @@ func (c *Cluster) signal(sig os.Signal, ids []int32) {
 // Client returns a client of the brokers, which is closed when the test ends.
 func (c *Cluster) Client(options ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(c.Bootstrap()...)}, options...)...)
+	return c.ClientAs(devcluster.Admin, options...)
+}
+
+// ClientAs is Client for one of a secured cluster's users.
+func (c *Cluster) ClientAs(user string, options ...kgo.Opt) *kgo.Client {
+	c.t.Helper()
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{kgo.SeedBrokers(c.Bootstrap()...)}, c.Security.ClientOptions(user), options)...)
 	if err != nil {
 		c.t.Fatal(err)
 	}

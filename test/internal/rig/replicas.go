@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 )
 
 // AwaitFullISRs waits until every broker says that the topics' replicas are all in sync, under their preferred leaders.
@@ -16,7 +16,7 @@ func (c *Cluster) AwaitFullISRs(topics ...string) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
 	defer cancel()
 	for _, id := range c.BrokerIDs() {
-		client := peer.Dialer{ClientID: "test"}.Client(c.Node(id).Address)
+		client := c.Security.Dialer(devcluster.Admin).Client(c.Node(id).Address)
 		defer client.Close()
 		Eventually(c.t, fmt.Sprintf("broker %d to see full ISRs under their preferred leaders", id), func() error {
 			req := kmsg.NewPtrMetadataRequest()

@@ -1,0 +1,113 @@
+package sasl
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/kontiki-log/kontiki/internal/certs"
+	"github.com/kontiki-log/kontiki/internal/config"
+)
+
+// Options is what a Server needs besides its mechanisms' settings.
+type Options struct {
+	// Credentials may be nil if there are no SCRAM users.
+	Credentials Credentials
+	// Secret makes up salts for unknown users. It must be the same on all nodes, and unknown to those who cannot log in.
+	Secret string
+	Logger hclog.Logger
+}
+
+// Server is the mechanisms of one listener. It is safe for concurrent use.
+type Server struct {
+	names      []string
+	mechanisms map[string]mechanism
+	stop       context.CancelFunc
+	followers  sync.WaitGroup
+}
+
+type mechanism struct {
+	begin      func() Exchange
+	maxSession time.Duration
+}
+
+// NewServer fails if it cannot fetch the keys for OAUTHBEARER.
+func NewServer(enabled []config.Mechanism, o Options) (*Server, error) {
+	if o.Credentials == nil {
+		o.Credentials = func(string, string) (Credential, bool) { return Credential{}, false }
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{mechanisms: map[string]mechanism{}, stop: stop}
+	for _, m := range enabled {
+		begin, err := s.prepare(ctx, m, o)
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+		s.names, s.mechanisms[m.Name] = append(s.names, m.Name), mechanism{begin, m.MaxReauth}
+	}
+	return s, nil
+}
+
+func (s *Server) prepare(ctx context.Context, m config.Mechanism, o Options) (begin func() Exchange, err error) {
+	switch m.Name {
+	case config.Plain:
+		users := newPlainUsers(m.Users)
+		return func() Exchange { return users }, nil
+	case config.ScramSHA256, config.ScramSHA512:
+		return func() Exchange {
+			return &scramExchange{mechanism: m.Name, credentials: o.Credentials, secret: o.Secret}
+		}, nil
+	case config.OAuthBearer:
+		keys, err := newKeySet(ctx, m.Tokens)
+		if err != nil {
+			return nil, fmt.Errorf("%w; check sasl.oauthbearer.jwks.endpoint.url", err)
+		}
+		s.followers.Go(func() { keys.follow(ctx, m.Tokens.JWKSRefresh, o.Logger) })
+		rules := &tokenRules{TokenCheck: m.Tokens, keys: keys}
+		return func() Exchange { return &bearerExchange{rules: rules} }, nil
+	}
+	return nil, unknownMechanism(m.Name)
+}
+
+func newKeySet(ctx context.Context, check config.TokenCheck) (keys *keySet, err error) {
+	keys = &keySet{wanted: make(chan chan struct{})}
+	if keys.source, err = url.Parse(check.JWKSURL); err != nil {
+		return nil, withoutURL(err)
+	}
+	if keys.client, err = certs.HTTPClient(check.TLS); err != nil {
+		return nil, err
+	}
+	if err := keys.fetch(ctx); err != nil {
+		return nil, err
+	}
+	if len(*keys.keys.Load()) == 0 {
+		return nil, fmt.Errorf("the key set at %s has no key for signatures by RSA of %d bits or more, ECDSA or Ed25519", shown(keys.source), minRSABits)
+	}
+	return keys, nil
+}
+
+func unknownMechanism(name string) error {
+	return fmt.Errorf("the SASL mechanism %q is not supported: use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", name)
+}
+
+// Mechanisms lists the names, which must not be changed.
+func (s *Server) Mechanisms() []string { return s.names }
+
+// Begin starts a login by one of Mechanisms.
+func (s *Server) Begin(mechanism string) Exchange { return s.mechanisms[mechanism].begin() }
+
+// MaxSession is the longest that a login by a mechanism lasts, or zero for no limit.
+func (s *Server) MaxSession(mechanism string) time.Duration {
+	return s.mechanisms[mechanism].maxSession
+}
+
+// Close stops the refreshing of keys.
+func (s *Server) Close() {
+	s.stop()
+	s.followers.Wait()
+}
