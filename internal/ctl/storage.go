@@ -75,6 +75,7 @@ func storageFormatCommand() *cobra.Command {
 		clusterID, initial      string
 		founding                datadir.Founding
 		levels                  levelFlags
+		users                   firstUserFlags
 		ignoreFormatted, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -87,10 +88,14 @@ Formatting never overwrites data, and writes nothing unless every directory pass
 A controller whose file has no controller.quorum.voters needs --standalone, --initial-controllers or --no-initial-controllers.
 The first two found a quorum, and are for a new cluster only. The last is for a controller that joins one, or has a new disk.
 
---feature counts only on the controllers of a new cluster. To change a level later, use kctl feature.`,
+--feature counts only on the controllers of a new cluster. To change a level later, use kctl feature.
+
+--add-scram counts only on controllers too; give each the same. Its mechanism is SCRAM-SHA-256 or SCRAM-SHA-512. It also takes
+iterations, and salt and saltedpassword in base64. Only hashes are stored. To change users later, use kctl user.`,
 		Example: `  kctl storage format --config broker.properties --cluster-id q1Sh-9_ISia_zwGINzRvyQ
   kctl storage format -c controller.properties -t "$CLUSTER_ID" --ignore-formatted
-  kctl storage format -c controller.properties -t "$CLUSTER_ID" --no-initial-controllers`,
+  kctl storage format -c controller.properties -t "$CLUSTER_ID" --no-initial-controllers
+  kctl storage format -c controller.properties -t "$CLUSTER_ID" --add-scram 'SCRAM-SHA-256=[name=admin,password=secret]'`,
 		Args: operands(0, 0),
 	}
 	file.addFlags(cmd)
@@ -100,6 +105,7 @@ The first two found a quorum, and are for a new cluster only. The last is for a 
 	cmd.Flags().StringVarP(&initial, "initial-controllers", "I", "", "found a quorum with these voters, as `ID@HOST:PORT:DIRECTORY-ID,...`, the same on each")
 	cmd.Flags().BoolVarP(&founding.Join, "no-initial-controllers", "N", false, "join a quorum as an observer")
 	levels.addFlags(cmd)
+	users.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("standalone", "initial-controllers", "no-initial-controllers")
 	jsonFlag(cmd, &asJSON)
 
@@ -117,6 +123,9 @@ The first two found a quorum, and are for a new cluster only. The last is for a 
 			}
 		}
 		if founding.Levels, err = levels.parse(cfg); err != nil {
+			return err
+		}
+		if founding.Users, err = users.parse(); err != nil {
 			return err
 		}
 		formatted, err := datadir.FormatWith(cfg, clusterID, ignoreFormatted, founding)
