@@ -1,0 +1,87 @@
+package quorum
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/datadir"
+	"github.com/kontiki-log/kontiki/internal/peer"
+	"github.com/kontiki-log/kontiki/internal/restore"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// userWith tells credentials apart by their iterations.
+func userWith(name string, iterations int32) metadata.SetScramCredential {
+	return metadata.SetScramCredential{User: name, Mechanism: metadata.ScramSHA256, Credential: &metadata.ScramCredential{Iterations: iterations}}
+}
+
+func iterationsOf(credentials metadata.Credentials, name string) int32 {
+	if c := credentials.Get(name, metadata.ScramSHA256); c != nil {
+		return c.Iterations
+	}
+	return 0
+}
+
+func TestFirstUsersAreWrittenOnceAndNeverComeBack(t *testing.T) {
+	c := newCluster(t, 2, nil)
+	for _, id := range []int32{101, 102} {
+		c.reformat(id, datadir.Founding{Users: []metadata.SetScramCredential{userWith("kept", 4096), userWith("deleted", 4096)}})
+	}
+	c.start(101)
+	wantEqual(t, "a user before there is a quorum", iterationsOf(c.running[101].credentials(), "deleted"), 4096)
+	c.start(102)
+	wantEqual(t, "the users in the metadata", c.image().Credentials().Len(), 2)
+
+	send[*kmsg.AlterUserSCRAMCredentialsResponse](c, c.direct(c.active()), &kmsg.AlterUserSCRAMCredentialsRequest{
+		Deletions:  []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "deleted", Mechanism: 1}},
+		Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{Name: "kept", Mechanism: 1, Iterations: 5000, Salt: []byte{1}, SaltedPassword: []byte{1}}},
+	})
+	c.await("101 to save the change", func() bool { return c.running[101].dirs.Users().Credentials().Len() == 1 })
+	c.kill(101, 102)
+	c.start(101)
+	alone := c.running[101].credentials()
+	c.start(102)
+	for _, credentials := range []metadata.Credentials{alone, c.image().Credentials()} {
+		wantEqual(t, "the users after a restart", [2]int32{iterationsOf(credentials, "kept"), iterationsOf(credentials, "deleted")}, [2]int32{5000, 0})
+	}
+}
+
+func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
+	c := newCluster(t, 1, nil)
+	grant := metadata.ACL{Resource: kmsg.ACLResourceTypeTopic, Pattern: kmsg.ACLResourcePatternTypeLiteral, Name: "t", Principal: "User:old"}
+	everyone := metadata.QuotaEntity{User: metadata.QuotaDefault()}
+	backup, _, err := metadata.Empty().Apply([]metadata.Record{
+		metadata.SetClusterID{ID: clusterID}, userWith("old", 4096), userWith("admin", 4096), metadata.AddACL{ACL: grant},
+		metadata.SetClientQuota{Entity: everyone, Name: metadata.ProducerByteRate, Value: new(5.0)},
+	})
+	check(t, err)
+	for name, levels := range metadata.SupportedFeatures() {
+		backup, _, err = backup.Apply([]metadata.Record{metadata.SetFeature{Name: name, Level: levels.Max}})
+		check(t, err)
+	}
+	c.reformat(101, datadir.Founding{Users: []metadata.SetScramCredential{userWith("admin", 5000)}})
+	dirs, err := datadir.Open(c.config(101), config.RoleController)
+	check(t, err)
+	check(t, errors.Join(restore.Backup{Taken: time.Now(), Image: backup}.WriteFile(stagedBackup(dirs)), dirs.Close()))
+	c.stageGeneration(101)
+
+	c.start(101)
+	wantAccess := func(when string) {
+		t.Helper()
+		img := c.image()
+		wantEqual(t, "the users "+when, [2]int32{iterationsOf(img.Credentials(), "old"), iterationsOf(img.Credentials(), "admin")}, [2]int32{4096, 5000})
+		wantEqual(t, "the ACL "+when, img.ACLs().Has(grant), true)
+	}
+	wantAccess("while brokers report")
+	_, err = peer.Ask(c.ctx, c.quorum, restore.ReportInventory, restore.InventoryPart{ClusterID: clusterID, Inventory: restore.Inventory{Broker: metadata.Broker{ID: 1}}})
+	check(t, err)
+	plan, err := peer.Ask(c.ctx, c.quorum, restore.Recover, restore.Recovery{Commit: true})
+	check(t, err)
+	wantEqual(t, "the restore's end", plan.Finished, true)
+	wantAccess("in the end")
+	wantEqual(t, "the quota", c.image().ClientQuotas().Get(everyone)[metadata.ProducerByteRate], 5)
+}
