@@ -11,6 +11,9 @@ const (
 	// smallFrameBytes is the size up to which a frame that is not bulk is outside
 	// the budget. Heartbeats and the fetches of a session are far below it.
 	smallFrameBytes = 64 << 10
+	// tokenBytes is that size before a login. It holds a large OAuth token, so strangers
+	// who fill their lane cannot keep clients, or other nodes, from logging in.
+	tokenBytes = 16 << 10
 	// hugeFrameBytes is above what clients send with their default settings.
 	hugeFrameBytes = 2 << 20
 )
@@ -30,7 +33,7 @@ func (b *budget) init(total int, interval time.Duration, remind func()) {
 // laneFor returns nil for a frame that need not ask.
 func (b *budget) laneFor(size int, bulk, stranger bool) *lane {
 	switch {
-	case size <= inputBytes:
+	case size <= inputBytes, stranger && size <= tokenBytes:
 		return nil
 	case stranger:
 		return &b.strangers

@@ -78,11 +78,12 @@ func (c *Conn) warn(reason error) {
 
 func (c *Conn) touch(now time.Duration) { c.lastActive.Store(int64(now)) }
 
-// idleFor is the time without traffic. A peer that awaits a long poll or is throttled is not idle.
+// idleFor is the time without traffic. A peer that awaits a long poll or is throttled is not idle,
+// nor is one whose bytes await their turn.
 func (c *Conn) idleFor(now time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.first != nil && !c.first.completed || c.mutedUntil != 0 {
+	if c.first != nil && !c.first.completed || c.mutedUntil != 0 || c.queued && c.in.readable {
 		return 0
 	}
 	return max(now-time.Duration(c.lastActive.Load()), 0)

@@ -18,7 +18,8 @@
 //     and an idle connection holds no buffer but the one record's worth that crypto/tls keeps.
 //     With TLS, a busy one also holds up to 128 KiB of records in each direction.
 //   - A frame gets its buffer only once its first 4 KiB have arrived and the
-//     budget has room. Small frames that are not bulk never wait for the budget.
+//     budget has room. Small frames that are not bulk never wait for the budget, nor do
+//     those of up to 16 KiB before a login.
 //   - Frames that arrived whole are executed even if the peer has since closed.
 //   - A socket is closed only while nobody writes to it, so a descriptor number
 //     that is reused never receives another connection's bytes.

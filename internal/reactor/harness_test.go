@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 )
@@ -58,6 +59,7 @@ func start(t testing.TB, o Options) *rig {
 			o.Listeners[i].TLS = serverTLS()
 		}
 	}
+	o.LoginTimeout = positiveOr(o.LoginTimeout, time.Hour)
 	o.Logger = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu})
 	var err error
 	if r.Server, err = Listen(o); err != nil {
@@ -125,6 +127,24 @@ func (r *rig) settle() {
 	for range 8 {
 		c.ping()
 	}
+}
+
+// A gate is a listener by which a test holds a lone processor, so that several things reach it at once.
+type gate chan struct{}
+
+func (g gate) listener() Listener {
+	return Listener{Name: "GATE", Screen: func(*Conn, int, []byte) error {
+		g <- struct{}{}
+		<-g
+		return errors.New("it was only to hold the processor")
+	}}
+}
+
+func (g gate) holdDuring(r *rig, meanwhile func()) {
+	r.dialPlain("GATE").send("hold")
+	await(r.t, g)
+	defer close(g)
+	meanwhile()
 }
 
 func (r *rig) wantNoneStarted() {
@@ -236,6 +256,23 @@ func (c client) write(raw []byte) {
 func (c client) send(bodies ...string) {
 	c.t.Helper()
 	c.write(framed(bodies...))
+}
+
+// awaitDelivery returns once all that was written is in the server's socket.
+func (c client) awaitDelivery() {
+	c.t.Helper()
+	raw, err := c.SyscallConn()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	until(c.t, func() bool {
+		var unacknowledged int
+		failed := raw.Control(func(fd uintptr) { unacknowledged, err = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })
+		if failed != nil || err != nil {
+			c.t.Fatal(failed, err)
+		}
+		return unacknowledged == 0
+	})
 }
 
 func (c client) want(bodies ...string) {

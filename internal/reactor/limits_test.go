@@ -185,10 +185,12 @@ func TestAddressOverItsRateIsClosedUnservedAndDelaysNoOther(t *testing.T) {
 	r := start(t, Options{})
 	r.SetAddressRate(func(address netip.Addr) (float64, bool) { return 1e-6, address == netip.MustParseAddr("127.0.0.2") })
 	r.dialFrom("127.0.0.2", "TEST").ping()
-	over := r.dialFrom("127.0.0.2", "TEST")
-	over.send("echo")
+	over, err := r.tryDial("127.0.0.2", "TEST")
 	r.dial().ping()
-	over.wantClosed()
+	if err == nil { // On a slow machine, the hold may be over at any point.
+		_, _ = over.Write(framed("echo"))
+		over.wantClosed()
+	}
 	if r.wantLog("connection_creation_rate"); r.Counts("TEST").OverAddressRate != 1 || r.Connections("TEST") != 2 {
 		t.Errorf("%+v, with %d open", r.Counts("TEST"), r.Connections("TEST"))
 	}

@@ -20,7 +20,6 @@ func screen(c *Conn, size int, _ []byte) error {
 
 func startScreened(t testing.TB, o Options) *rig {
 	o.Listeners, o.Processors = []Listener{{Name: "TEST", Screen: screen}}, 1
-	o.LoginTimeout = positiveOr(o.LoginTimeout, time.Hour)
 	return start(t, o)
 }
 
@@ -60,7 +59,7 @@ func TestStrangersLargeFrameIsRefusedByItsHead(t *testing.T) {
 	r.wantLog("1048576 bytes before the login")
 }
 
-func TestStrangersCannotTakeTheMemoryOfOthers(t *testing.T) {
+func TestStrangersTakeNeitherOthersMemoryNorThatForAToken(t *testing.T) {
 	r := startScreened(t, Options{MemoryBytes: 1 << 20, StallTimeout: time.Hour})
 	for range 4 {
 		c := r.dial()
@@ -75,6 +74,14 @@ func TestStrangersCannotTakeTheMemoryOfOthers(t *testing.T) {
 	if got, others := b.strangers.inUse(), b.bulk.inUse()+b.reserve.inUse(); got != 60<<10 || others != 0 {
 		t.Errorf("they have %d bytes of their own and %d of others'", got, others)
 	}
+
+	c := r.dial()
+	c.send("park", sized(park, tokenBytes))
+	req := await(t, r.parked)
+	req.Conn().Session = tokenBytes
+	req.NoReply()
+	r.logIn()
+	c.want("welcome")
 }
 
 func TestLoginRunsOutOfTimeHoweverBusyThePeer(t *testing.T) {

@@ -75,6 +75,22 @@ func TestThrottledConnectionIsNotIdle(t *testing.T) {
 	c.wantClosed()
 }
 
+func TestRequestThatArrivesWithTheSweepIsServed(t *testing.T) {
+	g := make(gate)
+	r := start(t, Options{Processors: 1, IdleTimeout: time.Hour, Listeners: []Listener{{Name: "TEST"}, g.listener()}})
+	c := r.dial()
+	c.send("park")
+	req := await(t, r.parked)
+	req.NoReply()
+	g.holdDuring(r, func() {
+		req.Conn().touch(-time.Hour)
+		c.send("echo")
+		c.awaitDelivery()
+		r.sweep()
+	})
+	c.want("echo")
+}
+
 func TestThrottleKeepsNoMemoryFromOthers(t *testing.T) {
 	r := start(t, Options{Processors: 1, MemoryBytes: 32 << 10, StallTimeout: time.Hour})
 	throttled, write := r.dial(), sized(bulk, 10<<10)

@@ -64,7 +64,8 @@ func (c *Conn) shakeHands() {
 		}
 	case !c.givenUp():
 		c.acceptor.tally.failedHandshakes.Add(1)
-		c.warn(fmt.Errorf("the TLS handshake failed: %w", err))
+		// The error may quote a whole list from the peer, such as its cipher suites.
+		c.warn(fmt.Errorf("the TLS handshake failed: %.500w", err))
 	}
 	c.mu.Lock()
 	c.handshaking = false
@@ -164,19 +165,20 @@ func (h *handshake) Read(b []byte) (int, error) {
 			return 0, err
 		}
 	}
-	n, err := h.link.Read(b)
+	n := h.take(b)
 	if h.allowance -= n; h.allowance < 0 {
 		return 0, errLongHandshake
 	}
-	return n, err
+	return n, nil
 }
 
 func (h *handshake) awaitRecord() error {
 	for h.nextRecord() == 0 {
-		if n, _ := h.fill(0); h.ended != nil {
+		n, _ := h.fill(0)
+		h.tidy() // A wait follows in any case: for more bytes, or for a place.
+		if h.ended != nil {
 			return errLeftHandshake
 		} else if n == 0 {
-			h.tidy()
 			<-h.conn.writable
 		}
 	}

@@ -11,6 +11,10 @@ import (
 // sealBytes is the plain text of one write: as many records as fit the largest pooled buffer.
 const sealBytes = 7 * recordPlainBytes
 
+// readRecords bounds the records that one read decrypts. A buffer could otherwise hold thousands,
+// each with one byte or a key update, and the processor's other connections would wait for them all.
+const readRecords = 16
+
 // receiveSealed is receivePlain through TLS. Bytes that have left the socket make no edge,
 // so the connection stays readable until the link and TLS have none either.
 func (c *Conn) receiveSealed(rest, spare []byte) int {
@@ -19,6 +23,7 @@ func (c *Conn) receiveSealed(rest, spare []byte) int {
 		n, full := l.fill(len(rest))
 		l.readable = full || n > 0 && in.peerClosed
 	}
+	l.ration = readRecords
 	n := l.open(rest)
 	if n == len(rest) {
 		n += l.open(spare)
@@ -37,15 +42,16 @@ func (c *Conn) receiveSealed(rest, spare []byte) int {
 
 func (l *link) hasText() bool { return l.ended == nil && (l.holding || l.nextRecord() > 0) }
 
-// open decrypts what has arrived, as far as it fits.
+// open decrypts what has arrived, as far as it fits and the ration lasts.
 func (l *link) open(into []byte) (filled int) {
 	for filled < len(into) && l.hasText() {
 		n, err := l.session.Read(into[filled:])
 		filled += n
 		l.holding = filled == len(into)
-		if err != nil && !errors.Is(err, errNoRecord) {
-			l.ended = err
+		if errors.Is(err, errNoRecord) {
+			break
 		}
+		l.ended = err
 	}
 	return filled
 }

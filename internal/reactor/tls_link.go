@@ -52,6 +52,7 @@ type link struct {
 	// The processor's.
 	begun    bool // the handshake has been started
 	readable bool // the socket may have bytes
+	ration   int  // the records that TLS may still begin in this read
 
 	// The processor's, but for the time of the handshake.
 	raw        *buffer // nil while empty
@@ -139,13 +140,21 @@ func freeBuffer(b **buffer) {
 }
 
 func (l *link) Read(b []byte) (int, error) {
-	record := l.nextRecord()
-	if record == 0 {
-		return 0, errNoRecord
+	if l.recordLeft == 0 {
+		if l.ration == 0 || l.nextRecord() == 0 {
+			return 0, errNoRecord
+		}
+		l.ration--
 	}
+	return l.take(b), nil
+}
+
+// take copies out as much of the next record as fits.
+func (l *link) take(b []byte) int {
+	record := l.nextRecord()
 	n := copy(b, l.unread()[:record])
 	l.start, l.recordLeft = l.start+n, record-n
-	return n, nil
+	return n
 }
 
 // Write is also called by the processor, when TLS answers something that it has read. That leaves

@@ -8,17 +8,20 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 )
 
@@ -160,6 +163,8 @@ func TestRecordsSurviveAnySplittingOfTheStream(t *testing.T) {
 		rapid.IntRange(recordPlainBytes-30, recordPlainBytes+30), rapid.IntRange(1, 2*mostRawBytes))
 	c, v := r.dialValve(clientTLS())
 	rapid.Check(t, func(rt *rapid.T) {
+		deadline := time.Now().Add(patience) // For each case, not for all together.
+		_, _ = c.SetDeadline(deadline), bystander.SetDeadline(deadline)
 		var bodies []string
 		for _, size := range rapid.SliceOfN(sizes, 1, 6).Draw(rt, "frames") {
 			bodies = append(bodies, sized(echo, size))
@@ -265,6 +270,46 @@ func TestFailedHandshakesAreNamedAndCounted(t *testing.T) {
 	}
 }
 
+func TestFailedHandshakeLogsLittleOfWhatThePeerSent(t *testing.T) {
+	counted := func(b []byte) []byte { return append(binary.BigEndian.AppendUint16(nil, uint16(len(b))), b...) }
+	version, random, noSession, noCompression := []byte{3, 3}, make([]byte, 32), []byte{0}, []byte{1, 0}
+	unknownSuites := counted(bytes.Repeat([]byte{0x0a}, 16_000))
+	hello := slices.Concat([]byte{1, 0}, counted(slices.Concat(version, random, noSession, unknownSuites, noCompression)))
+	r := startTLS(t, Options{}, serverTLS())
+	c := r.dialPlain("TEST")
+	c.write(slices.Concat([]byte{handshakeRecord}, version, counted(hello)))
+	c.rest()
+	if r.wantLog("no cipher suite"); len(r.logged()) > 1<<10 {
+		t.Errorf("%d bytes were logged", len(r.logged()))
+	}
+}
+
+func TestTinyRecordsDoNotLengthenATurn(t *testing.T) {
+	g := make(gate)
+	r := startTLS(t, Options{Processors: 1, Handlers: 1, Listeners: []Listener{g.listener()}}, serverTLS())
+	c, v := r.dialValve(clientTLS())
+	v.release(t, everything)
+	bystander, crumbled := r.dial(), sized(park, 500)
+	bystander.ping()
+	until(t, func() bool { return r.Counts("TEST").Handshakes == 2 })
+	for _, b := range framed(crumbled) {
+		c.write([]byte{b})
+	}
+	g.holdDuring(r, func() {
+		v.release(t, everything)
+		c.awaitDelivery()
+		bystander.send("park")
+		bystander.awaitDelivery()
+	})
+	for _, want := range []string{"park", crumbled} {
+		req := await(t, r.parked)
+		if string(req.Frame()) != want {
+			t.Fatalf("a request of %d bytes started, want that of %d", len(req.Frame()), len(want))
+		}
+		req.NoReply()
+	}
+}
+
 func TestDamagedRecordEndsTheConnection(t *testing.T) {
 	r := startTLS(t, Options{}, serverTLS())
 	c, v := r.dialValve(clientTLS())
@@ -332,6 +377,26 @@ func TestPartOfARecordKeepsMemoryInProportion(t *testing.T) {
 	copy(l.unread(), "\x17\x03\x03\x40\x00x")
 	if l.tidy(); l.raw.capacity > 512 || string(l.unread()) != "\x17\x03\x03\x40\x00x" {
 		t.Errorf("%q is kept in %d bytes", l.unread(), l.raw.capacity)
+	}
+}
+
+func TestHandshakeQueuesWithMemoryInProportion(t *testing.T) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(pair[0])
+	defer unix.Close(pair[1])
+	if _, err := unix.Write(pair[1], []byte("\x16\x03\x03\x00\x01x")); err != nil {
+		t.Fatal(err)
+	}
+	h := &handshake{link: &link{fd: pair[0]}}
+	defer h.release()
+	if err := h.awaitRecord(); err != nil {
+		t.Fatal(err)
+	}
+	if h.raw.capacity > 512 {
+		t.Errorf("a record of one byte is kept in %d", h.raw.capacity)
 	}
 }
 
