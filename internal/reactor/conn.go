@@ -274,7 +274,8 @@ func (c *Conn) close() {
 	stopTimer(c.loginTimer)
 	stopTimer(c.muteTimer)
 	writing := c.writing
-	if writing {
+	// A writer with nothing to send is about to let go, and can still end the stream properly.
+	if c.handshaking || writing && c.first != nil && c.first.completed {
 		_ = unix.Shutdown(c.fd, unix.SHUT_RDWR)
 	}
 	c.mu.Unlock()

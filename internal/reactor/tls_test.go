@@ -472,13 +472,30 @@ func TestCloseEndsHandshakesAtEveryStage(t *testing.T) {
 	}
 }
 
+// afterReply is a Timer, and so runs while the sender of a reply is still the connection's writer.
+type afterReply func()
+
+func (f afterReply) Observe(Phases) { f() }
+
 func TestOrderlyCloseSaysSoInTLS(t *testing.T) {
-	r := startTLS(t, Options{}, serverTLS())
-	c := r.dial()
-	c.send("park")
-	await(t, r.parked).Hangup(nil)
-	if alert, err := io.ReadAll(c.TCPConn); err != nil || len(alert) == 0 {
-		t.Errorf("the socket ended with %q, %v", alert, err)
+	r := startTLS(t, Options{Timed: true}, serverTLS())
+	for _, closedUnderWriter := range []bool{false, true} {
+		c := r.dial()
+		c.send("park")
+		req := await(t, r.parked)
+		if conn := req.Conn(); closedUnderWriter {
+			req.Time(afterReply(func() {
+				until(t, func() bool {
+					conn.mu.Lock()
+					defer conn.mu.Unlock()
+					return conn.closed
+				})
+			}))
+		}
+		req.Hangup(nil)
+		if alert, err := io.ReadAll(c.TCPConn); err != nil || len(alert) == 0 {
+			t.Errorf("the socket ended with %q, %v", alert, err)
+		}
 	}
 }
 
