@@ -11,7 +11,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -125,7 +124,7 @@ func openStores(s config.Security, log hclog.Logger) (stores, error) {
 			keys, err := parseKeyStore(data, t)
 			if err == nil && old != nil {
 				err = checkSuccessor(old[0].Leaf, keys[0].Leaf, t)
-			} else if err == nil && time.Now().After(keys[0].Leaf.NotAfter) {
+			} else if err == nil && checkExpiry(keys[0].Leaf) != nil {
 				log.Warn("the certificate has expired, so peers will refuse it: replace it", "file", t.KeyStore.Location, "expired", keys[0].Leaf.NotAfter)
 			}
 			return keys, err
@@ -150,14 +149,12 @@ func ofListener(s config.Security, err error) error {
 func checkSuccessor(old, next *x509.Certificate, t config.TLS) error {
 	nextNames := altNames(next)
 	switch {
-	case time.Now().After(next.NotAfter):
-		return fmt.Errorf("its certificate expired at %s; issue a new one", next.NotAfter.Format(time.RFC3339))
 	case t.KeepSubject && subjectOf(old) != subjectOf(next):
 		return fmt.Errorf("its subject is %q, not %q; restart the node, or set ssl.allow.dn.changes=true", subjectOf(next), subjectOf(old))
 	case t.KeepAltNames && slices.ContainsFunc(altNames(old), func(name string) bool { return !slices.Contains(nextNames, name) }):
 		return fmt.Errorf("it lacks one of the names %q; restart the node, or set ssl.allow.san.changes=true", altNames(old))
 	}
-	return nil
+	return checkExpiry(next)
 }
 
 func altNames(c *x509.Certificate) []string {

@@ -41,7 +41,7 @@ func ParseClient(given map[string]string) (s Security, warnings []string, err er
 	if err == nil {
 		s, err = view{Config: c}.readClient()
 	}
-	if err = c.conceal(err); err != nil {
+	if err = c.Conceal(err); err != nil {
 		return Security{}, nil, err
 	}
 	return s, c.Warnings, nil

@@ -57,7 +57,7 @@ type Config struct {
 // Parse checks a node's properties for the process that has the given role.
 func Parse(given map[string]string, role Role) (*Config, error) {
 	c := &Config{}
-	if err := c.conceal(c.read(given, role)); err != nil {
+	if err := c.Conceal(c.read(given, role)); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -249,7 +249,7 @@ func (c *Config) inForce(d *declaration) string {
 }
 
 func (c *Config) warnf(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(c.Warnings, warning) {
+	if warning := c.conceal(fmt.Sprintf(format, args...)); !slices.Contains(c.Warnings, warning) {
 		c.Warnings = append(c.Warnings, warning)
 	}
 }

@@ -120,6 +120,9 @@ func findLiveSetting(name string) (*declaration, error) {
 		return nil, NameError{fmt.Errorf("%s is not how a listener's setting is named: write the listener's name in lower case", quote(name))}
 	case d.isLive:
 		return d, nil
+	case isOfStore(d.Name):
+		return nil, fmt.Errorf("%s cannot be changed live: write the new store over the old one, which takes effect at once; "+
+			"to have a node check it, ask that node to set listener.name.LISTENER.%s to what its file has", name, d.Name)
 	case d == LogLevel.declaration:
 		return nil, fmt.Errorf("%s cannot be changed live: set the level of the node's root logger (resource type BROKER_LOGGER) instead", name)
 	}

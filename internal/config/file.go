@@ -69,7 +69,7 @@ func Load(path string, overrides []string, role Role) (*Config, error) {
 	for _, override := range overrides {
 		name, value, ok := strings.Cut(override, "=")
 		if name = strings.TrimSpace(name); !ok || name == "" {
-			return nil, fmt.Errorf("invalid override %s: write --override name=value", quote(override))
+			return nil, fmt.Errorf("invalid override %s: write --override name=value", quote(NameOnly(override)))
 		}
 		given[name] = value
 	}

@@ -72,7 +72,7 @@ func TestOverridesBeatTheFile(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, lines := range []string{"", asController, asCombined, "listeners=PLAINTEXT://[::1]:1", "log.retention.hours=2147483647", "a\\\n\\u12", "=%s", "x\\n=\\n"} {
+	for _, lines := range []string{"", asController, asCombined, securedFile, securedFile + withTokens, "listeners=PLAINTEXT://[::1]:1", "log.retention.hours=2147483647", "a\\\n\\u12", "=%s", "x\\n=\\n"} {
 		f.Add(lines)
 	}
 	f.Fuzz(func(t *testing.T, lines string) {

@@ -138,8 +138,18 @@ func fromDirectory(dir, name string) (string, error) {
 	return string(data), err
 }
 
-// conceal puts the variables back wherever the warnings or err repeat what a provider gave, or an item of it.
-func (c *Config) conceal(err error) error {
+// Conceal puts the variables back wherever err repeats what a provider gave.
+func (c *Config) Conceal(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := c.conceal(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}
+
+func (c *Config) conceal(text string) string {
 	variables := map[string]string{}
 	for value, whole := range c.variables {
 		for _, part := range append(splitList(value), strings.TrimSpace(value)) {
@@ -149,28 +159,19 @@ func (c *Config) conceal(err error) error {
 	}
 	delete(variables, "")
 	if len(variables) == 0 {
-		return err
+		return text
 	}
 	parts := slices.SortedFunc(maps.Keys(variables), func(a, b string) int { return len(b) - len(a) })
 	for i, part := range parts {
 		parts[i] = regexp.QuoteMeta(part)
 	}
 	// Only whole words, or a node.id of 1 would garble every number, and a protocol every name of a setting.
-	pattern, failure := regexp.Compile(`(?i)(^|[^\w.])(` + strings.Join(parts, "|") + `)($|[^\w.])`)
-	hide := func(text string) string {
-		if failure != nil {
-			return "a setting that a provider gives is not valid: check the values of the ${...} variables"
-		}
-		return pattern.ReplaceAllStringFunc(text, func(match string) string {
-			found := pattern.FindStringSubmatch(match)
-			return found[1] + oneLine.Replace(variables[strings.ToLower(found[2])]) + found[3]
-		})
+	pattern, err := regexp.Compile(`(?i)(^|[^\w.])(` + strings.Join(parts, "|") + `)($|[^\w.])`)
+	if err != nil {
+		return "a setting that a provider gives cannot be used: check the values of the ${...} variables"
 	}
-	for i, warning := range c.Warnings {
-		c.Warnings[i] = hide(warning)
-	}
-	if err == nil {
-		return nil
-	}
-	return errors.New(hide(err.Error()))
+	return pattern.ReplaceAllStringFunc(text, func(match string) string {
+		found := pattern.FindStringSubmatch(match)
+		return found[1] + oneLine.Replace(variables[strings.ToLower(found[2])]) + found[3]
+	})
 }

@@ -43,7 +43,7 @@ func referenceTables() string {
 			if d.kafkaDefault != "" {
 				fallback += fmt.Sprintf(" (Kafka: %s)", code(d.kafkaDefault))
 			}
-			fmt.Fprintf(&b, "| `%s` | %s | %s | %s | %s | %s |\n", name, fallback, brief(d.allowed), d.scope, yesOrNo[d.isLive], d.help)
+			fmt.Fprintf(&b, "| `%s` | %s | %s | %s | %s | %s |\n", name, fallback, brief(d.allowed), d.scope, yesOrNo[d.isLive], d.help+prefixesOf(d))
 		}
 	}
 	b.WriteString("\n## Topic settings\n\n| Name | Default from the first that is set | Default | Values | Meaning |\n|---|---|---|---|---|\n")
@@ -74,7 +74,18 @@ func referenceTables() string {
 	for _, name := range slices.Sorted(maps.Keys(guards)) {
 		fmt.Fprintf(&b, "| `%s` | %s |\n", name, guards[name].danger)
 	}
+	b.WriteString("\nSo does every `ssl.`, `sasl.`, `security.` or other security setting that is not on this page, with or without a listener's prefix.\n")
 	return b.String()
+}
+
+func prefixesOf(d *declaration) string {
+	switch {
+	case d.isPerMechanism:
+		return " Takes a listener's or a mechanism's prefix."
+	case d.isPerListener:
+		return " Takes a listener's prefix."
+	}
+	return ""
 }
 
 var yesOrNo = map[bool]string{true: "yes", false: "no"}

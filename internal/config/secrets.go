@@ -1,5 +1,7 @@
 package config
 
+import "regexp"
+
 // MayShow reports whether the value of a node's, topic's or group's setting is known
 // to be no secret. A setting that this release does not know may be one.
 func MayShow(name string) bool {
@@ -9,4 +11,14 @@ func MayShow(name string) bool {
 		}
 	}
 	return false
+}
+
+var leadingName = regexp.MustCompile(`^[\w./-]*`)
+
+// NameOnly shortens a misplaced argument to its start, since a password may follow.
+func NameOnly(argument string) string {
+	if name := leadingName.FindString(argument); name != argument {
+		return name + "..."
+	}
+	return argument
 }

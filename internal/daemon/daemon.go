@@ -109,7 +109,8 @@ func (p program) run(args []string) error {
 	showHelp := flags.BoolP("help", "h", false, "print this help and exit")
 	switch err := flags.Parse(args); {
 	case err != nil:
-		return fmt.Errorf("%w; usage: %s", err, usage)
+		cause, _, _ := strings.Cut(err.Error(), "=") // What follows, as in -Dname=value, may be a password.
+		return fmt.Errorf("%s; usage: %s", cause, usage)
 	case *showHelp:
 		fmt.Fprintf(p.stdout, help, usage, p.role, flags.FlagUsages())
 		return nil
@@ -119,7 +120,7 @@ func (p program) run(args []string) error {
 	case flags.NArg() == 0:
 		return errors.New("no properties file given; usage: " + usage)
 	case flags.NArg() > 1:
-		return fmt.Errorf("unexpected argument %q; usage: %s", flags.Arg(1), usage)
+		return fmt.Errorf("unexpected argument %q; usage: %s", config.NameOnly(flags.Arg(1)), usage)
 	}
 	cfg, err := config.Load(flags.Arg(0), *overrides, p.role)
 	if err != nil {
@@ -128,7 +129,7 @@ func (p program) run(args []string) error {
 	if config.HTTPListenerOf(p.role).Get(cfg) == "" {
 		runtime.MemProfileRate = 0 // Nobody could fetch the profile, whose tables take memory.
 	}
-	return p.supervise(cfg)
+	return cfg.Conceal(p.supervise(cfg))
 }
 
 // supervise stays free to act on a second signal, whatever the node is stuck in.
