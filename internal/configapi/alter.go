@@ -51,9 +51,13 @@ func (n Node) Alter(a Alteration, vetted bool, decide Decider) (kmsg.Response, e
 		case c.Type == loggers:
 			levels, err = levelsOf(n.Log, c.Edits)
 		case !vetted:
-			err = n.vet(settings, c, a.Replaces)
+			if c, err = n.withoutStores(c); err == nil {
+				err = n.vet(settings, c, a.Replaces)
+			}
 		}
-		if results[i] = err; err == nil && c.Type != loggers {
+		// Stores can be checked while the quorum is out of reach, as it is once a certificate has expired.
+		wasOfStores := len(c.Edits) == 0 && len(a.Changes[i].Edits) > 0 && !a.Replaces
+		if results[i] = err; err == nil && c.Type != loggers && !wasOfStores {
 			stored.Changes, places = append(stored.Changes, c), append(places, i)
 		}
 	}
