@@ -33,7 +33,7 @@ func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, err
 	if err != nil {
 		return nil, err
 	}
-	first, err := firstAnswer(ctx, addresses, func(ctx context.Context, address string) (*clusterSurvey, error) {
+	first, err := firstAnswer(toRole(ctx, role), addresses, func(ctx context.Context, address string) (*clusterSurvey, error) {
 		s := &clusterSurvey{Facts: health.Facts{Leader: metadata.NoBroker}, seedAddress: address, patience: conn.patience()}
 		var err error
 		s.seed, err = s.ask(ctx, address, health.Question{})
@@ -42,8 +42,8 @@ func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, err
 	if err != nil {
 		return nil, unreachable(role, flag, err)
 	}
-	first.askVoters(ctx)
-	first.takeCensus(ctx)
+	first.askVoters(toControllers(ctx))
+	first.takeCensus(ctx, role)
 	if first.Census == nil {
 		return nil, fmt.Errorf("no node summed up the cluster within %v; raise --timeout", first.patience)
 	}
@@ -55,7 +55,7 @@ func surveyCluster(ctx context.Context, f *controllerFlags) (*clusterSurvey, err
 func (s *clusterSurvey) ask(ctx context.Context, address string, q health.Question) (health.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
-	client := dialer.Client(address)
+	client := dialerOf(ctx).Client(address)
 	defer client.Close()
 	return peer.Ask(ctx, client, health.Describe, q)
 }
@@ -129,7 +129,7 @@ func (s *clusterSurvey) noteLag(replicas []quorumReplica) {
 }
 
 // takeCensus asks the node with the newest image, which is the leader if there is one.
-func (s *clusterSurvey) takeCensus(ctx context.Context) {
+func (s *clusterSurvey) takeCensus(ctx context.Context, seedRole string) {
 	sources := append(slices.Clone(s.Voters), health.Contact{ID: metadata.NoBroker, Address: s.seedAddress, Report: s.seed})
 	newness := func(c health.Contact) int64 {
 		if s.Leader != metadata.NoBroker && c.ID == s.Leader {
@@ -142,7 +142,11 @@ func (s *clusterSurvey) takeCensus(ctx context.Context) {
 		if source.Failure != "" {
 			continue
 		}
-		if report, err := s.ask(ctx, source.Address, health.Question{Census: true}); err == nil {
+		to := toControllers(ctx)
+		if source.ID == metadata.NoBroker {
+			to = toRole(ctx, seedRole)
+		}
+		if report, err := s.ask(to, source.Address, health.Question{Census: true}); err == nil {
 			s.Census = report.Census
 			return
 		}

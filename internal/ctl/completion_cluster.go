@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -30,6 +31,9 @@ func fromCluster(list func(context.Context, *cobra.Command, *controllerFlags) ([
 		}
 		if flags.Changed("timeout") {
 			f.timeout, _ = flags.GetDuration("timeout")
+		}
+		if readCredentials(cmd, io.Discard) != nil {
+			return nil, directive
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
 		defer cancel()

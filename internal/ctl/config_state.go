@@ -132,6 +132,11 @@ func findSetting(r resource, settings []settingState, name string) (settingState
 	return settingState{}, fmt.Errorf("there is no setting %q for %v; `kctl config get --all` lists them", name, r)
 }
 
+var errHidden = errors.New("comes from a provider, so the broker does not show it")
+
+// isWithheld reports whether a setting cannot be read, though nothing is wrong.
+func isWithheld(err error) bool { return isDenial(err) || errors.Is(err, errHidden) }
+
 // settingValue returns one setting as it applies to r.
 func (a admin) settingValue(ctx context.Context, r resource, name string) (string, error) {
 	settings, err := a.describeConfig(ctx, r)
@@ -139,6 +144,9 @@ func (a admin) settingValue(ctx context.Context, r resource, name string) (strin
 		return "", err
 	}
 	s, err := findSetting(r, settings, name)
+	if s.Sensitive {
+		err = fmt.Errorf("%s %w", name, errHidden)
+	}
 	return *cmp.Or(s.Value, new("")), err
 }
 

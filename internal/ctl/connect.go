@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,9 +38,6 @@ const (
 	controllerEndpoints int8 = 2
 )
 
-// dialer leaves the deadline to each call's context.
-var dialer = peer.Dialer{ClientID: clientID, Timeout: math.MaxInt64}
-
 // connection is the flags that say how to reach a cluster.
 type connection struct {
 	bootstrap []string
@@ -50,6 +47,7 @@ type connection struct {
 func (c *connection) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	cmd.Flags().StringSliceVarP(&c.bootstrap, "bootstrap-server", "b", []string{defaultBroker}, "brokers to start from, as `HOST:PORT,...`")
 	cmd.Flags().DurationVar(&c.timeout, "timeout", timeout, "how long to wait for the cluster")
+	cmd.Flags().String(commandConfigFlag, "", "Kafka's client properties for TLS and SASL, in a `FILE`")
 }
 
 // patience is how long one node may stay silent: a part of the timeout, so that
@@ -98,7 +96,7 @@ func (c *connection) client(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 	if err != nil {
 		return nil, unreachable("broker", "--bootstrap-server", err)
 	}
-	return kgo.NewClient(append([]kgo.Opt{
+	return kgo.NewClient(slices.Concat(credentialsOf(ctx).inUse.ClientOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seed),
 		kgo.ClientID(clientID),
 		kgo.DialTimeout(c.patience()),
@@ -107,7 +105,7 @@ func (c *connection) client(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
 		kgo.MetadataMinAge(retryPause),
 		kgo.DisableClientMetrics(),
-	}, options...)...)
+	}, options)...)
 }
 
 // admin is a client for requests about the cluster rather than for records.
@@ -138,7 +136,28 @@ func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admi
 }
 
 func unreachable(role, flag string, cause error) error {
+	if all, ok := errors.AsType[noAnswer](cause); ok && slices.ContainsFunc(all.causes, isDenial) {
+		return fmt.Errorf("a %s refuses (%w)%s", role, cause, askForRights)
+	} else if ok && slices.ContainsFunc(all.causes, isRebuff) {
+		return fmt.Errorf("cannot connect to a %s (%w); check %s, and that --command-config has that listener's security.protocol and valid credentials", role, cause, flag)
+	}
 	return fmt.Errorf("cannot reach a %s (%w); check %s, or start a local cluster with `kctl dev`", role, cause, flag)
+}
+
+const askForRights = "; ask for the right, or give --command-config the credentials of a user who has it"
+
+// noAnswer is what went wrong at each of several addresses.
+type noAnswer struct {
+	addresses []string
+	causes    []error
+}
+
+func (e noAnswer) Error() string {
+	failures := make([]string, len(e.addresses))
+	for i, address := range e.addresses {
+		failures[i] = address + ": " + plainCause(e.causes[i])
+	}
+	return strings.Join(failures, "; ")
 }
 
 // firstAnswer asks every address at once and returns the first success, or else
@@ -158,20 +177,23 @@ func firstAnswer[T any](ctx context.Context, addresses []string, ask func(contex
 			outcomes <- outcome{i, answer, err}
 		}()
 	}
-	failures := make([]string, len(addresses))
+	causes := make([]error, len(addresses))
 	for range addresses {
 		o := <-outcomes
 		if o.err == nil {
 			return o.answer, nil
 		}
-		failures[o.index] = addresses[o.index] + ": " + plainCause(o.err)
+		causes[o.index] = o.err
 	}
 	var none T
-	return none, errors.New(strings.Join(failures, "; "))
+	return none, noAnswer{addresses, causes}
 }
 
 // plainCause strips a network error of the layers that repeat its address.
 func plainCause(err error) string {
+	if peer.IsRefusal(err) { // A network error within it is that of a token's issuer, not the node's.
+		return err.Error()
+	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
@@ -190,7 +212,7 @@ func plainCause(err error) string {
 // request sends one request to one node, on a connection of its own.
 func request[R kmsg.Response](ctx context.Context, address string, req kmsg.Request) (R, error) {
 	var none R
-	conn, err := dialer.Dial(ctx, address)
+	conn, err := dialerOf(ctx).Dial(ctx, address)
 	if err != nil {
 		return none, err
 	}

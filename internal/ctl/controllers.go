@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,6 +22,7 @@ type controllerFlags struct {
 func (f *controllerFlags) addFlags(cmd *cobra.Command) {
 	f.connection.addFlags(cmd, 2*quorumTimeout)
 	cmd.Flags().StringSliceVar(&f.controllers, "bootstrap-controller", nil, "controllers to start from instead of brokers, as `HOST:PORT,...`")
+	addControllerConfigFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
 }
 
@@ -49,7 +51,7 @@ func (f *controllerFlags) connect(ctx context.Context) (*controllers, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, conn.timeout/2)
 	defer cancel()
-	state, err := firstAnswer(ctx, addresses, voterStatus)
+	state, err := firstAnswer(toRole(ctx, role), addresses, voterStatus)
 	if err != nil {
 		return nil, unreachable(role, flag, err)
 	}
@@ -60,7 +62,24 @@ func (f *controllerFlags) connect(ctx context.Context) (*controllers, error) {
 	if len(voters) == 0 { // A new observer knows none yet.
 		voters = addresses
 	}
-	return &controllers{Quorum: peer.Dialer{ClientID: clientID}.Follow(peer.NewRoster(voters)), voters: state.Voters, conn: conn}, nil
+	if f.controllers == nil {
+		if err := checkAdmitted(toControllers(ctx), voters); err != nil {
+			return nil, err
+		}
+	}
+	dialer := peer.Dialer{ClientID: clientID, Security: credentialsOf(ctx).controllers}
+	return &controllers{Quorum: dialer.Follow(peer.NewRoster(voters)), voters: state.Voters, conn: conn}, nil
+}
+
+// checkAdmitted fails if every controller turns kctl away, which a peer.Quorum would go on trying until the timeout.
+func checkAdmitted(ctx context.Context, voters []string) error {
+	ctx, cancel := context.WithTimeout(ctx, minTimeout)
+	defer cancel()
+	_, err := firstAnswer(ctx, voters, voterStatus)
+	if all, ok := errors.AsType[noAnswer](err); ok && !slices.ContainsFunc(all.causes, func(err error) bool { return !isRebuff(err) }) {
+		return fmt.Errorf("cannot connect to a controller (%w); give --controller-config the security.protocol and credentials for the controllers' listener", err)
+	}
+	return nil
 }
 
 // withControllers connects and runs do.

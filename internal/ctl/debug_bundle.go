@@ -50,7 +50,7 @@ func gatherBundle(ctx context.Context, s *clusterSurvey, cpu time.Duration) *bun
 	var asking sync.WaitGroup
 	for role, nodes := range map[config.Role][]health.Contact{config.RoleBroker: brokers, config.RoleController: s.Voters} {
 		for _, node := range nodes {
-			asking.Go(func() { b.addNode(ctx, role, node) })
+			asking.Go(func() { b.addNode(toRole(ctx, string(role)), role, node) })
 		}
 	}
 	b.addPartitions(ctx, s.Brokers)

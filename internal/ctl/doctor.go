@@ -33,9 +33,10 @@ func doctorCommand() *cobra.Command {
 		Long: `Check a machine before its node's first start, say what to do about each finding, and exit with 0 only if there is no
 problem. Warnings do not change the exit status. Run it as the user that will run the node.
 
-It checks the settings; each data directory's format, permissions, file system, device, free space and fsync time; the
-limit on open files; that the ports are free and the advertised names resolve; and that the controllers answer and are of
-this cluster. Controllers that are not up yet are only a warning, since nodes start in any order.
+It checks the settings; the key stores and trust stores; each data directory's format, permissions, file system, device,
+free space and fsync time; the limit on open files; that the ports are free and the advertised names resolve; and that the
+controllers answer, admit this node and are of this cluster. Controllers that are not up yet are only a warning, since
+nodes start in any order.
 
 It writes a few kilobytes to each disk and leaves nothing behind. It is safe beside a running node.`,
 		Example: `  sudo -u kontiki kctl doctor --config /etc/kontiki/broker.properties
@@ -136,7 +137,7 @@ func examine(ctx context.Context, file nodeFile, m machine, timeout time.Duratio
 		s.found.add(health.Problem, "disk-hangs", fmt.Sprintf("the data directories did not answer within %v", 2*timeout),
 			"look for a failing disk or a dead mount in dmesg, or raise --timeout")
 	}
-	return slices.Concat(e.settings(), s.found, e.limits(), e.network(ctx, s.clusterID))
+	return slices.Concat(e.settings(), e.certificates(), s.found, e.limits(), e.network(ctx, s.clusterID))
 }
 
 func (e *examination) load() (err error) {
@@ -158,6 +159,9 @@ func (e *examination) load() (err error) {
 func (e *examination) fileFlags() string {
 	flags := "--config " + shellWord(e.file.path)
 	for _, override := range e.file.overrides {
+		if name, _, _ := strings.Cut(override, "="); !config.MayShow(strings.TrimSpace(name)) {
+			override = name + "=" + config.Hidden
+		}
 		flags += " --override " + shellWord(override)
 	}
 	return flags

@@ -29,8 +29,15 @@ func (e *examination) network(ctx context.Context, clusterID string) checks {
 			tasks = append(tasks, func() checks { return e.advertised(ctx, l) })
 		}
 	}
-	for _, address := range e.otherControllers() {
-		tasks = append(tasks, func() checks { return e.controller(ctx, address, clusterID) })
+	if asNode, err := e.asNode(ctx, e.cfg.ControllerListeners...); err != nil {
+		tasks = append(tasks, func() (found checks) {
+			found.add(health.Problem, "credentials", err.Error(), "correct that, and run this again to have the controllers checked")
+			return found
+		})
+	} else {
+		for _, address := range e.otherControllers() {
+			tasks = append(tasks, func() checks { return e.controller(asNode, address, clusterID) })
+		}
 	}
 	found := make([]checks, len(tasks))
 	var running sync.WaitGroup
@@ -59,7 +66,7 @@ func (e *examination) ports(ctx context.Context, role config.Role, cfg *config.C
 		}
 		remedy := "give " + p.setting + " an address of this machine, or no host for all of them"
 		switch {
-		case errors.Is(err, syscall.EADDRINUSE) && i == 0 && e.answersAt(ctx, p.address):
+		case errors.Is(err, syscall.EADDRINUSE) && i == 0 && e.isRunning(ctx, cfg):
 			found.pass("running", "%s %d is already running at %s", role, cfg.NodeID, p.address)
 			return found
 		case errors.Is(err, syscall.EADDRINUSE):
@@ -72,7 +79,19 @@ func (e *examination) ports(ctx context.Context, role config.Role, cfg *config.C
 	return found
 }
 
-func (e *examination) answersAt(ctx context.Context, address string) bool {
+// isRunning asks the listener that the node has credentials for, by the name that its certificate has.
+func (e *examination) isRunning(ctx context.Context, cfg *config.Config) bool {
+	l := cfg.Listeners[max(0, slices.IndexFunc(cfg.Listeners, func(l config.Listener) bool {
+		return l.Name == cfg.InterBrokerListener || l.Name == cfg.ControllerListener
+	}))]
+	address := l.Bind
+	if cfg.Security(l.Name).UsesTLS() {
+		address = hostPort(l.AdvertisedHost, l.AdvertisedPort)
+	}
+	ctx, err := e.asNode(ctx, l.Name)
+	if err != nil {
+		return false
+	}
 	state, err := voterStatus(ctx, address)
 	return err == nil && state.NodeID == e.cfg.NodeID
 }
@@ -147,6 +166,9 @@ func (e *examination) controller(ctx context.Context, address, clusterID string)
 	case errors.Is(err, kerr.MismatchedEndpointType):
 		found.add(health.Problem, "controller-mismatch", fmt.Sprintf("broker %d answers at %s, where a controller should", state.NodeID, address),
 			"give the port of the controller's listener in "+e.file.path)
+	case isDenial(err), isRebuff(err):
+		found.add(health.Problem, "controller-refuses", fmt.Sprintf("the controller at %s does not admit this node: %s", address, plainCause(err)),
+			"give both the same security protocol for listener "+e.cfg.ControllerListener+", and check this node's certificate, its login and super.users")
 	case state.ClusterID == "":
 		found.add(health.Warning, "controller-unreachable", fmt.Sprintf("no controller answers at %s: %s", address, plainCause(err)),
 			"start it, before or after this node; if it is running, check the address and any firewall")
@@ -167,7 +189,7 @@ func (e *examination) controller(ctx context.Context, address, clusterID string)
 
 // nodeIDInUse finds a file that was copied from another machine and not edited.
 func (e *examination) nodeIDInUse(ctx context.Context, activeController string) (found checks) {
-	client := dialer.Client(activeController)
+	client := dialerOf(ctx).Client(activeController)
 	defer client.Close()
 	nodes, _ := peer.Ask(ctx, client, wire.DescribeNodes, struct{}{}) // It may just have lost the lead.
 	for _, n := range nodes.Nodes {

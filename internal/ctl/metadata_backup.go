@@ -106,7 +106,7 @@ func copyImage(ctx context.Context, flags *controllerFlags, node string) (snapsh
 	}
 	ctx, cancel := context.WithTimeout(ctx, flags.timeout)
 	defer cancel()
-	conn, err := peer.Dialer{ClientID: clientID, Timeout: flags.timeout, MaxReplyBytes: math.MaxInt32}.Dial(ctx, node)
+	conn, err := peer.Dialer{ClientID: clientID, Timeout: flags.timeout, MaxReplyBytes: math.MaxInt32, Security: credentialsOf(ctx).inUse}.Dial(ctx, node)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach --from-node %s: %s", node, plainCause(err))
 	}

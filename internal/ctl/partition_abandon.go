@@ -79,7 +79,7 @@ func (r *abandonment) run(ctx context.Context, a admin, chosen selection, asked 
 	}
 	leaders := map[int32]*peer.Client{}
 	for _, b := range brokers {
-		leaders[b.NodeID] = dialer.Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+		leaders[b.NodeID] = dialerOf(ctx).Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 		defer leaders[b.NodeID].Close()
 	}
 	for _, t := range topics {

@@ -152,6 +152,9 @@ func (f *produceFlags) clientOptions(cmd *cobra.Command) ([]kgo.Opt, error) {
 	return options, nil
 }
 
+// usualBatchBytes is within the default of max.message.bytes.
+const usualBatchBytes = 1_000_000
+
 // prepareTopic makes sure of the topic and the partition before any input is
 // read, and returns the size of the largest batch that the topic takes.
 func (f *produceFlags) prepareTopic(ctx context.Context, cmd *cobra.Command, a admin, name string) (int, error) {
@@ -172,6 +175,9 @@ func (f *produceFlags) prepareTopic(ctx context.Context, cmd *cobra.Command, a a
 		return 0, err
 	}
 	limit, err := a.topicNumber(ctx, name, "max.message.bytes")
+	if isWithheld(err) { // A producer's ACLs need not include DESCRIBE_CONFIGS.
+		return usualBatchBytes, nil
+	}
 	return min(max(limit, leastBatchBytes), mostBatchBytes), err
 }
 
@@ -207,6 +213,9 @@ func createOnFirstUse(ctx context.Context, cmd *cobra.Command, a admin, name str
 		return err
 	}
 	enabled, err := a.settingValue(ctx, resource{kmsg.ConfigResourceTypeBroker, fmt.Sprint(cluster.Controller)}, "auto.create.topics.enable")
+	if isWithheld(err) {
+		return fmt.Errorf("topic %q does not exist; create it with `kctl topic create`", name)
+	}
 	if err != nil {
 		return err
 	}

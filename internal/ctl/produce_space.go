@@ -24,7 +24,7 @@ func fullDiskOf(ctx context.Context, client *kgo.Client, id int32) string {
 		if b.NodeID != id {
 			continue
 		}
-		broker := dialer.Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+		broker := dialerOf(ctx).Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 		report, _ := peer.Ask(ctx, broker, health.Describe, health.Question{})
 		broker.Close()
 		for _, dir := range report.Space {

@@ -53,6 +53,7 @@ It prints those, names the voters that it cannot reach, and fails.`,
 	flags.StringSliceVar(&f.controllers, "bootstrap-controller", nil, "controllers to ask instead of brokers, as `HOST:PORT,...`")
 	jsonFlag(cmd, &f.asJSON)
 	f.conn.addFlags(cmd, quorumTimeout)
+	addControllerConfigFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
 	return cmd
 }
@@ -74,7 +75,7 @@ func (f *quorumFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(cmd.Context(), f.conn.timeout)
+	ctx, cancel := context.WithTimeout(toRole(cmd.Context(), role), f.conn.timeout)
 	defer cancel()
 	voters := make(chan []wire.VoterAddress, 1)
 	go func() { voters <- findVoters(ctx, addresses) }()
@@ -114,7 +115,7 @@ func awaitQuorum(ctx context.Context, address string, endpoints int8) (*quorumRe
 		} else if !kerr.IsRetriable(err) {
 			return nil, err
 		}
-		if err == nil || !pause(ctx) {
+		if err == nil || isDenial(err) || !pause(ctx) {
 			return report, err
 		}
 	}

@@ -24,7 +24,7 @@ type voterView struct {
 }
 
 func voterStatus(ctx context.Context, address string) (wire.VoterState, error) {
-	client := dialer.Client(address)
+	client := dialerOf(ctx).Client(address)
 	defer client.Close()
 	return peer.Ask(ctx, client, wire.VoterStatus, struct{}{})
 }
@@ -37,7 +37,7 @@ func findVoters(ctx context.Context, addresses []string) []wire.VoterAddress {
 
 // survey prints each voter's own view, and returns the error that sums them up.
 func (f *quorumFlags) survey(cmd *cobra.Command, voters []wire.VoterAddress) error {
-	ctx, cancel := context.WithTimeout(cmd.Context(), f.conn.timeout/2)
+	ctx, cancel := context.WithTimeout(toControllers(cmd.Context()), f.conn.timeout/2)
 	defer cancel()
 	views := make([]voterView, len(voters))
 	var asking sync.WaitGroup

@@ -25,6 +25,10 @@ it prints one line on standard error and exits with status 1.
 Commands that talk to a cluster try every '--bootstrap-server' address at once. They fail at once if all refuse the
 connection, and within '--timeout' if none answers.
 
+For a secured cluster, '--command-config' takes the properties file of a Java client, and reads its 'security.protocol',
+'ssl.*', 'sasl.*' and 'config.providers'. Some commands also talk to the controllers: where their listener needs other
+settings, give those with '--controller-config'. See [security.md](security.md).
+
 | command | does |
 |---|---|
 `

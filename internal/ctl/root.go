@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/daemon"
 )
 
@@ -21,6 +22,9 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
+		if isDenial(err) {
+			err = fmt.Errorf("%w%s", err, askForRights)
+		}
 		fmt.Fprintln(stderr, "kctl:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		return 1
 	}
@@ -35,6 +39,7 @@ func newRoot() *cobra.Command {
 		metadataCommand(), featureCommand(), diskCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readCredentials(cmd, cmd.ErrOrStderr()) }
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(usageError)
@@ -102,7 +107,7 @@ func parseAssignments(what string, texts []string) ([]assignment, error) {
 	for i, text := range texts {
 		name, value, found := strings.Cut(text, "=")
 		if name = strings.TrimSpace(name); !found || name == "" {
-			return nil, fmt.Errorf("%s %q: want name=value", what, text)
+			return nil, fmt.Errorf("%s %q: want name=value", what, config.NameOnly(text))
 		}
 		parsed[i] = assignment{name, value}
 	}
