@@ -124,6 +124,9 @@ func (a admin) planTrim(ctx context.Context, r trimRequest, timeout time.Duratio
 // checkTrimmable keeps a preview from promising what the brokers would refuse, and without saying why.
 func (a admin) checkTrimmable(ctx context.Context, topic string) error {
 	policy, err := a.topicSetting(ctx, topic, "cleanup.policy")
+	if errors.Is(err, errHidden) {
+		return nil
+	}
 	if err == nil && strings.Contains(policy, "compact") && !strings.Contains(policy, "delete") {
 		return fmt.Errorf("topic %q has cleanup.policy=%s, which keeps each key's latest record; only with compact,delete can it be trimmed", topic, policy)
 	}
