@@ -10,13 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/sasl"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
 const (
-	// greetingFrameBytes bounds ApiVersions and SaslHandshake before a login.
+	// greetingFrameBytes bounds every request before a login, but one that may hold a token.
 	greetingFrameBytes = 4 << 10
 	// mostGreetings lets a client ask for versions again in an older layout, and then shake hands.
 	mostGreetings = 4
@@ -57,7 +58,7 @@ func (s *Server) loginRoutes() []Route {
 // screen judges a frame from a connection that has yet to log in, before any memory is spent on it.
 func (d *door) screen(conn *reactor.Conn, size int, head []byte) error {
 	session, limit := sessionOf(conn), d.loginBytes
-	if session.stage <= greeting {
+	if session.login.mechanism != config.OAuthBearer {
 		limit = min(limit, greetingFrameBytes)
 	}
 	if session.stage != bareTokens {

@@ -136,7 +136,7 @@ func TestFailedLoginIsCountedAndEndsTheConnection(t *testing.T) {
 }
 
 func TestOnlyTheHandshakeIsServedBeforeLogin(t *testing.T) {
-	r := startWithSASL(t, map[string]string{"sasl.server.max.receive.size": "10000"})
+	r := startWithSASL(t, nil)
 	head := func(c *client, size int, key kmsg.Key) {
 		_, _ = c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(size)), 0, byte(key), 0, 0))
 	}
@@ -147,7 +147,7 @@ func TestOnlyTheHandshakeIsServedBeforeLogin(t *testing.T) {
 		"versions in between":  func(c *client) { c.shakeHands(1, "PLAIN", nil); c.send(versionsRequest(3)) },
 		"two handshakes":       func(c *client) { c.shakeHands(1, "PLAIN", nil); c.shakeHands(1, "PLAIN", kerr.IllegalSaslState) },
 		"a large greeting":     func(c *client) { head(c, greetingFrameBytes+1, kmsg.ApiVersions) },
-		"a large token":        func(c *client) { c.shakeHands(1, "PLAIN", nil); head(c, 10001, kmsg.SASLAuthenticate) },
+		"a large password":     func(c *client) { c.shakeHands(1, "PLAIN", nil); head(c, greetingFrameBytes+1, kmsg.SASLAuthenticate) },
 		"many greetings": func(c *client) {
 			for range mostGreetings {
 				c.do(versionsRequest(3))

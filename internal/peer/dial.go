@@ -76,7 +76,7 @@ func (d Dialer) Stream(ctx context.Context, address string) (net.Conn, error) {
 	return c.socket, nil
 }
 
-// open tries each listener that may be at address, unless one gives an answer that settles which it is.
+// open tries each listener that may be at address.
 func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, context.Context) error) (*Conn, error) {
 	if d.Connect == nil {
 		d.Connect = new(net.Dialer).DialContext
@@ -107,10 +107,10 @@ func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, cont
 		}
 		c.Close()
 		if faults != nil {
-			err = fmt.Errorf("%v; then as listener %s: %w", faults, e.listener, err) //nolint:errorlint // Only the last says what to do next.
+			err = fmt.Errorf("%w; then as listener %s: %w", faults, e.listener, err)
 		}
-		if faults = err; ctx.Err() != nil || IsRefusal(err) {
-			break
+		if faults = err; ctx.Err() != nil {
+			return nil, faults
 		}
 	}
 	d.Security.report(address, faults)

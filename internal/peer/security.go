@@ -123,8 +123,11 @@ func (s *Security) entrancesAt(address string) []*entrance {
 }
 
 func (s *Security) entered(address string, e *entrance) {
-	if s != nil && len(s.entrances) > 1 {
-		s.latest.Store(address, e)
+	if s == nil || len(s.entrances) == 1 {
+		return
+	}
+	if earlier, _ := s.latest.Swap(address, e); earlier != e && e != s.entrances[0] {
+		s.log.Warn("reached a controller with the settings of another listener than the first of controller.listener.names", "address", address, "listener", e.listener)
 	}
 }
 

@@ -3,6 +3,7 @@ package secured
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -44,7 +45,7 @@ func TestEveryProtocolAndMechanism(t *testing.T) {
 				t.Error("a client in plain text was served")
 			}
 			for _, id := range slices.Concat(c.BrokerIDs(), c.ControllerIDs()) {
-				for _, unwanted := range []string{c.Security.Password(""), "does not lead back", "cannot authenticate"} {
+				for _, unwanted := range []string{c.Security.Password(""), "another server answers there", "cannot authenticate"} {
 					if strings.Contains(c.Log(id), unwanted) {
 						t.Errorf("node %d has logged %q", id, unwanted)
 					}
@@ -163,6 +164,39 @@ func TestFailoverAndRestartWithSCRAM(t *testing.T) {
 		if _, err := ask(t, c.Security.Dialer(devcluster.NodeUser), c.Node(id).Address, kmsg.NewPtrApiVersionsRequest()); !errors.Is(err, kerr.SaslAuthenticationFailed) {
 			t.Errorf("at node %d the old password gives %v", id, err)
 		}
+	}
+}
+
+func TestLargeTokenIsTakenUpToTheLimit(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, rig.Options{
+		Brokers: 1, Controllers: 1, Protocol: config.SASLSSL, Mechanism: config.OAuthBearer, Properties: map[string]string{"sasl.server.max.receive.size": "50000"},
+	})
+	for size, taken := range map[int]bool{40000: true, 50000: false} {
+		line := `org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required extension_padding="` + strings.Repeat("x", size) + `";`
+		dialer := dialerWith(t, c, devcluster.Admin, map[string]string{"sasl.jaas.config": line})
+		if _, err := ask(t, dialer, c.Node(1).Address, kmsg.NewPtrMetadataRequest()); (err == nil) != taken {
+			t.Errorf("a login of over %d bytes gives %v", size, err)
+		}
+	}
+}
+
+func TestConnectionLimitsChangeLive(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, rig.Options{Brokers: 1, Controllers: 1, Secured: true})
+	admin, fromHost := kadm.NewClient(c.Client()), c.Security.Dialer(devcluster.Admin)
+	fromHost.Connect = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(c.Host)}}).DialContext
+	for _, allowed := range []int{0, 10} {
+		change := []kadm.AlterConfig{{Name: "max.connections.per.ip.overrides", Value: new(fmt.Sprintf("%s:%d", c.Host, allowed))}}
+		altered, err := admin.AlterBrokerConfigs(patient(t), change)
+		check(t, err)
+		check(t, altered[0].Err)
+		rig.Eventually(t, fmt.Sprintf("a limit of %d to apply", allowed), func() error {
+			if _, err := ask(t, fromHost, c.Node(1).Address, kmsg.NewPtrMetadataRequest()); (err == nil) != (allowed > 0) {
+				return errors.Join(errors.New("it does not"), err)
+			}
+			return nil
+		})
 	}
 }
 
