@@ -4,6 +4,9 @@
 // Every setting is declared once, in a file whose name starts with settings.
 // Validation, DescribeConfigs and docs/settings.md all derive from those declarations.
 //
+// The security settings are resolved for each listener, under its prefixes, into a Security. A client's
+// file gives one too. No error, warning or description repeats a password or what a provider gave.
+//
 // A Config is immutable and safe for concurrent use, and holds only values that
 // passed their declaration's check. Every error is one line that names the
 // cause and the remedy. The package imports no other package of this module.
