@@ -36,7 +36,7 @@ func newRoot() *cobra.Command {
 		doctorCommand(), completionCommand(),
 		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), txnCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
-		metadataCommand(), featureCommand(), diskCommand())
+		metadataCommand(), featureCommand(), diskCommand(), aclCommand(), userCommand(), quotaCommand())
 	root.Version = daemon.Version()
 	root.SetVersionTemplate("kctl {{.Version}}\n") // As the servers print theirs.
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readCredentials(cmd, cmd.ErrOrStderr()) }
