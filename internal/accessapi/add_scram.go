@@ -81,8 +81,8 @@ func parseScramFields(list string) (map[string]string, error) {
 		if quoted, ok := strings.CutPrefix(rest+",", `"`); ok && strings.Contains(quoted, `",`) {
 			fields[key], list, _ = strings.Cut(quoted, `",`)
 			list = strings.TrimSuffix(list, ",")
-		} else {
-			fields[key], list, _ = strings.Cut(rest, ",")
+		} else if fields[key], list, _ = strings.Cut(rest, ","); fields[key] != strings.TrimSpace(fields[key]) {
+			return nil, fmt.Errorf("the value of '%s' starts or ends with a space: remove that, or put the value in double quotes", key)
 		}
 	}
 	if _, given := fields["name"]; !given {

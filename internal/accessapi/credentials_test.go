@@ -109,6 +109,7 @@ func TestAddScramNamesTheFault(t *testing.T) {
 		"SCRAM-SHA-256=name=a,password=b":                      "want SCRAM-SHA-256=[",
 		"SCRAM-SHA-256=[password=b]":                           "supply 'name'",
 		"SCRAM-SHA-256=[name=,password=b]":                     "must not be empty",
+		"SCRAM-SHA-256=[name=a ,password=b]":                   "ends with a space",
 		"SCRAM-SHA-256=[name=a,password=]":                     "one of 'password'",
 		"SCRAM-SHA-256=[name=a,password=b,c]":                  "item 3 is not KEY=VALUE",
 		"SCRAM-SHA-256=[name=a,password=b,name=c]":             "'name' is given twice",
