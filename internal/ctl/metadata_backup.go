@@ -64,8 +64,8 @@ func metadataBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the metadata to a file",
-		Long: `Save the cluster's topics, brokers and settings to one checksummed file, which only its owner can read. It holds no records
-and no group offsets. FILE is replaced atomically, and only if it is a backup of the same cluster.
+		Long: `Save the cluster's topics, brokers, settings, ACLs, quotas and hashed passwords to one checksummed file, which only its owner can
+read. It holds no records and no group offsets. FILE is replaced atomically, and only if it is a backup of the same cluster.
 
 With --from-node it works without a quorum: a broker that has run since before the loss still has the last metadata.`,
 		Example: `  kctl metadata backup /var/backups/kontiki.backup
