@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
@@ -80,7 +81,8 @@ func decodePKCS12(data []byte, password config.Secret) (contents, error) {
 	}
 	key, first, others, err := pkcs12.DecodeChain(data, string(password))
 	if err != nil {
-		return contents{}, fmt.Errorf("it is not JKS, nor PKCS12 with one key under the store's password or with certificates marked as trusted (%w); write it again with keytool, or use PEM", err)
+		cause, _, _ := strings.Cut(err.Error(), ": asn1: ") // The rest is a dump of the parser's state.
+		return contents{}, fmt.Errorf("it is not JKS, nor PKCS12 with one key under the store's password or with certificates marked as trusted (%s); write it again with keytool, or use PEM", cause)
 	}
 	return pair(key, append(others, first))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
@@ -47,6 +48,9 @@ type dirReplica struct {
 
 func (a admin) logDirs(ctx context.Context, broker int32) ([]logDir, error) {
 	resp, err := kmsg.NewPtrDescribeLogDirsRequest().RequestWith(ctx, a.raw.Broker(int(broker)))
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("asking broker %d: %w", broker, err)
 	}

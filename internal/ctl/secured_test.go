@@ -120,10 +120,9 @@ func (e securedExample) run(line string) (status int, output string) {
 	return status, out.String()
 }
 
-// expect takes -1 for any status.
 func (e securedExample) expect(wantStatus int, line, pattern string) {
 	e.Helper()
-	if status, output := e.run(line); wantStatus >= 0 && status != wantStatus || !regexp.MustCompile("(?m)"+pattern).MatchString(output) {
+	if status, output := e.run(line); status != wantStatus || !regexp.MustCompile("(?m)"+pattern).MatchString(output) {
 		e.Errorf("kctl %s: status %d, want %d and %q in:\n%s", line, status, wantStatus, pattern, output)
 	}
 }
@@ -148,7 +147,7 @@ func TestSecuredExample(t *testing.T) {
 }
 
 func checkOperators(e securedExample) {
-	e.expect(-1, "cluster health ADMIN", "controller")
+	e.expect(0, "cluster health ADMIN", "^Controllers +1 of 1 up")
 	e.expect(0, "node list ADMIN", "^101 ")
 	e.expect(0, "quorum describe --status --bootstrap-controller HOST:9093 --command-config DIR/admin", "LeaderId: +101")
 	e.expect(0, "metadata backup DIR/backup --from-node HOST:9094 --command-config DIR/admin", "")
@@ -176,6 +175,7 @@ func checkLeastRights(e securedExample) {
 		"produce private", "consume private", "consume orders --group other", "topic create new", "topic delete orders --yes", "topic trim orders --to-end --yes",
 		"group describe other", "group reset-offsets other --topic orders --to-earliest --yes", "txn describe other", "config get --broker 1", "config set --topic orders retention.ms=1",
 		"cluster health", "quorum describe --status", "node list", "disk list", "partition moves", "feature list", "acl list", "user list",
+		"quota list", "topic alter orders -p 9", "group delete other --yes", "cluster rebalance", "cluster plan show", "node remove 1 --yes", "partition cancel orders",
 	} {
 		e.expect(1, line+" SHOP", "ask for the right|--controller-config")
 	}
