@@ -54,8 +54,8 @@ func javaBank(protocol consumers.Protocol) bank.Client {
 	}
 }
 
-// librdkafkaBank builds the teller in the directory librdkafka. The auditor is kcat.
-func librdkafkaBank(t *testing.T) bank.Client {
+// librdkafkaProgram builds the one in the directory librdkafka.
+func librdkafkaProgram(t *testing.T) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "teller")
 	build := exec.CommandContext(t.Context(), "go", "build", "-C", "librdkafka", "-buildvcs=false", "-o", program)
@@ -63,6 +63,13 @@ func librdkafkaBank(t *testing.T) bank.Client {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the teller, which needs gcc and librdkafka's headers: %v\n%s", err, output)
 	}
+	return program
+}
+
+// librdkafkaBank has kcat for its auditor.
+func librdkafkaBank(t *testing.T) bank.Client {
+	t.Helper()
+	program := librdkafkaProgram(t)
 	return bank.Client{
 		Teller: func(_ testing.TB, desk bank.Desk) *exec.Cmd {
 			return exec.Command(program, append(tellerProperties(desk, consumers.Classic), "fetch.wait.max.ms=100", "fetch.error.backoff.ms=50")...)

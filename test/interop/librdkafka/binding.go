@@ -17,6 +17,8 @@ import (
 // patienceMillis bounds each call that waits for the cluster.
 const patienceMillis = 30_000
 
+const noEvents = C.RD_KAFKA_EVENT_NONE
+
 var errMustAbort = errors.New("the transaction must be aborted")
 
 func fromCode(code C.rd_kafka_resp_err_t) error {
@@ -64,10 +66,10 @@ type producer struct {
 	topic  *C.rd_kafka_topic_t
 }
 
-func newProducer(properties []string, topic string) *producer {
+func newProducer(properties []string, topic string, events C.int) *producer {
 	name := C.CString(topic)
 	defer C.free(unsafe.Pointer(name))
-	handle := newHandle(C.RD_KAFKA_PRODUCER, properties, C.RD_KAFKA_EVENT_NONE)
+	handle := newHandle(C.RD_KAFKA_PRODUCER, properties, events)
 	return &producer{handle, C.rd_kafka_topic_new(handle, name, nil)}
 }
 

@@ -1,6 +1,9 @@
 // Command librdkafka is a teller of the bank in test/internal/bank, on the system's librdkafka. Its
 // arguments are the library's properties, as NAME=VALUE. It is a module of its own, so that
 // Kontiki builds without a C compiler.
+//
+// With the arguments visit TOPIC TOKEN before the properties, it only tries to log in, write and read,
+// and prints "ok" or what went wrong.
 package main
 
 import (
@@ -30,7 +33,15 @@ func say(step string) (answer string) {
 func init() { runtime.LockOSThread() }
 
 func main() {
-	err := work(newProducer(os.Args[1:], "ledger"), newConsumer(os.Args[1:]))
+	if len(os.Args) > 3 && os.Args[1] == "visit" {
+		if err := visit(os.Args[2], os.Args[3], os.Args[4:]); err != nil {
+			fmt.Println(err)
+		} else {
+			fmt.Println("ok")
+		}
+		return
+	}
+	err := work(newProducer(os.Args[1:], "ledger", noEvents), newConsumer(os.Args[1:]))
 	say(fmt.Sprintf("failed %q", err))
 	// Unlike closing the clients, this does not wait for a broker that may be gone.
 	log.Fatal(syscall.Exec("/proc/self/exe", os.Args, os.Environ()))
