@@ -27,6 +27,18 @@ func TestOptionsChoose(t *testing.T) {
 	}
 }
 
+func TestTheSecuredClusterSharesNoWorkload(t *testing.T) {
+	for list, want := range map[string]string{"writes": "three,one", "tls-writes,strangers": "secured", "quotas,loiterers": "one"} {
+		opts, err := parseOptions([]string{"-workloads", list}, io.Discard)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := names(opts.shapes); got != want {
+			t.Errorf("%s run on %s, want %s", list, got, want)
+		}
+	}
+}
+
 func TestKontikiAloneNeedsNoJavaUnlessItIsAskedFor(t *testing.T) {
 	for args, want := range map[string]bool{"": true, "-systems kontiki": false, "-systems kontiki -workloads perf-test": true} {
 		opts, err := parseOptions(strings.Fields(args), io.Discard)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 )
 
 const retryInterval = 20 * time.Millisecond
@@ -15,7 +17,12 @@ const retryInterval = 20 * time.Millisecond
 // acks=all. By default franz-go lingers 10 ms, backs off from 250 ms and refreshes metadata at most
 // every 5 s, and those waits would be all that a fast cluster's figures showed.
 func (c *cluster) newClient(extra ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	return c.newClientAs(devcluster.Alice, extra...)
+}
+
+// newClientAs logs in only if the cluster is secured.
+func (c *cluster) newClientAs(user string, extra ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.layout.Bootstrap()...),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0),
@@ -25,7 +32,7 @@ func (c *cluster) newClient(extra ...kgo.Opt) (*kgo.Client, error) {
 		kgo.UnknownTopicRetries(-1),
 		kgo.FetchMaxWait(500 * time.Millisecond), // as Kafka's own consumer
 		kgo.DisableClientMetrics(),               // which only Kafka would have to serve
-	}, extra...)...)
+	}, c.layout.Security.ClientOptions(user), extra)...)
 }
 
 // retry calls attempt until it succeeds. It pauses for 2% of the time that has passed, so that a

@@ -66,14 +66,19 @@ func formatCluster(ctx context.Context, dir string, sys system, s shape, extra m
 		system: sys, releaseHost: release, deaths: make(chan error, s.controllers+s.brokers),
 		layout: devcluster.Layout{Dir: dir, Host: host, Controllers: s.controllers, Brokers: s.brokers, Properties: properties},
 	}
-	if err := c.format(ctx); err != nil {
+	if err := c.format(ctx, s.secured); err != nil {
 		release()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *cluster) format(ctx context.Context) error {
+func (c *cluster) format(ctx context.Context, secured bool) (err error) {
+	if secured {
+		if c.layout.Security, err = devcluster.NewSecurity(c.layout.Dir, c.layout.Host); err != nil {
+			return err
+		}
+	}
 	nodes, err := c.layout.Write()
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func (c *cluster) format(ctx context.Context) error {
 	if err := c.system.format(ctx, c.layout, clusterID); err != nil {
 		return err
 	}
-	c.admin, err = c.newClient()
+	c.admin, err = c.newClientAs(devcluster.Admin)
 	return err
 }
 
@@ -117,11 +122,14 @@ func (c *cluster) launchAndAwait(ctx context.Context) error {
 	if err := c.launch(); err != nil {
 		return err
 	}
-	return c.awaitBrokers(ctx)
+	if err := c.awaitBrokers(ctx); err != nil {
+		return err
+	}
+	return c.grantRights(ctx)
 }
 
 func (c *cluster) awaitBrokers(ctx context.Context) error {
-	return devcluster.AwaitBrokers(ctx, c.layout.Bootstrap(), len(c.brokers))
+	return c.layout.AwaitBrokers(ctx, c.layout.Bootstrap(), len(c.brokers))
 }
 
 func (c *cluster) start(n *node) error {

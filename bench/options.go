@@ -33,7 +33,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	systemList := flags.String("systems", "kontiki,kafka", "which systems to run, of "+names(contestants))
-	shapeList := flags.String("clusters", names(shapes), "which clusters to race, by their number of brokers")
+	shapeList := flags.String("clusters", names(shapes), "which clusters to race")
 	workloadList := flags.String("workloads", names(workloads), "which workloads to run")
 	flags.Float64Var(&opts.scale, "scale", 1, "multiplies sizes and durations; 0.1 gives a quick run")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "when to give up on a workload")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kontiki-log/kontiki/bench/internal/host"
 	"github.com/kontiki-log/kontiki/bench/internal/report"
 	"github.com/kontiki-log/kontiki/bench/internal/stats"
 )
@@ -105,13 +106,16 @@ func (r *runner) runTrial(ctx context.Context, w *workload) error {
 	if !r.opts.keep {
 		defer os.RemoveAll(dir)
 	}
+	if err := r.gauge(w.name, w.alone); err != nil {
+		return err
+	}
 	t := &trial{cluster: r.cluster, opts: r.opts, dir: dir, race: r.race, record: func(f report.Figure, value float64) { r.record(w, f, value) }}
 	timeout := r.opts.timeout
 	if w.slow {
 		timeout *= 3
 	}
 	work := func(ctx context.Context) error { return w.run(ctx, t) }
-	if w != smallWritesWorkload { // whose load is the warm-up
+	if w != smallWritesWorkload && w != securedWritesWorkload { // whose load is the warm-up
 		work = r.profiled(w, work)
 	}
 	if r.cluster == nil {
@@ -143,11 +147,24 @@ func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error
 		}
 	}
 	if needs == warm && !r.warmed {
+		if err := r.gauge("warm-up", false); err != nil {
+			return err
+		}
 		if err := r.cluster.supervise(ctx, scaled(r.opts, longestWarmUp)+r.opts.timeout, r.profiled(smallWritesWorkload, r.warmUp)); err != nil {
 			return fmt.Errorf("warming up: %w", err)
 		}
 		r.warmed = true
 	}
+	return nil
+}
+
+// gauge notes the machine's speed, which on a shared one may change between two systems' turns.
+func (r *runner) gauge(workload string, alone bool) error {
+	took, err := host.Gauge()
+	if err != nil {
+		return fmt.Errorf("gauging the machine: %w", err)
+	}
+	r.race.Gauges[r.system.name] = append(r.race.Gauges[r.system.name], report.Gauge{Workload: workload, Alone: alone, Millis: took.Seconds() * 1000})
 	return nil
 }
 

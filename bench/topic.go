@@ -42,7 +42,9 @@ func (c *cluster) createTopicWith(ctx context.Context, partitions int32, setting
 	})
 }
 
-func topicName(number int) string { return fmt.Sprintf("bench%d", number) }
+const topicPrefix = "bench"
+
+func topicName(number int) string { return fmt.Sprint(topicPrefix, number) }
 
 // deleteTopics keeps one workload's partitions from burdening the next, which idle ones do in Kafka.
 func (c *cluster) deleteTopics(ctx context.Context) error {

@@ -23,11 +23,7 @@ var (
 	largeBatchesCPU  = report.Figure{Name: "brokers' CPU", Unit: "s/GiB", Target: 3}
 	loadedMemory     = report.Figure{Name: "a broker's anonymous memory", Unit: "MiB", Target: 10}
 
-	smallWritesWorkload = &workload{
-		name: "writes", title: "32 clients, each one 100-byte record at a time, 12 partitions",
-		figures: []report.Figure{smallWritesRate, smallWritesCPU},
-		run:     runSmallWrites, needs: warm,
-	}
+	smallWritesWorkload  = writesWorkload("writes", smallWritesRate, smallWritesCPU)
 	smallBatchesWorkload = bulkWorkload("bulk-16k", "512 MiB of 1 KiB records to one consumer, 12 partitions, 16 KiB batches",
 		16<<10, smallBatchesRate, smallBatchesCPU)
 	largeBatchesWorkload = bulkWorkload("bulk-1m", "the same in 1 MB batches", largeBatchBytes, largeBatchesRate, largeBatchesCPU)
@@ -43,13 +39,18 @@ func startSmallWrites(ctx context.Context, c *cluster) (*load, error) {
 	return startLoad(ctx, c, loadPlan{partitions: standardPartitions, clients: 32})
 }
 
-// runSmallWrites reports the fastest round of the warm-up, which is this very load. A new topic and new
+// writesWorkload reports the fastest round of the warm-up, which is this very load. A new topic and new
 // connections would send a JVM back to slower code for a while.
-func runSmallWrites(_ context.Context, t *trial) error {
-	best := slices.MaxFunc(t.warmRounds, func(a, b writeRound) int { return cmp.Compare(a.rate, b.rate) })
-	t.record(smallWritesRate, best.rate)
-	t.record(smallWritesCPU, best.cpuMicros)
-	return nil
+func writesWorkload(name string, rate, cpu report.Figure) *workload {
+	run := func(_ context.Context, t *trial) error {
+		best := slices.MaxFunc(t.warmRounds, func(a, b writeRound) int { return cmp.Compare(a.rate, b.rate) })
+		t.record(rate, best.rate)
+		t.record(cpu, best.cpuMicros)
+		return nil
+	}
+	return &workload{
+		name: name, title: "32 clients, each one 100-byte record at a time, 12 partitions", figures: []report.Figure{rate, cpu}, run: run, needs: warm,
+	}
 }
 
 func bulkWorkload(name, title string, batchBytes int32, rate, cpu report.Figure) *workload {

@@ -17,7 +17,8 @@ var workloads = []*workload{
 	wideWorkload,
 	killWorkload, freezeWorkload, controllerWorkload, rollingWorkload,
 	sendfileWorkload, controlWorkload,
-	connectionsWorkload, coldWorkload, deepRestartWorkload, overloadWorkload, widthWorkload,
+	securedWritesWorkload, securedSmallBatchesWorkload, securedLargeBatchesWorkload, strangersWorkload,
+	connectionsWorkload, loiterersWorkload, quotasWorkload, coldWorkload, deepRestartWorkload, overloadWorkload, widthWorkload,
 }
 
 type workload struct {
@@ -33,6 +34,7 @@ type workload struct {
 	spoils     bool        // leaves the cluster unfit for the next workload
 	alone      bool        // is held to limits of its own, so Kafka does not run it
 	single     bool        // runs with one broker only
+	secured    bool        // runs on the secured cluster, where no other kind does
 	slow       bool        // gets three times the usual timeout
 }
 
@@ -48,10 +50,11 @@ const (
 	absent              // none: the workload starts what it needs, under trial.dir
 )
 
-// A shape is a size of cluster. Every topic has a replica on each broker.
+// A shape is a kind of cluster. Every topic has a replica on each broker.
 type shape struct {
 	name, title                  string
 	controllers, brokers, minISR int
+	secured                      bool
 }
 
 func (s shape) String() string { return s.name }
@@ -59,9 +62,13 @@ func (s shape) String() string { return s.name }
 var shapes = []shape{
 	{name: "three", title: "Three controllers, three brokers, three replicas", controllers: 3, brokers: 3, minISR: 2},
 	{name: "one", title: "One controller, one broker, one replica", controllers: 1, brokers: 1, minISR: 1},
+	{name: "secured", title: "Three controllers and three brokers, with SASL_SSL and ACLs", controllers: 3, brokers: 3, minISR: 2, secured: true},
 }
 
 func (s shape) suits(w *workload) bool {
+	if s.secured || w.secured {
+		return s.secured == w.secured
+	}
 	if s.brokers == 1 {
 		return !w.replicated
 	}
@@ -75,7 +82,10 @@ func withPrerequisites(chosen []*workload) []*workload {
 }
 
 func emptyRace(s shape, chosen []*workload) report.Race {
-	race := report.Race{Name: s.name, Title: s.title, WarmUps: map[string]report.WarmUp{}, Latencies: map[string][]report.Percentile{}}
+	race := report.Race{
+		Name: s.name, Title: s.title,
+		WarmUps: map[string]report.WarmUp{}, Latencies: map[string][]report.Percentile{}, Gauges: map[string][]report.Gauge{},
+	}
 	for _, w := range chosen {
 		if !s.suits(w) {
 			continue

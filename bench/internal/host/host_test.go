@@ -41,3 +41,11 @@ func TestAnonymousBytesCountsTouchedPages(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestGaugeEnds(t *testing.T) {
+	took, err := Gauge()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log(took)
+}

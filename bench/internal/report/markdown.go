@@ -30,6 +30,13 @@ func (r *Report) Markdown() string {
 		r.writeCount(&page, "Targets against "+rival, func(l Line) (bool, verdict) { return !l.Alone && l.Target != 0, l.against(rival) })
 	}
 	r.writeCount(&page, "Limits", func(l Line) (bool, verdict) { return l.Alone && l.Limit != 0, l.withinLimit() })
+	for _, race := range r.Races {
+		for _, rival := range r.rivals() {
+			if warning := race.unevenSpeed(rival); warning != "" {
+				fmt.Fprintf(&page, "- %s: %s\n", race.Name, warning)
+			}
+		}
+	}
 	return page.String()
 }
 
@@ -125,6 +132,7 @@ func (race Race) writeLimits(page *strings.Builder) {
 		}
 		fmt.Fprintf(page, "| %s | %s | %s | %s | %s |\n", title, line.Name, value, limit, v)
 	}
+	race.writeGauges(page, true, Kontiki)
 }
 
 func (race Race) writeRatios(page *strings.Builder, rival string) {
@@ -152,6 +160,10 @@ func (race Race) writeRatios(page *strings.Builder, rival string) {
 	}
 	if len(warmUps) > 0 {
 		fmt.Fprintf(page, "\nWarm-up: %s.\n", strings.Join(warmUps, "; "))
+	}
+	race.writeGauges(page, false, Kontiki, rival)
+	if warning := race.unevenSpeed(rival); warning != "" {
+		fmt.Fprintln(page, warning)
 	}
 }
 

@@ -40,6 +40,7 @@ type Race struct {
 	WarmUps map[string]WarmUp `json:"warm_ups,omitempty"` // by system
 	// Latencies is the distribution behind the latency workload's figures, by system.
 	Latencies map[string][]Percentile `json:"latencies,omitempty"`
+	Gauges    map[string][]Gauge      `json:"gauges,omitempty"` // by system
 }
 
 // Percentile is a latency that a share of the records did not exceed.
@@ -132,6 +133,9 @@ func (race Race) copyResults(from Race, system string) {
 	}
 	if latencies, ok := from.Latencies[system]; ok {
 		race.Latencies[system] = latencies
+	}
+	if gauges, ok := from.Gauges[system]; ok {
+		race.Gauges[system] = gauges
 	}
 	for _, line := range race.Lines {
 		for _, old := range from.Lines {
