@@ -6,7 +6,7 @@
 # lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
 # interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat and a JDK, 17 or later)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
-# chaos    real nodes and clients under faults for DURATION; SEED, FAULTS and OUT are optional, and other flags go in CHAOS
+# chaos    real nodes and clients under faults for DURATION; SEED, FAULTS and OUT are optional, and other flags, such as --secured, go in CHAOS
 # fuzz     every fuzz target, and then generated requests against live nodes, each for FUZZTIME
 # mutants  breaks one safety rule at a time, and requires that the tests notice; MUTANTS picks some by a pattern
 # bench    the race against Apache Kafka (needs Maven and Java), with plots in bin/plots; flags go in BENCH, as in BENCH=-help

@@ -27,6 +27,7 @@ type options struct {
 	out        string
 	shipped    float64
 	properties map[string]string
+	secured    bool
 	judge      bool
 }
 
@@ -38,6 +39,7 @@ func main() {
 	pflag.StringVar(&o.out, "out", ".cache/chaos/run", "the `directory` for the page, the history and the nodes' logs, in place of an earlier run's")
 	pflag.Float64Var(&o.shipped, "shipped", 0.15, "the `share` of a broker's starts that use kbroker itself, whose disk neither hangs nor forgets")
 	pflag.StringToStringVar(&o.properties, "set", nil, "put `name=value` in every node's file")
+	pflag.BoolVar(&o.secured, "secured", false, "use SASL_SSL on every listener, sessions of a few seconds, and ACLs")
 	pflag.BoolVar(&o.judge, "judge", false, "run nothing, and check again the history in --out")
 	pflag.Parse()
 	if err := o.main(); err != nil {

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/clients"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/cluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/faults"
@@ -74,7 +73,7 @@ func (r *run) do(ctx context.Context) (*history.History, error) {
 	}
 	setup, cancel := context.WithTimeout(ctx, wait.Patience)
 	defer cancel()
-	r.load, err = clients.Start(setup, clients.Options{Bootstrap: r.cluster.Bootstrap(), Seed: r.seed, Start: r.start})
+	r.load, err = clients.Start(setup, clients.Options{Bootstrap: r.cluster.Bootstrap(), Security: r.cluster.Security(), Seed: r.seed, Start: r.start})
 	if err != nil {
 		r.cluster.Close()
 		return nil, err
@@ -101,12 +100,16 @@ func (r *run) startCluster(ctx context.Context) error {
 	maps.Copy(properties, r.properties)
 	r.cluster, err = cluster.Start(ctx, cluster.Options{
 		Dir: filepath.Join(r.out, nodesDir), Bin: filepath.Dir(self), Seed: r.seed, Shipped: r.shipped,
-		Properties: properties, Dialer: peer.Dialer{ClientID: "chaos"}, Trouble: r.trouble, Logf: r.logf,
+		Properties: properties, Secured: r.secured, Trouble: r.trouble, Logf: r.logf,
 	})
 	if err != nil {
 		return err
 	}
-	if err := wait.Insist(ctx, r.cluster.CheckWhole); err != nil {
+	err = wait.Insist(ctx, r.cluster.CheckWhole)
+	if err == nil && r.secured {
+		err = wait.Insist(ctx, func(ctx context.Context) error { return r.cluster.Grant(ctx, clients.Rights()) })
+	}
+	if err != nil {
 		r.cluster.Close()
 		return fmt.Errorf("the cluster did not start: %w", err)
 	}

@@ -100,7 +100,11 @@ func find(entries []history.Entry, offset int64) (history.Entry, bool) {
 
 func (c *checker) checkAlarms() {
 	for _, a := range c.Alarms {
-		c.report(workload.Alarmed, "%v at %v: %s", c.Logs[a.Log], stamp(a.At), a.Text)
+		var where any = "a client"
+		if a.Log >= 0 {
+			where = c.Logs[a.Log]
+		}
+		c.report(workload.Alarmed, "%v at %v: %s", where, stamp(a.At), a.Text)
 	}
 }
 

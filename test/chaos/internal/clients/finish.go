@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
 )
 
@@ -31,7 +32,7 @@ func (l *Load) Finish(ctx context.Context, logDirs map[int32][]string) (*history
 	h := &l.history
 	h.Length = l.now()
 
-	client, err := kgo.NewClient(l.options(ctx, "final", kgo.RequestTimeoutOverhead(10*time.Second))...)
+	client, err := kgo.NewClient(l.optionsAs(ctx, devcluster.Admin, "final", kgo.RequestTimeoutOverhead(10*time.Second))...)
 	if err != nil {
 		return h, err
 	}
@@ -117,7 +118,7 @@ func (l *Load) readBack(ctx context.Context, committed bool) error {
 			unread[history.LogID(id)] = log.End
 		}
 	}
-	client, err := kgo.NewClient(l.options(ctx, "final", kgo.ConsumeTopics(Topics()...), kgo.FetchIsolationLevel(level),
+	client, err := kgo.NewClient(l.optionsAs(ctx, devcluster.Admin, "final", kgo.ConsumeTopics(Topics()...), kgo.FetchIsolationLevel(level),
 		kgo.KeepControlRecords(), kgo.RequestTimeoutOverhead(10*time.Second))...)
 	if err != nil {
 		return err

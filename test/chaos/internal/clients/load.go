@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
@@ -17,6 +18,8 @@ import (
 // Options say where and how a Load runs. The cluster needs three brokers or more.
 type Options struct {
 	Bootstrap []string
+	// Security is nil for a cluster that has none. Otherwise the roles need Rights.
+	Security *devcluster.Security
 	// Seed decides the clients' choices, though not their timing.
 	Seed uint64
 	// Start is the moment from which the history counts.
@@ -99,6 +102,9 @@ func (l *Load) keep(name string, span time.Duration, live func(*life) error) {
 			if err == nil && l.winding.Err() != nil {
 				return
 			}
+			if isDenial(err) {
+				c.alarm(anyLog, err)
+			}
 			if err != nil && l.alive.Err() == nil {
 				l.note(func(h *history.History) { h.Setbacks[fmt.Sprintf("%s: %.100v", name, err)]++ })
 				wait.Sleep(l.alive, 200*time.Millisecond)
@@ -115,7 +121,12 @@ func (c *life) pause(d time.Duration) bool {
 
 // options make a client that gives up on a frozen broker soon, and never on a record.
 func (l *Load) options(ctx context.Context, name string, more ...kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{
+	return l.optionsAs(ctx, devcluster.Alice, name, more...)
+}
+
+// optionsAs is for the clients that set up and read back, which a super user runs.
+func (l *Load) optionsAs(ctx context.Context, user, name string, more ...kgo.Opt) []kgo.Opt {
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(l.Bootstrap...), kgo.ClientID(name), kgo.WithContext(ctx), kgo.DisableClientMetrics(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(250_000), // Less than a segment.
 		// franz-go finds out that a coordinator which refuses connections has gone only when it refreshes its metadata.
@@ -123,7 +134,7 @@ func (l *Load) options(ctx context.Context, name string, more ...kgo.Opt) []kgo.
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.AlwaysRetryEOF(),
 		kgo.DialTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second),
 		kgo.ProducerLinger(2 * time.Millisecond), kgo.FetchMaxWait(500 * time.Millisecond), kgo.UnknownTopicRetries(-1),
-	}, more...)
+	}, l.Security.ClientOptions(user), more)
 }
 
 // connect returns a client that ends with the life, and without a word to the cluster.

@@ -43,8 +43,12 @@ func (c *life) pollWith(poll func(context.Context, *kgo.Client) error) error {
 	}
 	for c.pause(400 * time.Millisecond) {
 		ctx, cancel := context.WithTimeout(c.ctx, 5*time.Second)
-		_ = poll(ctx, client) // A poll that fails says nothing; one that always does shows as a lack of progress.
+		err := poll(ctx, client)
 		cancel()
+		// Any other failure says nothing; a poll that always fails shows as a lack of progress.
+		if isDenial(err) {
+			return err
+		}
 	}
 	return nil
 }

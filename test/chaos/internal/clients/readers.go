@@ -48,6 +48,9 @@ func (r *reader) poll(client *kgo.Client) (records []*kgo.Record, failure error)
 			r.noteRead(logOf(p.Topic, p.Partition), p.Records)
 		}
 		// Errors without a partition are those of the poll, or of the group, which the client joins again by itself.
+		if p.Topic == "" && isDenial(p.Err) {
+			failure = p.Err
+		}
 		if p.Err == nil || p.Topic == "" || r.ctx.Err() != nil {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/wait"
 )
@@ -47,7 +48,7 @@ func (l *Load) logsOf(topics ...string) (ids []history.LogID) {
 
 // createTopics makes segments small, so that faults meet rolls and compaction.
 func (l *Load) createTopics(ctx context.Context) error {
-	client, err := kgo.NewClient(l.options(ctx, "setup")...)
+	client, err := kgo.NewClient(l.optionsAs(ctx, devcluster.Admin, "setup")...)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/devcluster"
@@ -30,6 +33,9 @@ const Replicas = 3
 
 // A node binds its advertised port plus these.
 const backendPorts, httpPorts = 1000, 2000
+
+// sessionLife is shorter than most faults, so that sessions lapse and are renewed during them.
+const sessionLife = 4 * time.Second
 
 // settings make a minute of chaos hold as many elections, rolled segments and snapshots as it can.
 var settings = map[string]string{
@@ -67,9 +73,10 @@ type Options struct {
 	Seed     uint64
 	// Shipped is the share of a broker's starts that use kbroker, whose disk neither hangs nor forgets.
 	Shipped float64
-	// Properties go into every node's file, and Dialer makes this package's connections.
+	// Properties go into every node's file.
 	Properties map[string]string
-	Dialer     peer.Dialer
+	// Secured has every connection log in over TLS, and again every few seconds, and turns on ACLs.
+	Secured bool
 	// Trouble is told of a node that ends unasked or cannot be started.
 	Trouble func(error)
 	Logf    func(format string, args ...any)
@@ -82,6 +89,7 @@ type Cluster struct {
 	Brokers, Controllers []*Node
 
 	layout   devcluster.Layout
+	dialer   peer.Dialer
 	id       string
 	release  func()
 	watchers sync.WaitGroup
@@ -95,6 +103,14 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	}
 	c := &Cluster{Options: o, Network: relay.New(), id: metadata.NewUUID().String(), release: release}
 	c.layout = devcluster.Layout{Dir: o.Dir, Host: host, Controllers: 3, Brokers: Replicas + 1, Properties: settings}
+	if o.Secured {
+		if c.layout.Security, err = devcluster.NewSecurity(o.Dir, host); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	c.dialer = c.Security().Dialer(devcluster.Admin)
+	c.dialer.ClientID = "chaos"
 	for _, described := range c.layout.Nodes() {
 		n := c.add(described)
 		if err = n.Write(); err == nil {
@@ -129,6 +145,9 @@ func (c *Cluster) add(described devcluster.Node) *Node {
 		c.Brokers = append(c.Brokers, n)
 	} else {
 		c.Controllers = append(c.Controllers, n)
+	}
+	if c.Secured {
+		n.Properties["connections.max.reauth.ms"] = fmt.Sprint(sessionLife.Milliseconds())
 	}
 	maps.Copy(n.Properties, c.Properties)
 	c.Network.AddPort(n.ID, n.Address, n.backend)
@@ -166,6 +185,14 @@ func IDs(nodes ...*Node) (ids []int32) {
 
 // Bootstrap returns the brokers' advertised addresses.
 func (c *Cluster) Bootstrap() []string { return c.layout.Bootstrap() }
+
+// Security is nil unless the cluster is secured.
+func (c *Cluster) Security() *devcluster.Security { return c.layout.Security }
+
+// Grant creates ACLs, and fails until every broker has them.
+func (c *Cluster) Grant(ctx context.Context, acls []kmsg.CreateACLsRequestCreation) error {
+	return c.layout.Grant(ctx, acls)
+}
 
 // LogDirs returns those of each broker.
 func (c *Cluster) LogDirs() map[int32][]string {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/test/chaos/internal/history"
@@ -26,7 +27,11 @@ import (
 
 // Kctl runs a command against the cluster, as a client. Its output also goes to the watcher, if there is one.
 func (c *Cluster) Kctl(ctx context.Context, watcher io.Writer, args ...string) error {
-	return c.run(ctx, watcher, slices.Concat(args, []string{"--bootstrap-server", strings.Join(c.Bootstrap(), ",")}))
+	connection := []string{"--bootstrap-server", strings.Join(c.Bootstrap(), ",")}
+	if c.Secured {
+		connection = append(connection, "--command-config", c.Security().ClientFile(devcluster.Admin))
+	}
+	return c.run(ctx, watcher, slices.Concat(args, connection))
 }
 
 func (c *Cluster) run(ctx context.Context, watcher io.Writer, args []string) error {
@@ -45,14 +50,14 @@ func (c *Cluster) run(ctx context.Context, watcher io.Writer, args []string) err
 
 // Ask sends a request straight to the node, whatever links are cut.
 func (n *Node) Ask(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	client := n.cluster.Dialer.Client(n.backend)
+	client := n.cluster.dialer.Client(n.backend)
 	defer client.Close()
 	return client.Do(ctx, request)
 }
 
 // Status is the node's own view of the quorum.
 func (n *Node) Status(ctx context.Context) (wire.VoterState, error) {
-	client := n.cluster.Dialer.Client(n.backend)
+	client := n.cluster.dialer.Client(n.backend)
 	defer client.Close()
 	return peer.Ask(ctx, client, wire.VoterStatus, struct{}{})
 }
