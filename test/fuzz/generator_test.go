@@ -29,9 +29,10 @@ var (
 		"compact,delete", "zstd", "gzip", "LogAppendTime", "0:1", "*", "DEBUG",
 	}
 	usualNumbers = map[string][]int64{
-		"Acks": {-1, -1, 1, 0}, "ResourceType": {2, 2, 4, 8, 32}, "NumPartitions": {-1, 1}, "ReplicationFactor": {-1, 1},
+		"Acks": {-1, -1, 1, 0}, "ResourceType": {2, 2, 2, 3, 4, 5, 8, 32}, "NumPartitions": {-1, 1}, "ReplicationFactor": {-1, 1},
 		"SessionTimeoutMillis": {10_000}, "TransactionTimeoutMillis": {10_000}, "RebalanceTimeoutMillis": {1, 20},
 		"Partition": {0}, "Partitions": {0, 0, 1}, "CurrentLeaderEpoch": {-1, 0}, "ReplicaID": {-1}, "BrokerID": {1}, "BrokerEpoch": {1},
+		"ResourcePatternType": {1, 2, 3, 3, 3, 4}, "Operation": {1, 2, 3, 4, 8}, "PermissionType": {1, 2, 3, 3}, "Mechanism": {1, 2}, "Iterations": {4096},
 	}
 	// usualTexts are by the first of these words that a field's name contains.
 	usualTexts = []struct {
@@ -49,6 +50,11 @@ var (
 		{"ResourceName", []string{"t", "t", "1", "", "g"}},
 		{"Value", settingValues},
 		{"Feature", []string{"group.version", "transaction.version"}},
+		{"Principal", []string{"User:bob", "User:bob", "User:*"}},
+		{"Host", []string{"*", "*", "192.0.2.1"}},
+		{"Mechanism", []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"}},
+		{"Type", []string{"user", "client-id", "ip"}},
+		{"Key", []string{"producer_byte_rate", "consumer_byte_rate", "request_percentage", "controller_mutation_rate", "connection_creation_rate"}},
 		{"", []string{"range", "t"}},
 	}
 )
@@ -81,6 +87,7 @@ func (g *generator) request(req kmsg.Request) {
 	version := req.GetVersion()
 	g.fill(reflect.ValueOf(req).Elem(), "")
 	req.SetVersion(version)
+	spareTheSession(req)
 }
 
 func (g *generator) fill(v reflect.Value, name string) {
@@ -182,6 +189,10 @@ func (g *generator) bytes(name string) []byte {
 		return g.records()
 	case "Metadata":
 		data = (&kmsg.ConsumerMemberMetadata{Version: int16(g.IntN(4)), Topics: []string{g.text("Topic")}}).AppendTo(nil)
+	case "SASLAuthBytes":
+		data = []byte(pick(g, loginMessages))
+	case "Salt", "SaltedPassword":
+		data = make([]byte, pick(g, []int{32, 64}))
 	case "MemberAssignment":
 		var assignment kmsg.ConsumerMemberAssignment
 		g.fill(reflect.ValueOf(&assignment).Elem(), "")
@@ -255,6 +266,7 @@ var worthReusing = map[string]int{
 func (g *generator) hear(v reflect.Value, name string) {
 	switch v = reflect.Indirect(v); {
 	case !v.IsValid() || v.IsZero() && !v.CanInt() || isAboutCanary(v):
+	case v.Kind() == reflect.String && shutsOut(v.String()):
 	case v.Kind() == reflect.Struct:
 		if code := v.FieldByName("ErrorCode"); code.IsValid() && code.Int() != 0 && !v.FieldByName("MemberID").IsValid() {
 			return

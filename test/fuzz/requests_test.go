@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
@@ -31,29 +33,39 @@ const (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-func TestNoRequestHarmsABroker(t *testing.T) { eachSeed(t, broker, ownOfBrokers) }
+func TestNoRequestHarmsABroker(t *testing.T) { eachSeed(t, broker, ownOfBrokers, false) }
 
-func TestNoRequestHarmsAController(t *testing.T) { eachSeed(t, controller, ownOfControllers) }
+func TestNoRequestHarmsAController(t *testing.T) { eachSeed(t, controller, ownOfControllers, false) }
 
-func eachSeed(t *testing.T, node int32, own []func() kmsg.Request) {
+func TestNoRequestHarmsASecuredBroker(t *testing.T) { eachSeed(t, broker, ownOfBrokers, true) }
+
+func TestNoRequestHarmsASecuredController(t *testing.T) {
+	eachSeed(t, controller, ownOfControllers, true)
+}
+
+func eachSeed(t *testing.T, node int32, own []func() kmsg.Request, secured bool) {
 	rig.Binary(t, "kbroker") // Building is not fuzzing.
 	began, seed := time.Now(), *firstSeed
-	for t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { run(t, seed, node, own) }) && time.Since(began) < *duration {
+	for t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { run(t, seed, node, own, secured) }) && time.Since(began) < *duration {
 		seed++
 	}
 	t.Logf("%d requests, from seeds %d to %d", (seed-*firstSeed+1)*requestsPerSeed, *firstSeed, seed)
 }
 
 // run requires that the node answers in good form, stays up, and starts again on whatever it stored, with the canary whole.
-func run(t *testing.T, seed uint64, node int32, own []func() kmsg.Request) {
-	c := rig.Start(t, rig.Options{Brokers: 1, Controllers: 1, Properties: map[string]string{
+func run(t *testing.T, seed uint64, node int32, own []func() kmsg.Request, secured bool) {
+	properties := map[string]string{
 		"group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2",
-	}})
+	}
+	if secured {
+		properties["sasl.enabled.mechanisms"], properties["connection.failed.authentication.delay.ms"] = "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", "0"
+	}
+	c := rig.Start(t, rig.Options{Brokers: 1, Controllers: 1, Secured: secured, Properties: properties})
 	c.CapMemory(memoryCap, broker, controller)
 	plantCanary(t, c)
 	g := newGenerator(seed)
-	s := &session{t: t, generator: g, address: c.Node(node).Address}
-	setup := &session{t: t, generator: g, address: c.Node(broker).Address}
+	s := &session{t: t, generator: g, address: c.Node(node).Address, security: c.Security, caller: devcluster.Admin}
+	setup := &session{t: t, generator: g, address: c.Node(broker).Address, security: c.Security, caller: devcluster.Admin}
 	defer s.hangUp()
 	defer setup.hangUp()
 	setup.learnTheCluster()
@@ -64,18 +76,25 @@ func run(t *testing.T, seed uint64, node int32, own []func() kmsg.Request) {
 			// Requests reach deep states when their like come close together, on a topic that is there.
 			first := g.IntN(len(kinds))
 			few = append(pick(g, related).of(kinds), kinds[first:min(first+4, len(kinds))]...)
+			if secured {
+				s.become(callers[i/100%len(callers)])
+				few = append(few, pick(g, []family{logins, access}).of(kinds)...)
+			}
+			if s.caller == stranger {
+				few = slices.Concat(few, slices.Repeat(logins.of(kinds), 4))
+			}
 			if node == broker {
 				setup.replaceTopic()
 			}
 		}
 		req := pick(g, few)()
-		if s.request(req); s.oneIn(8) {
+		if s.request(req); s.oneIn(8) || s.caller == passerBy {
 			s.sendMangled(req)
 		} else {
 			s.send(req)
 		}
 	}
-	s.hangUp()
+	s.become(devcluster.Admin)
 	s.advertised()
 	t.Logf("answered %d, closed the connection on %d, kept %d waiting", s.answered, s.closed, s.waiting)
 

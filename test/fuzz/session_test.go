@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/internal/wire/wiretest"
 )
@@ -20,6 +21,9 @@ type session struct {
 	t       *testing.T
 	address string
 	conn    *wiretest.Conn
+	// security is nil on a cluster without any, where the caller does not count.
+	security *devcluster.Security
+	caller   string
 
 	answered, closed, waiting int
 }
@@ -30,6 +34,7 @@ func (s *session) connect() *wiretest.Conn {
 		if s.conn, err = wiretest.Dial(s.address); err != nil {
 			s.t.Fatal(err)
 		}
+		s.logIn()
 	}
 	return s.conn
 }
@@ -76,6 +81,7 @@ var related = []family{
 	{kmsg.Produce, kmsg.Fetch, kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn, kmsg.WriteTxnMarkers},
 	{kmsg.JoinGroup, kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.OffsetCommit, kmsg.LeaveGroup, kmsg.DescribeGroups},
 	{kmsg.ConsumerGroupHeartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.ConsumerGroupDescribe, kmsg.JoinGroup, kmsg.OffsetCommit, kmsg.OffsetFetch},
+	access,
 }
 
 func (f family) of(kinds []func() kmsg.Request) (members []func() kmsg.Request) {
@@ -116,6 +122,8 @@ func (s *session) send(req kmsg.Request) {
 		s.hangUp()
 	case err != nil:
 		s.t.Fatalf("the reply to %T version %d is malformed: %v", req, req.GetVersion(), err)
+	case resp != nil && !s.mayBeAnswered(req):
+		s.t.Fatalf("%T version %d was answered before any login: %+v", req, req.GetVersion(), resp)
 	default:
 		s.answered++
 		s.hear(reflect.ValueOf(resp), "")
