@@ -22,7 +22,7 @@ func TestDescribingATopicCostsNoAllocationPerPartition(t *testing.T) {
 	}
 	req := &kmsg.MetadataRequest{Version: 12}
 	var topic kmsg.MetadataResponseTopic
-	if allocs := testing.AllocsPerRun(1, func() { topic = clusterView{img: img}.topic(img.TopicByID(id), req) }); allocs > 10 {
+	if allocs := testing.AllocsPerRun(1, func() { topic = clusterView{img: img}.topic(nil, img.TopicByID(id), req) }); allocs > 10 {
 		t.Errorf("it took %v allocations", allocs)
 	}
 	all := []int32{1, 2, 3}
