@@ -58,7 +58,8 @@ func start(t *testing.T, authorizer string, img *metadata.Image, routes ...api.R
 	must(t, err)
 	n := &node{t: t, replies: make(chan []byte, 1)}
 	ctx, cancel := context.WithCancel(t.Context())
-	n.conn, n.hangUp = NEWCONN, cancel
+	n.conn, n.hangUp = reactor.NewConn(ctx, "PLAINTEXT"), cancel
+	n.conn.Remote = netip.MustParseAddrPort("10.0.0.7:5000")
 	log := logging.New(hclog.LoggerOptions{Output: &n.log})
 	n.server, err = api.Listen(cfg, log, api.Options{Port: n})
 	must(t, err)

@@ -15,17 +15,18 @@ import (
 // A client has one connection to each node of a cluster, and replaces one that the node closes.
 type client struct {
 	*cluster
+	user  string // in a secured cluster
 	conns map[int32]*wiretest.Conn
 }
 
-func newClient(t *testing.T, c *cluster) client {
+func newClient(t *testing.T, c *cluster, user string) client {
 	conns := map[int32]*wiretest.Conn{}
 	t.Cleanup(func() {
 		for _, conn := range conns {
 			conn.Close()
 		}
 	})
-	return client{c, conns}
+	return client{c, user, conns}
 }
 
 // exchange returns nil if the node closes the connection. For a request that has no
@@ -36,7 +37,11 @@ func (c client) exchange(node int32, req kmsg.Request) (resp kmsg.Response, err 
 		if conn, err = wiretest.Dial(c.Addresses[node]); err != nil {
 			return nil, err
 		}
-		c.conns[node] = conn
+		if c.conns[node] = conn; c.security != nil {
+			if err := conn.LogIn(c.user, c.security.Password(c.user)); err != nil {
+				return nil, fmt.Errorf("logging in to node %d of %s: %w", node, c.Name, err)
+			}
+		}
 	}
 	if wiretest.ExpectsReply(req) {
 		resp, err = conn.Do(req)

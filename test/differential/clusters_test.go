@@ -55,18 +55,22 @@ type cluster struct {
 	Name, Host, Dir string
 	Addresses       map[int32]string
 	Pids            map[int32]int
+	security        *devcluster.Security // nil for plain text
 }
 
 func newCluster(name string, layout devcluster.Layout) *cluster {
-	return &cluster{Name: name, Host: layout.Host, Dir: layout.Dir, Addresses: map[int32]string{}, Pids: map[int32]int{}}
+	return &cluster{Name: name, Host: layout.Host, Dir: layout.Dir, Addresses: map[int32]string{}, Pids: map[int32]int{}, security: layout.Security}
 }
 
 func (c *cluster) add(p *devcluster.Process) {
 	c.Addresses[p.Node.ID], c.Pids[p.Node.ID] = p.Node.Address, p.Pid()
 }
 
-func startKontiki(t *testing.T) *cluster {
-	running := rig.Start(t, rig.Options{Controllers: 1, Brokers: brokerCount, Racks: racks, Properties: properties})
+// plainClusters describes those of TestAgainstKafka.
+var plainClusters = rig.Options{Controllers: 1, Brokers: brokerCount, Racks: racks, Properties: properties}
+
+func startKontiki(t *testing.T, o rig.Options) *cluster {
+	running := rig.Start(t, o)
 	c := newCluster("Kontiki", running.Layout)
 	for _, node := range running.Nodes() {
 		c.add(running.Process(node.ID))
@@ -74,8 +78,8 @@ func startKontiki(t *testing.T) *cluster {
 	return c
 }
 
-func startKafka(t *testing.T) *cluster {
-	if *reuseFile != "" {
+func startKafka(t *testing.T, o rig.Options) *cluster {
+	if *reuseFile != "" && o.Protocol == "" {
 		text, err := os.ReadFile(*reuseFile)
 		must(t, err)
 		c := new(cluster)
@@ -87,7 +91,11 @@ func startKafka(t *testing.T) *cluster {
 	host, release, err := devcluster.ReserveHost()
 	must(t, err)
 	t.Cleanup(release)
-	layout := devcluster.Layout{Dir: t.TempDir(), Host: host, Controllers: 1, Brokers: brokerCount, Racks: racks, Properties: properties}
+	layout := devcluster.Layout{Dir: t.TempDir(), Host: host, Controllers: o.Controllers, Brokers: o.Brokers, Racks: o.Racks, Properties: o.Properties}
+	if o.Protocol != "" {
+		layout.Security, err = devcluster.NewSecurityBy(o.Protocol, o.Mechanism, layout.Dir, host)
+		must(t, err)
+	}
 	nodes, err := layout.Write()
 	must(t, err)
 	must(t, kafka.Format(t.Context(), nodes, metadata.NewUUID().String()))
@@ -103,7 +111,7 @@ func startKafka(t *testing.T) *cluster {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*rig.Patience)
 	defer cancel()
-	if err := devcluster.AwaitBrokers(ctx, layout.Bootstrap(), brokerCount); err != nil {
+	if err := layout.AwaitBrokers(ctx, layout.Bootstrap(), brokerCount); err != nil {
 		for _, node := range nodes {
 			log, _ := os.ReadFile(node.LogFile) // A node that never started has none.
 			t.Logf("Kafka's %v:\n%s", node, log)

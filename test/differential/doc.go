@@ -20,6 +20,9 @@
 // Transactions end some time after EndTxn is answered. txn_producer_test.go has a producer
 // that waits for that, and txnScenario also compares the records that coordinators stored.
 //
+// TestRightsAgainstKafka starts both clusters again with SASL and an authorizer, and sends every
+// API as users with no rights, with one operation at a time, with some, and with all.
+//
 // The run fails on a difference that declared_test.go does not declare, on a declared one
 // that no longer occurs, and on an advertised version that no scenario sent.
 //

@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/devcluster"
 	"github.com/kontiki-log/kontiki/test/internal/rig"
 )
 
@@ -49,16 +50,12 @@ type run struct {
 }
 
 func TestAgainstKafka(t *testing.T) {
-	kafka := startKafka(t)
+	kafka := startKafka(t, plainClusters)
 	if *holdFile != "" {
 		hold(t, kafka)
 		return
 	}
-	r := &run{
-		started: time.Now(), kafka: kafka, kontiki: startKontiki(t), aliases: newAliases(),
-		advertised: map[kmsg.Key][]int16{}, compared: map[apiVersion]int{}, occurred: map[string]bool{},
-	}
-	r.prepare(t)
+	r := newRun(t, kafka, startKontiki(t, plainClusters))
 	passed := 0
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
 		t.Run(name, func(t *testing.T) {
@@ -74,7 +71,11 @@ func TestAgainstKafka(t *testing.T) {
 	}
 }
 
-func (r *run) prepare(t *testing.T) {
+func newRun(t *testing.T, kafka, kontiki *cluster) *run {
+	r := &run{
+		started: time.Now(), kafka: kafka, kontiki: kontiki, aliases: newAliases(),
+		advertised: map[kmsg.Key][]int16{}, compared: map[apiVersion]int{}, occurred: map[string]bool{},
+	}
 	s := r.newSession(t, "")
 	resp, err := s.kontiki.exchange(1, kmsg.NewPtrApiVersionsRequest())
 	must(t, err)
@@ -85,12 +86,13 @@ func (r *run) prepare(t *testing.T) {
 	}
 	s.deleteTopics()
 	s.createInternalTopics()
+	return r
 }
 
 func (r *run) newSession(t *testing.T, name string) session {
 	return session{
 		t: t, run: r, node: 1, label: name, undeclared: map[string]map[string]string{},
-		kafka: newClient(t, r.kafka), kontiki: newClient(t, r.kontiki),
+		kafka: newClient(t, r.kafka, devcluster.Admin), kontiki: newClient(t, r.kontiki, devcluster.Admin),
 		rand:   rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(name))))),
 		suffix: "-" + strconv.FormatInt(time.Now().UnixMilli()%(36*36*36*36*36), 36),
 	}

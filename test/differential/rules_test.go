@@ -40,7 +40,7 @@ var nullIsEmpty = map[string]bool{"AbortedTransactions": true}
 
 // identifying has the fields by which the items of two lists are matched, in any order.
 // Items with none of them are matched by position, and so are those of ordered lists.
-var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName", "Group", "Key", "TransactionalID"}
+var identifying = []string{"Topic", "Partition", "Name", "NodeID", "ReplicaID", "ApiKey", "ResourceType", "ResourceName", "Group", "Key", "TransactionalID", "User"}
 
 // ordered has the lists whose order is part of the protocol.
 var ordered = map[string]bool{

@@ -38,6 +38,12 @@ func (s session) on(node int32) session {
 	return s
 }
 
+// as sends as another user of a secured cluster than its administrator, on new connections.
+func (s session) as(user string) session {
+	s.kafka, s.kontiki = newClient(s.t, s.run.kafka, user), newClient(s.t, s.run.kontiki, user)
+	return s
+}
+
 // about names a case, for reports and for the patterns of declared differences.
 func (s session) about(what string) session {
 	s.label += "/" + what

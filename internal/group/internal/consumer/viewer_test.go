@@ -73,7 +73,8 @@ func TestAnExpressionMatchesOnlyWhatItsMemberSees(t *testing.T) {
 		t.Errorf("the epoch went from %d to %d", epoch, g.epoch)
 	}
 
-	g = replayAll(t, New("g"), stored(g))
+	g.writePattern(step, ".*")
+	g = replayAll(t, New("g"), append(stored(g), step.Records[len(step.Records)-1]))
 	g.Start(step)
 	create("e")
 	want("under a new coordinator", "b c d")
