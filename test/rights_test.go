@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -147,7 +148,9 @@ func (c *guardedCluster) wantNext(consumer *kgo.Client, value string, refusal er
 func TestAClientDoesWhatItsACLsAllowAndNoMore(t *testing.T) {
 	c := startGuarded(t, 1)
 	const topics, groups, transactions = kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup, kmsg.ACLResourceTypeTransactionalId
-	alice := func(options ...kgo.Opt) *kgo.Client { return c.ClientAs(devcluster.Alice, options...) }
+	alice := func(options ...kgo.Opt) *kgo.Client {
+		return c.ClientAs(devcluster.Alice, append(options, kgo.MetadataMinAge(10*time.Millisecond))...)
+	}
 	c.must(firstError(c.admin.Request(c.ctx, createTopics("shop.orders", "payroll"))))
 	c.must(c.write(c.admin, "payroll", "salaries"))
 

@@ -70,8 +70,11 @@ func plausible(key kmsg.Key, version int16, name string, id [16]byte) kmsg.Reque
 func attempts(key kmsg.Key, version int16, id [16]byte) []kmsg.Request {
 	first, second := plausible(key, version, treasure, id), plausible(key, version, treasure, id)
 	switch req := second.(type) {
-	case *kmsg.FetchRequest: // The first is a follower's.
-		req.ReplicaID, req.ReplicaState.ID = -2, -2
+	case *kmsg.FetchRequest:
+		req.ForgottenTopics = nil
+		follower, debugger := *req, *req
+		follower.ReplicaID, follower.ReplicaState.ID, debugger.ReplicaID, debugger.ReplicaState.ID = 2, 2, -2, -2
+		return []kmsg.Request{req, &follower, &debugger}
 	case *kmsg.MetadataRequest:
 		first.(*kmsg.MetadataRequest).Topics = []kmsg.MetadataRequestTopic{{Topic: new("missing")}}
 		if version < 12 {

@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -69,6 +70,9 @@ func TestRightsAgainstKafka(t *testing.T) {
 	r := newRun(t, startKafka(t, secured), startKontiki(t, secured))
 	admin := r.newSession(t, "Rights")
 	defer admin.report()
+	for _, node := range []int32{1, controller} {
+		ask(admin.as(devcluster.Alice).on(node).about(fmt.Sprint("node ", node)), kmsg.NewPtrApiVersionsRequest())
+	}
 	estate := newEstate(admin)
 
 	inOrder(admin, grants(), func(admin session, acls []kmsg.CreateACLsRequestCreation) {
