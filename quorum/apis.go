@@ -49,7 +49,7 @@ func (c *Controller) routes() []api.Route {
 
 		api.Blocking(1, 4, c.describeConfigs).Needs(rights.DescribeConfigs),
 		api.Blocking(0, 2, c.alterConfigs).Needs(rights.AlterConfigs),
-		api.Blocking(0, 1, c.incrementalAlterConfigs).Needs(rights.IncrementalAlterConfigs),
+		api.Blocking(0, 1, c.incrementalAlterConfigs).Needs(rights.IncrementalAlterControllerConfigs),
 
 		api.Blocking(1, 3, c.describeACLs).Needs(rights.DescribeACLs),
 		whileActive(c, 1, 3, (*reign).createACLs).Needs(rights.CreateACLs).MaxFrame(accessListBytes),

@@ -18,6 +18,9 @@
 // the leader to check any other. A replica of any role has its damage repaired from any
 // other that has the same epoch there; no record is given up but on an operator's request.
 //
+// With an authorizer, a fetch session belongs to the principal that opened it, and a consumer's right
+// to a partition is checked at each look, so no record is sent by a right that has been taken away.
+//
 // The leader's decisions are in internal/isr, without I/O; a partition is the
 // shell that carries them out. An idle partition has no goroutine or timer.
 //

@@ -29,8 +29,9 @@ func (f failure) accessRequest(req kmsg.Request, resp kmsg.Response) bool {
 	return true
 }
 
-func (f failure) describeUser(u kmsg.DescribeUserSCRAMCredentialsRequestUser) kmsg.DescribeUserSCRAMCredentialsResponseResult {
-	return kmsg.DescribeUserSCRAMCredentialsResponseResult{User: u.Name, ErrorCode: f.code, ErrorMessage: f.explain()}
+// describeUser leaves out the name, as Kafka does.
+func (f failure) describeUser(kmsg.DescribeUserSCRAMCredentialsRequestUser) kmsg.DescribeUserSCRAMCredentialsResponseResult {
+	return kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: f.code, ErrorMessage: f.explain()}
 }
 
 func usersOf(req *kmsg.AlterUserSCRAMCredentialsRequest) []string {

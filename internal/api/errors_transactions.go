@@ -6,7 +6,9 @@ import "github.com/twmb/franz-go/pkg/kmsg"
 func (f failure) transactionRequest(req kmsg.Request, resp kmsg.Response) bool {
 	switch resp := resp.(type) {
 	case *kmsg.AddPartitionsToTxnResponse:
-		resp.Topics = each(req.(*kmsg.AddPartitionsToTxnRequest).Topics, f.addPartitions)
+		if add := req.(*kmsg.AddPartitionsToTxnRequest); add.Version < 4 {
+			resp.ErrorCode, resp.Topics = 0, each(add.Topics, f.addPartitions)
+		}
 	case *kmsg.WriteTxnMarkersResponse:
 		resp.Markers = each(req.(*kmsg.WriteTxnMarkersRequest).Markers, f.writeMarker)
 	case *kmsg.DescribeProducersResponse:

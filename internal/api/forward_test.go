@@ -97,7 +97,7 @@ func TestBadEnvelopesAreRefusedAndKeepTheConnection(t *testing.T) {
 		"empty":     {nil, alice, home, kerr.InvalidRequest},
 		"truncated": {good[:len(good)-8], alice, home, kerr.InvalidRequest},
 		"nested":    {inner(kmsg.NewPtrEnvelopeRequest()), alice, home, kerr.InvalidRequest},
-		"handshake": {inner(versionsRequest(3)), alice, home, kerr.InvalidRequest},
+		"handshake": {inner(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}), alice, home, kerr.InvalidRequest},
 		"version":   {inner(createRequest(1, "new")), alice, home, kerr.UnsupportedVersion},
 	} {
 		resp := c.do(&kmsg.EnvelopeRequest{RequestData: test.frame, RequestPrincipal: test.principal, ClientHostAddress: test.address})

@@ -14,6 +14,7 @@
 //     never shown, though its tombstone may come a few steps later.
 //   - A transaction's offsets are pending until its marker. Of two records for a partition
 //     the later wins, whenever their markers come, as that is the one compaction keeps.
+//   - With an authorizer, an expression brings a group only topics that one of its members could describe.
 //   - No request walks all groups but ListGroups. Timers are in a heap.
 //   - A batch is bounded. Longer work goes on in the next step, or in the next batch.
 //   - The order of records never depends on that of a map.

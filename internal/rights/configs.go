@@ -55,13 +55,26 @@ var AlterConfigs = api.Audited(api.Check(func(c *api.Call, req *kmsg.AlterConfig
 	}
 })
 
-// IncrementalAlterConfigs is like AlterConfigs.
-var IncrementalAlterConfigs = api.Audited(api.Check(func(c *api.Call, req *kmsg.IncrementalAlterConfigsRequest) error {
-	api.Withhold(c, req, &req.Resources, func(r *kmsg.IncrementalAlterConfigsRequestResource) error {
-		return needConfigs(c, alterConfigs, r.ResourceType, r.ResourceName)
-	})
-	return nil
-}), func(req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse, note api.Note) {
+var (
+	// IncrementalAlterConfigs is like AlterConfigs.
+	IncrementalAlterConfigs = incrementalAlterConfigs(alterConfigs)
+	// IncrementalAlterControllerConfigs is that for a controller, whose log levels need CLUSTER_ACTION, as Kafka's do.
+	IncrementalAlterControllerConfigs = incrementalAlterConfigs(clusterAction)
+)
+
+func incrementalAlterConfigs(forLogLevels kmsg.ACLOperation) api.Rule {
+	return api.Audited(api.Check(func(c *api.Call, req *kmsg.IncrementalAlterConfigsRequest) error {
+		api.Withhold(c, req, &req.Resources, func(r *kmsg.IncrementalAlterConfigsRequestResource) error {
+			if r.ResourceType == kmsg.ConfigResourceTypeBrokerLogger {
+				return c.Need(forLogLevels, api.Cluster)
+			}
+			return needConfigs(c, alterConfigs, r.ResourceType, r.ResourceName)
+		})
+		return nil
+	}), tellOfEdits)
+}
+
+func tellOfEdits(req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse, note api.Note) {
 	if req.ValidateOnly {
 		return
 	}
@@ -72,4 +85,4 @@ var IncrementalAlterConfigs = api.Audited(api.Check(func(c *api.Call, req *kmsg.
 		}
 		note(resp.Resources[i].ErrorCode, "resource_type", r.ResourceType, "resource", r.ResourceName, "settings", edits)
 	}
-})
+}

@@ -41,6 +41,8 @@ func (s session) compare(req kmsg.Request, kafka, kontiki kmsg.Response) {
 	default:
 		dropIdleAborts(kafka)
 		dropIdleAborts(kontiki)
+		sortForbidden(kafka)
+		sortForbidden(kontiki)
 		c.values(api, reflect.ValueOf(kafka), reflect.ValueOf(kontiki))
 	}
 }

@@ -42,6 +42,7 @@ var declared = []difference{
 	declare("Stored records past their limit", `^RecordRules/stored record past the limit .*Kafka INVALID_RECORD, Kontiki NONE`),
 	declare("Spelling of values", `^TopicSettings/.*Value: Kafka "( \w+ |\+8|TRUE)"`, `=createtime .*Kafka INVALID_CONFIG, Kontiki NONE`),
 	declare("Negative retention", `^TopicSettings/retention.bytes=-2 .*Kafka NONE, Kontiki INVALID_CONFIG`),
+	declare("Quotas on a controller", `node 101 .*ApiKeys\[48]: Kafka lacks it`),
 	declare("Last known ELR", `^WithABrokerDown .*LastKnownELR: Kafka \[2], Kontiki \[]`),
 	declare("Quick heartbeats", `HeartbeatIntervalMillis: Kafka 5000, Kontiki [1-9]\d{1,3}$`),
 	declare("Expressions resolved at once", `^ConsumerGroupTopics/first by expression .*(MemberEpoch: Kafka 1, Kontiki 2|Kafka lacks it)`),

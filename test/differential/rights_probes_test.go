@@ -125,10 +125,11 @@ func (e *estate) probes() []probe {
 }
 
 func (e *estate) recordProbes() []probe {
-	fetch := func(replica int32, topics []topic) *kmsg.FetchRequest {
-		req := fetchRequest(0, mapped(topics, func(t topic) kmsg.FetchRequestTopic { return fetchTopic(t, fetchPartition(0, 0)) })...)
-		req.ReplicaID, req.ReplicaState.ID = replica, replica
-		return req
+	fetch := func(about string, replica int32, topics []topic) []probe {
+		older := fetchRequest(0, mapped(topics, func(t topic) kmsg.FetchRequestTopic { return fetchTopic(t, fetchPartition(0, 0)) })...)
+		newer := *older
+		older.ReplicaID, newer.ReplicaState.ID = replica, replica
+		return []probe{try(about, older).in(0, 14), try(about, &newer).since(15)}
 	}
 	listOffsets := func(replica int32) *kmsg.ListOffsetsRequest {
 		return &kmsg.ListOffsetsRequest{ReplicaID: replica, TimeoutMillis: timeoutMillis, Topics: mapped(e.all(), func(t topic) kmsg.ListOffsetsRequestTopic {
@@ -138,12 +139,9 @@ func (e *estate) recordProbes() []probe {
 	writes := mapped(e.all(), func(t topic) kmsg.ProduceRequestTopic { return produceTopic(t, 0, records(batch.BuildOptions{}, 10)) })
 	silent := produceRequest(0, writes[1])
 	silent.Acks = 0
-	return []probe{
+	return slices.Concat(fetch("consumer", -1, e.all()), fetch("debugging", -2, e.all()), fetch("follower", 2, e.missing), []probe{
 		try("write", produceRequest(0, writes...)).since(3),
 		try("acks=0", silent).in(12, 12),
-		try("consumer", fetch(-1, e.all())),
-		try("debugging", fetch(-2, e.all())),
-		try("follower", fetch(2, e.missing)),
 		try("consumer", listOffsets(-1)),
 		try("debugging", listOffsets(-2)),
 		try("epochs", &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: mapped(e.all(), func(t topic) kmsg.OffsetForLeaderEpochRequestTopic {
@@ -155,7 +153,7 @@ func (e *estate) recordProbes() []probe {
 		try("producers", &kmsg.DescribeProducersRequest{Topics: mapped(append(e.all(), topic{name: "a b"}), func(t topic) kmsg.DescribeProducersRequestTopic {
 			return kmsg.DescribeProducersRequestTopic{Topic: t.name, Partitions: []int32{0}}
 		})}),
-	}
+	})
 }
 
 func (e *estate) metadataProbes() []probe {
@@ -205,7 +203,7 @@ func (e *estate) groupProbes() []probe {
 	for i, group := range e.unknown {
 		probes = append(probes,
 			try(group, &kmsg.JoinGroupRequest{Group: group, SessionTimeoutMillis: 1, ProtocolType: "consumer"}),
-			try(group, &kmsg.SyncGroupRequest{Group: group, MemberID: "m"}),
+			try(group, &kmsg.SyncGroupRequest{Group: group, MemberID: "m", ProtocolType: new("consumer"), Protocol: new("range")}),
 			try(group, &kmsg.HeartbeatRequest{Group: group, MemberID: "m"}),
 			try(group, &kmsg.LeaveGroupRequest{Group: group, MemberID: "m", Members: []kmsg.LeaveGroupRequestMember{{MemberID: "m"}}}).forDenial(),
 			try(group, &kmsg.ConsumerGroupHeartbeatRequest{Group: group, MemberID: "m", MemberEpoch: 5, RebalanceTimeoutMillis: -1}),

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
@@ -71,6 +72,19 @@ func sameRole(kafka, kontiki any) bool {
 
 func sameSet[T cmp.Ordered](kafka, kontiki any) bool {
 	return slices.Equal(slices.Sorted(slices.Values(kafka.([]T))), slices.Sorted(slices.Values(kontiki.([]T))))
+}
+
+// sortForbidden orders the forbidden topics that end a page of DescribeTopicPartitions. Kafka has them in the order of a hash table.
+func sortForbidden(resp kmsg.Response) {
+	page, ok := resp.(*kmsg.DescribeTopicPartitionsResponse)
+	if !ok {
+		return
+	}
+	first := len(page.Topics)
+	for first > 0 && page.Topics[first-1].ErrorCode == kerr.TopicAuthorizationFailed.Code {
+		first--
+	}
+	slices.SortFunc(page.Topics[first:], func(a, b kmsg.DescribeTopicPartitionsResponseTopic) int { return cmp.Compare(*a.Topic, *b.Topic) })
 }
 
 // dropIdleAborts leaves out of a Fetch reply the aborted transactions that begin after its
