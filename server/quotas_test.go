@@ -79,6 +79,21 @@ func TestProducerQuotaHoldsOpenAndNewConnections(t *testing.T) {
 	want(t, "it ends a long poll", len(fetched(reader.receive()).RecordBatches), len(kilobyte()))
 }
 
+func TestAHeldWriteWithoutAcksOutlivesItsConnection(t *testing.T) {
+	admin := oneBroker(t)
+	admin.create("t")
+	admin.setQuota("user", nil, "producer_byte_rate", 1)
+	want(t, "the write that overdraws", admin.another().produce(1, "t", kilobyte()), outcome{0, 0})
+	retrying, forgetful := admin.another(), admin.another()
+	retrying.send(produceRequest(1, "t", kilobyte()))
+	forgetful.send(produceRequest(0, "t", kilobyte()))
+	admin.wantEndStays("t", 1)
+	retrying.Close()
+	admin.wantEndStays("t", 1)
+	forgetful.Close()
+	admin.wantEndStays("t", 2)
+}
+
 func TestProducerQuotaMutesWithoutReplies(t *testing.T) {
 	t.Parallel()
 	// With so long a burst nothing is held back, so only muting can stop the producer.
@@ -111,7 +126,9 @@ func TestRequestQuotaSparesHandshakes(t *testing.T) {
 	c := dial(t, cluster.BootstrapServers()[0])
 	c.setQuota("user", nil, "request_percentage", 1e-4)
 	eventually(t, "a request is throttled", func() bool { return c.another().metadata(12).ThrottleMillis == 1000 })
-	want(t, "throttle of a handshake", throttleOf(c.another().do(&kmsg.ApiVersionsRequest{Version: 2, NodeID: -1})), 0)
+	fresh, hello := c.another(), &kmsg.ApiVersionsRequest{Version: 2, NodeID: -1}
+	want(t, "throttle of a handshake", throttleOf(fresh.do(hello)), 0)
+	want(t, "throttle of its repetition", throttleOf(fresh.do(hello)), 1000)
 	forwarded := &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: 60_000}
 	want(t, "throttle of a forwarded request", throttleOf(c.another().do(forwarded)), 1000)
 }
@@ -135,9 +152,9 @@ func TestMutationQuota(t *testing.T) {
 		}
 		return result{r.codes, resp.ThrottleMillis}
 	}
-	grow := func(version int16) result {
+	grow := func(version int16, validateOnly bool) result {
 		resp := admin.another().do(&kmsg.CreatePartitionsRequest{
-			Version: version, TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "old", Count: 2}},
+			Version: version, ValidateOnly: validateOnly, TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "old", Count: 2}},
 		}).(*kmsg.CreatePartitionsResponse)
 		return result{[]int16{resp.Topics[0].ErrorCode}, resp.ThrottleMillis}
 	}
@@ -148,12 +165,14 @@ func TestMutationQuota(t *testing.T) {
 	exceeded := kerr.ThrottlingQuotaExceeded.Code
 	refused, slowed := result{[]int16{exceeded}, longestThrottle}, result{[]int16{0}, longestThrottle}
 
-	want(t, "validating", create(6, true, "a", "b"), result{[]int16{0, 0}, 0})
+	want(t, "validating", create(6, true, "a", "b"), result{[]int16{0, exceeded}, longestThrottle})
+	admin.setQuota("user", nil, "controller_mutation_rate", 0.002) // A changed quota starts afresh.
 	want(t, "creating", create(6, false, "old", "a", "b"), result{[]int16{kerr.TopicAlreadyExists.Code, 0, exceeded}, longestThrottle})
 	want(t, "creating an internal topic", create(6, false, "__consumer_offsets"), result{[]int16{0}, 0})
 	want(t, "creating by an old version", create(5, false, "b"), slowed)
-	want(t, "growing", grow(3), refused)
-	want(t, "growing by an old version", grow(2), slowed)
+	want(t, "growing", grow(3, false), refused)
+	want(t, "validating growth", grow(3, true), refused)
+	want(t, "growing by an old version", grow(2, false), slowed)
 	want(t, "deleting", remove(5), refused)
 	want(t, "deleting by an old version", remove(4), slowed)
 }

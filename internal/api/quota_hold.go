@@ -22,7 +22,11 @@ func (q *quotas) hold(route *Route, c *Call, req kmsg.Request, early time.Durati
 	size := int64(len(c.frame) + heldOverheadBytes)
 	if total := q.heldBytes.Add(size); total > mostHeldBytes && total > size {
 		q.heldBytes.Add(-size)
-		c.Hangup(fmt.Errorf("client %.200q of %.200q is far over its quota, and too many such requests wait already", c.ClientID, c.Principal))
+		if mayDrop(req) {
+			c.Hangup(fmt.Errorf("client %.200q of %.200q is far over its quota, and too many such requests wait already", c.ClientID, c.Principal))
+		} else {
+			q.serve(route, c, req)
+		}
 		return
 	}
 	c.bill.held = true
@@ -30,12 +34,24 @@ func (q *quotas) hold(route *Route, c *Call, req kmsg.Request, early time.Durati
 	c.server.blocking.Go(func() {
 		turn := q.awaitTurn(c, req)
 		q.heldBytes.Add(-size)
-		if turn {
+		if turn || !mayDrop(req) {
 			q.serve(route, c, req)
 		} else {
 			c.Hangup(nil)
 		}
 	})
+}
+
+// mayDrop picks the requests that are better lost than served before their turn: their clients miss
+// the reply and try again. Any other may be, or be followed by, a write with acks=0, which nobody repeats.
+func mayDrop(req kmsg.Request) bool {
+	switch req := req.(type) {
+	case *kmsg.ProduceRequest:
+		return req.Acks != 0
+	case *kmsg.FetchRequest:
+		return true
+	}
+	return false
 }
 
 // awaitTurn returns false if the connection closes first.

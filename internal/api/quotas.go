@@ -27,7 +27,10 @@ type quotas struct {
 }
 
 // accounts is what a session remembers for quotas.
-type accounts struct{ client *quota.Client }
+type accounts struct {
+	client  *quota.Client
+	greeted bool // it has had its free ApiVersions
+}
 
 // A bill is what a Call is charged for.
 type bill struct {
@@ -72,7 +75,7 @@ func (q *quotas) run(route *Route, c *Call, req kmsg.Request) {
 func isExempt(route *Route, c *Call, req kmsg.Request) bool {
 	switch req := req.(type) {
 	case *kmsg.ApiVersionsRequest, *kmsg.SASLHandshakeRequest, *kmsg.SASLAuthenticateRequest:
-		return true
+		return c.session.takeHandshake(kmsg.Key(req.Key()))
 	case *kmsg.FetchRequest:
 		return isFollowers(req) && c.IsNode()
 	case *kmsg.ListOffsetsRequest: // For group lag, a broker asks as a consumer would.
@@ -83,6 +86,20 @@ func isExempt(route *Route, c *Call, req kmsg.Request) bool {
 		return c.IsNode()
 	}
 	return route.nodesOnly && c.IsNode()
+}
+
+// takeHandshake reports whether a request is part of a login, or is the first ApiVersions after it.
+// A client could repeat the others without end.
+func (s *session) takeHandshake(key kmsg.Key) bool {
+	switch {
+	case s.stage < expiring:
+		return true
+	case key == kmsg.ApiVersions:
+		first := !s.accounts.greeted
+		s.accounts.greeted = true
+		return first
+	}
+	return key == kmsg.SASLHandshake && s.stage == expiring
 }
 
 // open makes out c's bill by the quotas now in force, and returns how long before its turn c has come.

@@ -70,6 +70,41 @@ func TestHeldRequestsAreBounded(t *testing.T) {
 	r.wantLog("far over its quota")
 }
 
+func TestWhatCannotBeHeldOrRepeatedIsServed(t *testing.T) {
+	served := make(chan struct{}, 1)
+	overflow := func(c *Call, req kmsg.Request, run func(*Call, kmsg.Request)) {
+		c.bill.kind = quota.RequestTime
+		c.server.quotas.heldBytes.Store(mostHeldBytes)
+		c.server.quotas.hold(&Route{run: run}, c, req, time.Hour)
+	}
+	c := start(t, "broker", Parked(3, 12, func(c *Call, req *kmsg.ProduceRequest) {
+		overflow(c, req, func(c *Call, _ kmsg.Request) { served <- struct{}{}; c.NoReply() })
+	}).Needs(Open), Parked(0, 13, func(c *Call, req *kmsg.MetadataRequest) {
+		overflow(c, req, func(c *Call, req kmsg.Request) { c.Reply(req.ResponseKind()) })
+	}).Needs(Open)).dial()
+	c.send(at(12, &kmsg.ProduceRequest{Acks: 0}))
+	c.do(at(12, &kmsg.MetadataRequest{}))
+	await(t, served)
+}
+
+func TestOnlyHandshakesThatAreDueAreExempt(t *testing.T) {
+	var s session
+	for i, step := range []struct {
+		stage stage
+		key   kmsg.Key
+		want  bool
+	}{
+		{greeting, kmsg.ApiVersions, true}, {greeting, kmsg.SASLHandshake, true}, {exchanging, kmsg.SASLAuthenticate, true},
+		{expiring, kmsg.ApiVersions, true}, {expiring, kmsg.ApiVersions, false},
+		{expiring, kmsg.SASLAuthenticate, false}, {expiring, kmsg.SASLHandshake, true},
+		{settled, kmsg.SASLHandshake, false}, {settled, kmsg.SASLAuthenticate, false},
+	} {
+		if s.stage = step.stage; s.takeHandshake(step.key) != step.want {
+			t.Errorf("step %d: %s should be exempt: %t", i, step.key.Name(), step.want)
+		}
+	}
+}
+
 // onlyNode allows everything to one principal.
 type onlyNode struct{ Authorizer }
 
@@ -94,7 +129,7 @@ func TestOnlyNodesAreExemptAndOnlyAsNodes(t *testing.T) {
 		{req: &kmsg.ProduceRequest{}},
 	} {
 		for principal, want := range map[string]bool{"User:node": test.forNode, "User:impostor": test.forImpostor} {
-			c := &Call{server: s, Principal: principal, ClientID: "broker-1"}
+			c := &Call{server: s, session: &session{stage: exchanging}, Principal: principal, ClientID: "broker-1"}
 			if got := isExempt(&Route{nodesOnly: test.nodesOnly}, c, test.req); got != want {
 				t.Errorf("case %d: %T from %s is exempt: %t", i, test.req, principal, got)
 			}

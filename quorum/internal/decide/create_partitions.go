@@ -33,10 +33,11 @@ func CreatePartitions(
 		if err == nil {
 			records, err = grow(pl, limits, img.Topic(asked.Topic), &asked)
 		}
+		if err == nil {
+			err = charge(quotas, int(asked.Count-img.Topic(asked.Topic).PartitionCount()))
+		}
 		if err == nil && !req.ValidateOnly {
-			if err = charge(quotas, int(asked.Count-img.Topic(asked.Topic).PartitionCount())); err == nil {
-				d.Records = append(d.Records, records...)
-			}
+			d.Records = append(d.Records, records...)
 		}
 		d.Reply.Topics = append(d.Reply.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: asked.Topic, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err),

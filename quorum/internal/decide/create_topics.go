@@ -24,11 +24,8 @@ func CreateTopics(
 	img *metadata.Image, cfg *config.Config, req *kmsg.CreateTopicsRequest, newID func() metadata.UUID, quotas ...Quota,
 ) (d Decision[*kmsg.CreateTopicsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.CreateTopicsResponse)
-	c := creation{img: img, cfg: inForce(img, cfg), placer: newPlacer(img), created: map[string]string{}}
+	c := creation{img: img, cfg: inForce(img, cfg), quotas: quotas, placer: newPlacer(img), created: map[string]string{}}
 	c.policy = policyOf(c.cfg)
-	if !req.ValidateOnly {
-		c.quotas = quotas
-	}
 	topics, counts := distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
 	for _, t := range topics {

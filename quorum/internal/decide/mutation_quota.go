@@ -1,7 +1,7 @@
 package decide
 
 // A Quota is charged, topic by topic, for the partitions that a decision creates or deletes, and may refuse them.
-// It is asked last, so a topic that is refused for another reason, or only validated, costs nothing.
+// It is asked last, so a topic that is refused for another reason costs nothing. As in Kafka, one that is only validated is charged.
 type Quota func(partitions int) error
 
 func charge(quotas []Quota, partitions int) error {
