@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/accessapi"
@@ -38,8 +40,13 @@ func (r *reign) alterClientQuotas(call *api.Call, req *kmsg.AlterClientQuotasReq
 }
 
 func changeAccess[Q kmsg.Request, A kmsg.Response](r *reign, call *api.Call, req Q, change func(*metadata.Image, Q) ([]metadata.Record, A)) (kmsg.Response, error) {
-	return administer(r, call, req, func(img *metadata.Image) (d decide.Decision[A]) {
+	var refusal error
+	reply, err := administer(r, call, req, func(img *metadata.Image) (d decide.Decision[A]) {
 		d.Records, d.Reply = change(img, req)
+		if refusal = decide.CheckLasting(img, d.Records); refusal != nil {
+			d.Records = nil
+		}
 		return d
 	})
+	return reply, cmp.Or(err, refusal)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
@@ -51,12 +52,15 @@ func TestFirstUsersAreWrittenOnceAndNeverComeBack(t *testing.T) {
 }
 
 func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
-	c := newCluster(t, 1, nil)
+	c := newCluster(t, 1, properties{
+		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
+	})
 	grant := metadata.ACL{Resource: kmsg.ACLResourceTypeTopic, Pattern: kmsg.ACLResourcePatternTypeLiteral, Name: "t", Principal: "User:old"}
 	everyone := metadata.QuotaEntity{User: metadata.QuotaDefault()}
 	backup, _, err := metadata.Empty().Apply([]metadata.Record{
 		metadata.SetClusterID{ID: clusterID}, userWith("old", 4096), userWith("admin", 4096), metadata.AddACL{ACL: grant},
 		metadata.SetClientQuota{Entity: everyone, Name: metadata.ProducerByteRate, Value: new(5.0)},
+		metadata.SetClientQuota{Entity: everyone, Name: metadata.ConsumerByteRate, Value: new(6.0)},
 	})
 	check(t, err)
 	for name, levels := range metadata.SupportedFeatures() {
@@ -76,6 +80,19 @@ func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
 		wantEqual(t, "the users "+when, [2]int32{iterationsOf(img.Credentials(), "old"), iterationsOf(img.Credentials(), "admin")}, [2]int32{4096, 5000})
 		wantEqual(t, "the ACL "+when, img.ACLs().Has(grant), true)
 	}
+	active := c.direct(c.active())
+	deleted := send[*kmsg.AlterUserSCRAMCredentialsResponse](c, active, &kmsg.AlterUserSCRAMCredentialsRequest{
+		Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "old", Mechanism: 1}},
+	})
+	wantEqual(t, "deleting a user that would come back", deleted.Results[0].ErrorCode, kerr.InvalidRequest.Code)
+	removed := send[*kmsg.DeleteACLsResponse](c, active, &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
+		ResourceType: grant.Resource, ResourcePatternType: grant.Pattern, Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	}}})
+	wantEqual(t, "removing an ACL that would come back", removed.Results[0].ErrorCode, kerr.InvalidRequest.Code)
+	send[*kmsg.AlterClientQuotasResponse](c, active, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: metadata.ConsumerByteRate, Value: 7}},
+	}}})
 	wantAccess("while brokers report")
 	_, err = peer.Ask(c.ctx, c.quorum, restore.ReportInventory, restore.InventoryPart{ClusterID: clusterID, Inventory: restore.Inventory{Broker: metadata.Broker{ID: 1}}})
 	check(t, err)
@@ -84,4 +101,5 @@ func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
 	wantEqual(t, "the restore's end", plan.Finished, true)
 	wantAccess("in the end")
 	wantEqual(t, "the quota", c.image().ClientQuotas().Get(everyone)[metadata.ProducerByteRate], 5)
+	wantEqual(t, "the quota that was set meanwhile", c.image().ClientQuotas().Get(everyone)[metadata.ConsumerByteRate], 7)
 }

@@ -111,6 +111,9 @@ func (r *rebuild) stillApplies(record metadata.Record) bool {
 		return !isThrottle(set.Name)
 	case metadata.SetScramCredential:
 		return r.img.Credentials().Get(set.User, set.Mechanism) == nil
+	case metadata.SetClientQuota:
+		_, changed := r.img.ClientQuotas().Get(set.Entity)[set.Name]
+		return !changed
 	case metadata.AddACL:
 		return !r.img.ACLs().Has(set.ACL)
 	}
