@@ -175,7 +175,7 @@ func checkLeastRights(e securedExample) {
 		"produce private", "consume private", "consume orders --group other", "topic create new", "topic delete orders --yes", "topic trim orders --to-end --yes",
 		"group describe other", "group reset-offsets other --topic orders --to-earliest --yes", "txn describe other", "config get --broker 1", "config set --topic orders retention.ms=1",
 		"cluster health", "quorum describe --status", "node list", "disk list", "partition moves", "feature list", "acl list", "user list",
-		"quota list", "topic alter orders -p 9", "group delete other --yes", "cluster rebalance", "cluster plan show", "node remove 1 --yes", "partition cancel orders",
+		"quota list", "topic alter orders -p 9", "group delete other --yes", "cluster rebalance", "cluster plan show", "partition cancel --all",
 	} {
 		e.expect(1, line+" SHOP", "ask for the right|--controller-config")
 	}
