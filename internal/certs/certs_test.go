@@ -175,7 +175,7 @@ func TestHTTPClientUsesTheStoresAndStaysEncrypted(t *testing.T) {
 		if r.URL.Path == "/down" {
 			http.Redirect(w, r, "http://"+r.Host, http.StatusFound)
 		}
-		io.WriteString(w, "keys")
+		must(io.WriteString(w, "keys"))
 	}))
 	issuer.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue("issuer", "127.0.0.1").TLS()}}
 	issuer.StartTLS()

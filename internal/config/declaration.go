@@ -26,18 +26,19 @@ type declaration struct {
 	Name string
 
 	syntax
-	index        int // In declarations and in Config.values.
-	scope        scope
-	fallback     string // The default; empty if there is none.
-	kafkaDefault string // Only where it differs from ours.
-	help         string
-	isLive       bool
-	isDecided    bool         // Brokers report the active controller's value.
-	isHidden     bool         // Described only where it is set.
-	topicName    string       // The topic setting whose default this is.
-	groupName    string       // The group setting whose default this is.
-	standIn      *declaration // Consulted when this one has no value.
-	convert      func(string) any
+	index          int // In declarations and in Config.values.
+	scope          scope
+	fallback       string // The default; empty if there is none.
+	kafkaDefault   string // Only where it differs from ours.
+	help           string
+	isLive         bool
+	isDecided      bool         // Brokers report the active controller's value.
+	isHidden       bool         // Described only where it is set.
+	isEmptyAtFirst bool         // Its default is the empty text, rather than none.
+	topicName      string       // The topic setting whose default this is.
+	groupName      string       // The group setting whose default this is.
+	standIn        *declaration // Consulted when this one has no value.
+	convert        func(string) any
 
 	isPerListener, isPerMechanism bool // Which prefixes its name may have.
 }
@@ -93,6 +94,12 @@ func (s Setting[T]) decided() Setting[T] {
 // hidden leaves s out of a broker's description until it is set, as Kafka does.
 func (s Setting[T]) hidden() Setting[T] {
 	s.isHidden = true
+	return s
+}
+
+// emptyByDefault has s described with an empty default, as Kafka does.
+func (s Setting[T]) emptyByDefault() Setting[T] {
+	s.isEmptyAtFirst = true
 	return s
 }
 

@@ -171,7 +171,7 @@ func (c *Config) synonyms(d *declaration) []Synonym {
 	add(kmsg.ConfigSourceDynamicDefaultBrokerConfig, in(c.clusterDefaults))
 	add(kmsg.ConfigSourceStaticBrokerConfig, in(c.static))
 	add(kmsg.ConfigSourceDefaultConfig, func(s *declaration) (string, bool) {
-		return s.fallback, s.fallback != "" || s == CordonedLogDirs.declaration // Its default is the empty list.
+		return s.fallback, s.fallback != "" || s.isEmptyAtFirst
 	})
 	return found
 }

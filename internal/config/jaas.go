@@ -76,9 +76,9 @@ func parseJAAS(text string) (jaas, error) {
 	case end < len(tokens)-1:
 		return jaas{}, errors.New("something follows the first semicolon; give one login module, with a semicolon after its last option only")
 	case strings.HasSuffix(tokens[0].text, ".Krb5LoginModule"):
-		return jaas{}, errors.New("Kerberos is not supported; use PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule")
+		return jaas{}, errors.New("it is for Kerberos, which is not supported; use PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule")
 	case !slices.Contains([]string{plainModule, scramModule, oauthModule}, tokens[0].text):
-		return jaas{}, fmt.Errorf("Kontiki loads no Java classes; start it, without quotes, with %s, %s or %s", plainModule, scramModule, oauthModule)
+		return jaas{}, fmt.Errorf("its module is unknown, and Kontiki loads no Java classes; start it, without quotes, with %s, %s or %s", plainModule, scramModule, oauthModule)
 	case !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1].text)):
 		return jaas{}, errors.New(`the login module has no flag; write "required" after its name`)
 	}

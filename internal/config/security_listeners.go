@@ -36,9 +36,14 @@ func (n network) readSecurity() error {
 // checkPrefixes refuses the settings of a listener that does not exist: the one that was meant would go without them.
 func (n network) checkPrefixes(protocols map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(n.static)) {
-		listener := strings.ToUpper(splitPrefix(name).listener)
+		p := splitPrefix(name)
+		listener := strings.ToUpper(p.listener)
 		if _, isBound := findEndpoint(n.bound, listener); listener != "" && protocols[listener] == "" && !isBound {
 			return fmt.Errorf("%s is for a listener named %s, which is neither in listeners nor in listener.security.protocol.map: correct or remove it", quote(name), quote(listener))
+		}
+		if s := (Security{Protocol: protocols[listener]}); s.Protocol != "" && listener != "" &&
+			(strings.HasPrefix(p.setting, "ssl.") && !s.UsesTLS() || strings.HasPrefix(p.setting, "sasl.") && !s.UsesSASL()) {
+			n.warnf("%s has no effect, since that listener uses %s: see listener.security.protocol.map", quote(name), s.Protocol)
 		}
 	}
 	return nil

@@ -228,9 +228,10 @@ func TestEverySecuritySettingOfKafkaIsHonouredOrRefused(t *testing.T) {
 
 func TestWarningsAboutSecurity(t *testing.T) {
 	for lines, want := range map[string]string{
-		"security.protocol=SSL":               "is for clients",
-		"ssl.truststore.location=unset":       "any authority that this machine trusts",
-		"ssl.enabled.protocols=TLSv1.2,TLSv1": "never uses",
+		"listener.name.controller.ssl.client.auth=required": "since that listener uses SASL_PLAINTEXT",
+		"security.protocol=SSL":                             "is for clients",
+		"ssl.truststore.location=unset":                     "any authority that this machine trusts",
+		"ssl.enabled.protocols=TLSv1.2,TLSv1":               "never uses",
 
 		"listener.name.in.ssl.client.auth=none\nauthorizer.class.name=" + StandardAuthorizer: "listener IN as User:ANONYMOUS",
 	} {

@@ -12,7 +12,7 @@ const EveryDirectory = "*"
 
 // CordonedLogDirs keeps new replicas off directories (KIP-1066).
 var CordonedLogDirs = declare(brokers, "cordoned.log.dirs", "", cordonList(),
-	"The log directories that get no new replica. With all of them cordoned, the controller assigns none to the broker. It has no cluster default.").live()
+	"The log directories that get no new replica. With all of them cordoned, the controller assigns none to the broker. It has no cluster default.").live().emptyByDefault()
 
 func cordonList() kind[[]string] {
 	k := list("entries of log.dirs with commas, or * alone for all")

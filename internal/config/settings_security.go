@@ -22,7 +22,7 @@ const (
 // Who may do what.
 var (
 	authorizerClass = declare(both, "authorizer.class.name", "", oneOf(StandardAuthorizer).orEmpty("to let every client do everything"),
-		"Switches ACLs on. Give it to every broker and controller.")
+		"Switches ACLs on. Give it to every broker and controller.").emptyByDefault()
 	SuperUsers = declare(both, "super.users", "", principals(),
 		"The principals that may do everything, whatever the ACLs say. List the nodes' own.").hidden()
 	AllowEveryoneIfNoACLFound = declare(both, "allow.everyone.if.no.acl.found", "false", boolean(),
@@ -35,7 +35,7 @@ var (
 	_ = declare(both, "principal.builder.class", defaultPrincipalBuilder, class(defaultPrincipalBuilder),
 		"A principal is the user of the SASL login, or else the subject of the client's certificate, or else ANONYMOUS.").perListener()
 	_ = declare(both, providersName, "", list("NAME,...").orEmpty("to use no variables"),
-		"The providers of ${NAME:...} variables. Each needs config.providers.NAME.class.")
+		"The providers of ${NAME:...} variables. Each needs config.providers.NAME.class.").emptyByDefault()
 )
 
 // TLS.
@@ -45,7 +45,7 @@ var (
 	sslEnabledProtocols = declare(both, "ssl.enabled.protocols", "TLSv1.2,TLSv1.3", listOf("TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1").orEmpty("for the default"),
 		"The versions of TLS that may be used. Those before 1.2 never are, as in current Java.").perListener()
 	sslCipherSuites = declare(both, "ssl.cipher.suites", "", list("SUITE,...").orEmpty("for Go's choice"),
-		"The cipher suites that may be used. If it has any of TLS 1.3, it must have TLS_AES_128_GCM_SHA256.").perListener()
+		"The cipher suites that may be used. If it has any of TLS 1.3, it must have TLS_AES_128_GCM_SHA256.").emptyByDefault().perListener()
 	sslKeyStoreType = declare(both, "ssl.keystore.type", JKS, oneOf(JKS, PKCS12, PEM),
 		"The format of the key store. JKS and PKCS12 each open the other's files too.").perListener()
 	sslKeyStoreLocation = declare(both, "ssl.keystore.location", "", anyText("a file"),
@@ -120,7 +120,7 @@ var (
 	oauthJWKSRefresh = declare(both, "sasl.oauthbearer.jwks.endpoint.refresh.ms", "3600000", millisFrom(1),
 		"How often those keys are fetched again.").perMechanism()
 	oauthAudience = declare(both, "sasl.oauthbearer.expected.audience", "", list("AUDIENCE,...").orEmpty("for any"),
-		"A token's aud claim must have one of these.").perMechanism()
+		"A token's aud claim must have one of these.").emptyByDefault().perMechanism()
 	oauthIssuer = declare(both, "sasl.oauthbearer.expected.issuer", "", anyText("any text"),
 		"What a token's iss claim must be.").perMechanism()
 	oauthAnyAudience = declare(both, "sasl.oauthbearer.allow.unverified.audience", "false", boolean(),
@@ -163,7 +163,7 @@ var (
 		"The most connections from one address.").live()
 	// MaxConnectionsPerIPOverrides is keyed by an address or by a host's name, which its user resolves.
 	MaxConnectionsPerIPOverrides = declare(both, "max.connections.per.ip.overrides", "", countsByHost(),
-		"Addresses or hosts that have another limit than max.connections.per.ip.").live()
+		"Addresses or hosts that have another limit than max.connections.per.ip.").emptyByDefault().live()
 	QuotaWindowNum = declare(both, "quota.window.num", "11", intFrom(1),
 		"Over how many windows a client's rate is measured.")
 	QuotaWindowSize = declare(both, "quota.window.size.seconds", "1", duration(intFrom(1).syntax, time.Second),
