@@ -18,7 +18,6 @@ import (
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/logging"
 	"github.com/kontiki-log/kontiki/internal/metrics"
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/quorum/internal/consensus"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
@@ -152,7 +151,7 @@ func (c *Controller) join() (err error) {
 		Directory: c.dirs.Dirs[0].ID,
 		Address:   c.cfg.ControllerAddress(),
 		Static:    voters,
-		Dial:      peer.Dialer{ClientID: fmt.Sprintf("controller-%d", c.cfg.NodeID), Security: c.logins.security}.Stream,
+		Dial:      c.raftDialer().Stream,
 		Seeds:     c.cfg.ControllerAddresses(),
 		Founders:  func() ([]datadir.Founder, error) { return datadir.ReadFounders(c.cfg, c.dirs.Dirs[0].Path) },
 		// Raft notices silence after one to three times this.

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/configapi"
@@ -50,6 +51,7 @@ type Broker struct {
 	// dialer is for other brokers.
 	dialer        peer.Dialer
 	toControllers *peer.Security
+	logins        accessapi.Logins
 	// features is the levels at which this broker can run.
 	features feature.Support
 

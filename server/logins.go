@@ -3,7 +3,6 @@ package server
 import (
 	"slices"
 
-	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/sasl"
@@ -22,7 +21,8 @@ func (b *Broker) prepareLogins() (err error) {
 
 // credential is a sasl.Credentials.
 func (b *Broker) credential(mechanism, user string) (sasl.Credential, bool) {
-	return accessapi.Credential(b.image.Load().Credentials(), mechanism, user)
+	img := b.image.Load()
+	return b.logins.Credential(img.Credentials(), img, mechanism, user)
 }
 
 func (b *Broker) limitConnections(img *metadata.Image, d metadata.Delta) {

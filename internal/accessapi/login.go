@@ -1,15 +1,51 @@
 package accessapi
 
 import (
+	"sync"
+
 	"github.com/kontiki-log/kontiki/internal/sasl"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// Credential finds what a SCRAM login is checked against.
-func Credential(all metadata.Credentials, mechanism, user string) (sasl.Credential, bool) {
+// Logins finds what SCRAM logins are checked against. The zero value works, and is safe for concurrent use.
+type Logins struct {
+	mu       sync.Mutex
+	imitated metadata.Credentials
+	decoys   *sasl.Decoys
+}
+
+// Credential is a sasl.Credentials, given all the users and the node's image.
+func (l *Logins) Credential(all metadata.Credentials, img *metadata.Image, mechanism, user string) (sasl.Credential, bool) {
+	// It is made for a real user too, who would otherwise be answered sooner.
+	decoy := l.decoysLike(all).For(decoySecret(img), mechanism, user)
 	c := all.Get(user, metadata.ScramMechanismNamed(mechanism))
 	if c == nil {
-		return sasl.Credential{}, false
+		return decoy, false
 	}
 	return sasl.Credential{Salt: c.Salt, StoredKey: c.StoredKey, ServerKey: c.ServerKey, Iterations: int(c.Iterations)}, true
+}
+
+// decoysLike goes through the users only when they have changed.
+func (l *Logins) decoysLike(all metadata.Credentials) *sasl.Decoys {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.imitated != all {
+		l.imitated, l.decoys = all, new(sasl.Decoys)
+		for set := range all.All() {
+			l.decoys.Imitate(set.Mechanism.String(), set.Credential.Salt, int(set.Credential.Iterations))
+		}
+	}
+	return l.decoys
+}
+
+// decoySecret has the ID of the first broker's first directory. That is random, outlives
+// restarts, and is known to every node, but is in no configuration file and no client's metadata.
+func decoySecret(img *metadata.Image) []byte {
+	secret := []byte(img.ClusterID())
+	for broker := range img.Brokers() {
+		if len(broker.Directories) > 0 {
+			return append(secret, broker.Directories[0][:]...)
+		}
+	}
+	return secret
 }

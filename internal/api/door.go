@@ -45,7 +45,7 @@ func (s *Server) openDoor(cfg *config.Config, l config.Listener) (bind reactor.L
 		bind.TLS = d.tls.Config()
 	}
 	if security.UsesSASL() {
-		d.sasl, err = sasl.NewServer(security.Mechanisms, sasl.Options{Credentials: s.options.Credentials, Secret: s.options.ClusterID, Logger: s.log})
+		d.sasl, err = sasl.NewServer(security.Mechanisms, sasl.Options{Credentials: s.options.Credentials, Logger: s.log})
 		if err != nil {
 			return bind, fmt.Errorf("listener %s: %w", l.Name, err)
 		}

@@ -63,17 +63,14 @@ func tokensFrom(source config.TokenSource) (func(context.Context) (string, error
 	return cache.token, nil
 }
 
-// CredentialOf gives what a server needs to accept a login. ok is false unless that is by SCRAM. secret is as in Options.
-func CredentialOf(l config.Login, secret string) (c Credential, ok bool, err error) {
-	if scramHashes[l.Mechanism] == nil {
-		return c, false, nil
-	}
+// CredentialOf gives what a server needs to accept a login by SCRAM, with the salt and iterations of like.
+func CredentialOf(l config.Login, like Credential) (c Credential, err error) {
 	client, err := newScramClient(l.Mechanism, l.User, string(l.Password))
 	if err != nil {
-		return c, false, err
+		return c, err
 	}
-	c.Salt, c.Iterations = madeUpSalt(secret, l.Mechanism, l.User), usualIterations
+	c.Salt, c.Iterations = like.Salt, like.Iterations
 	keys, err := client.keys.GetStoredCredentialsWithError(scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations})
 	c.StoredKey, c.ServerKey = keys.StoredKey, keys.ServerKey
-	return c, err == nil, err
+	return c, err
 }

@@ -36,11 +36,16 @@ func must[T any](value T, err error) T {
 func passwordServer(t testing.TB) *Server {
 	known := map[string]Credential{}
 	for name := range scramHashes {
-		known[name], _, _ = CredentialOf(config.Login{Mechanism: name, User: user, Password: password}, "another secret")
+		known[name] = must(CredentialOf(config.Login{Mechanism: name, User: user, Password: password}, Credential{Salt: NewSalt(), Iterations: usualIterations}))
 	}
 	s := must(NewServer(
 		[]config.Mechanism{{Name: config.Plain, Users: map[string]config.Secret{user: password}}, {Name: config.ScramSHA256}, {Name: config.ScramSHA512}},
-		Options{Secret: "secret", Logger: hclog.NewNullLogger(), Credentials: func(mechanism, name string) (Credential, bool) { return known[mechanism], name == user }},
+		Options{Logger: hclog.NewNullLogger(), Credentials: func(mechanism, name string) (Credential, bool) {
+			if name != user {
+				return new(Decoys).For([]byte("secret"), mechanism, name), false
+			}
+			return known[mechanism], true
+		}},
 	))
 	t.Cleanup(s.Close)
 	return s

@@ -4,20 +4,15 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/xdg-go/scram"
 )
-
-// usualIterations is what Kafka's tools and kctl choose unless they are told otherwise.
-const usualIterations = 4096
 
 var scramHashes = map[string]scram.HashGeneratorFcn{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}
 
@@ -29,22 +24,8 @@ type Credential struct {
 	Lifetime time.Duration
 }
 
-// Credentials finds a user's credential for a SCRAM mechanism. It must not wait.
-type Credentials func(mechanism, user string) (Credential, bool)
-
-// NewSalt returns a random salt that looks like those of Kafka's tools, and like those made up for unknown users.
-func NewSalt() []byte { return shapeSalt(sha256.Sum256([]byte(rand.Text()))) }
-
-// shapeSalt writes 130 bits in base 36.
-func shapeSalt(random [sha256.Size]byte) []byte {
-	n := new(big.Int).SetBytes(random[:])
-	return n.Rsh(n, 8*sha256.Size-130).Append(nil, 36)
-}
-
-// madeUpSalt is the same on every node that has the secret, as a real one would be.
-func madeUpSalt(secret, mechanism, user string) []byte {
-	return shapeSalt([sha256.Size]byte(keyedHash(scram.SHA256, []byte(secret), mechanism+" "+user)))
-}
+// Credentials finds a user's credential for a SCRAM mechanism, or else gives one from Decoys. It must not wait for I/O.
+type Credentials func(mechanism, user string) (c Credential, known bool)
 
 func keyedHash(hash scram.HashGeneratorFcn, key []byte, message string) []byte {
 	mac := hmac.New(hash, key)
@@ -56,7 +37,6 @@ func keyedHash(hash scram.HashGeneratorFcn, key []byte, message string) []byte {
 type scramExchange struct {
 	mechanism   string
 	credentials Credentials
-	secret      string
 
 	// Set by the first step.
 	user, as, header, clientNonce, nonce, transcript string
@@ -86,11 +66,7 @@ func (e *scramExchange) challenge(message string) ([]byte, *Refusal) {
 		return nil, refusef("Authentication failed: delegation tokens are not supported", "the client has a delegation token")
 	}
 	e.user, e.as, e.header, e.nonce = user, nameUnescaper.Replace(as), strings.TrimSuffix(message, bare), e.clientNonce+rand.Text()
-	blank := make([]byte, scramHashes[e.mechanism]().Size())
-	madeUp := Credential{Salt: madeUpSalt(e.secret, e.mechanism, user), Iterations: usualIterations, StoredKey: blank, ServerKey: blank}
-	if e.credential, e.known = e.credentials(e.mechanism, user); !e.known {
-		e.credential = madeUp
-	}
+	e.credential, e.known = e.credentials(e.mechanism, user)
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.credential.Salt), e.credential.Iterations)
 	e.transcript = bare + "," + reply
 	return []byte(reply), nil

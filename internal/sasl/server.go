@@ -17,9 +17,7 @@ import (
 type Options struct {
 	// Credentials may be nil if there are no SCRAM users.
 	Credentials Credentials
-	// Secret makes up salts for unknown users. It must be the same on all nodes, and unknown to those who cannot log in.
-	Secret string
-	Logger hclog.Logger
+	Logger      hclog.Logger
 }
 
 // Server is the mechanisms of one listener. It is safe for concurrent use.
@@ -38,7 +36,7 @@ type mechanism struct {
 // NewServer fails if it cannot fetch the keys for OAUTHBEARER.
 func NewServer(enabled []config.Mechanism, o Options) (*Server, error) {
 	if o.Credentials == nil {
-		o.Credentials = func(string, string) (Credential, bool) { return Credential{}, false }
+		o.Credentials = func(mechanism, user string) (Credential, bool) { return new(Decoys).For(nil, mechanism, user), false }
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{mechanisms: map[string]mechanism{}, stop: stop}
@@ -60,7 +58,7 @@ func (s *Server) prepare(ctx context.Context, m config.Mechanism, o Options) (be
 		return func() Exchange { return users }, nil
 	case config.ScramSHA256, config.ScramSHA512:
 		return func() Exchange {
-			return &scramExchange{mechanism: m.Name, credentials: o.Credentials, secret: o.Secret}
+			return &scramExchange{mechanism: m.Name, credentials: o.Credentials}
 		}, nil
 	case config.OAuthBearer:
 		keys, err := newKeySet(ctx, m.Tokens)

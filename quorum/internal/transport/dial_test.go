@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -49,6 +52,38 @@ func TestFailedLoginIsLoggedOnceAndARefusedPortStillShows(t *testing.T) {
 	if strings.Count(log.String(), "wrong password") != 1 {
 		t.Errorf("logged %q", &log)
 	}
+}
+
+func TestLoginHasItsOwnTimeAndRunningOutIsLogged(t *testing.T) {
+	_, rolls := startVoters(t)
+	other := rolls[0].members[1]
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		takes, loggedIn := dialTimeout-time.Millisecond, 0
+		s := newStreams(Options{Owner: rolls[0], Logger: hclog.New(&hclog.LoggerOptions{Output: &log})})
+		defer s.Close()
+		s.Options.Dial = func(ctx context.Context, _ string) (net.Conn, error) {
+			select {
+			case <-time.After(takes):
+				loggedIn++
+				return nil, io.EOF
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+		if _, _, err := s.call(t.Context(), other, greeting{}); loggedIn != 1 {
+			t.Errorf("a slow login gives %v", err)
+		}
+		takes = time.Hour
+		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, _, _ = s.call(hurried, other, greeting{}); log.Len() > 0 {
+			t.Errorf("a caller's own haste is logged: %s", &log)
+		}
+		if _, _, err := s.call(t.Context(), other, greeting{}); !strings.Contains(log.String(), "did not end in time") {
+			t.Errorf("a login that never ends gives %v, and logs %q", err, &log)
+		}
+	})
 }
 
 func TestTimeoutNowGetsPastAConnectionThatThePeerHasClosed(t *testing.T) {

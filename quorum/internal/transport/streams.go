@@ -14,6 +14,8 @@ import (
 
 const (
 	greetingTimeout = 2 * time.Second
+	// dialTimeout comes before that. TLS and a login take several round trips, and may need a key derived or a token fetched.
+	dialTimeout = 5 * time.Second
 	// A refused peer keeps trying, so its refusal is logged only this often.
 	refusalLogInterval = 30 * time.Second
 )
@@ -128,12 +130,12 @@ func (s *streams) answer(conn net.Conn) (*greeting, error) {
 // call opens a connection and exchanges greetings. Whoever answers must be the member
 // that was meant, if that has a name: so only its votes and acknowledgements count.
 func (s *streams) call(ctx context.Context, to Member, purpose greeting) (net.Conn, *greeting, error) {
-	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
-	defer cancel()
 	raw, err := s.connect(ctx, to)
 	if err != nil {
 		return nil, nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
 	conn := s.adopt(raw, func() {})
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
 	peer, err := s.introduce(conn, to, purpose)
@@ -149,11 +151,19 @@ func (s *streams) call(ctx context.Context, to Member, purpose greeting) (net.Co
 
 // connect logs a failure of TLS or of the login. Unlike an absence it will not pass, and a joiner would wait in silence.
 func (s *streams) connect(ctx context.Context, to Member) (net.Conn, error) {
+	bounded, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
 	if s.Options.Dial == nil {
-		return new(net.Dialer).DialContext(ctx, "tcp", to.Address)
+		return new(net.Dialer).DialContext(bounded, "tcp", to.Address)
 	}
-	conn, err := s.Options.Dial(ctx, to.Address)
-	if err != nil && ctx.Err() == nil && !isAbsence(err) {
+	conn, err := s.Options.Dial(bounded, to.Address)
+	switch {
+	case err == nil, ctx.Err() != nil, isAbsence(err):
+	case bounded.Err() != nil:
+		s.pace(to.Name).Do(func() {
+			s.Logger.Warn("a controller took the connection, but the login did not end in time", "address", to.Address, "limit", dialTimeout, "error", err)
+		})
+	default:
 		s.pace(to.Name).Do(func() { s.Logger.Error("cannot log in to a controller", "address", to.Address, "error", err) })
 	}
 	return conn, err
@@ -161,7 +171,7 @@ func (s *streams) connect(ctx context.Context, to Member) (net.Conn, error) {
 
 func isAbsence(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
-	return ok && (op.Op == "dial" || op.Timeout()) || closedByPeer(err)
+	return ok && op.Op == "dial" || closedByPeer(err)
 }
 
 func (s *streams) introduce(conn net.Conn, to Member, purpose greeting) (*greeting, error) {
