@@ -19,14 +19,16 @@ const (
 	defaultDialTimeout   = 3 * time.Second
 	defaultMaxReplyBytes = 256 << 20
 	maxVersionsBytes     = 64 << 10
+	// loginTime is for up to three round trips, and a key to be derived or a token fetched.
+	loginTime = 3 * time.Second
 )
 
 // Dialer says how to connect to other nodes. The zero value works.
 type Dialer struct {
 	ClientID string
-	// Timeout bounds connecting, agreeing on versions and logging in: a frozen
-	// process accepts connections but never answers. The default is 3 s, and 1 s
-	// for a Quorum, which has other addresses to try.
+	// Timeout bounds connecting and agreeing on versions: a frozen process accepts
+	// connections but never answers. The default is 3 s, and 1 s for a Quorum, which
+	// has other addresses to try. A node that has answered gets loginTime more, under Security.
 	Timeout time.Duration
 	// MaxReplyBytes bounds one reply. The default is 256 MiB.
 	MaxReplyBytes int
@@ -42,9 +44,15 @@ type Dialer struct {
 
 // Dial connects to address, learns which versions it serves, and logs in.
 func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.Timeout, defaultDialTimeout))
+	timeout := cmp.Or(d.Timeout, defaultDialTimeout)
+	greeting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	c, err := d.open(ctx, address, (*Conn).learnVersions)
+	if d.Security != nil {
+		timeout += loginTime
+	}
+	ctx, cancel = context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c, err := d.open(ctx, greeting, address, (*Conn).learnVersions)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +74,7 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 
 // Stream connects to a Kontiki node and logs in, for a protocol other than Kafka's. Only ctx bounds that, and the connection outlives it.
 func (d Dialer) Stream(ctx context.Context, address string) (net.Conn, error) {
-	c, err := d.open(ctx, address, func(c *Conn, _ context.Context) error {
+	c, err := d.open(ctx, ctx, address, func(c *Conn, _ context.Context) error {
 		c.versions = map[int16]versionRange{int16(kmsg.SASLHandshake): {1, 1}, int16(kmsg.SASLAuthenticate): {1, 1}}
 		return nil
 	})
@@ -76,15 +84,15 @@ func (d Dialer) Stream(ctx context.Context, address string) (net.Conn, error) {
 	return c.socket, nil
 }
 
-// open tries each listener that may be at address.
-func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, context.Context) error) (*Conn, error) {
+// open tries each listener that may be at address. greeting bounds all that comes before the login.
+func (d Dialer) open(ctx, greeting context.Context, address string, agree func(*Conn, context.Context) error) (*Conn, error) {
 	if d.Connect == nil {
 		d.Connect = new(net.Dialer).DialContext
 	}
 	var faults error
 	entrances := d.Security.entrancesAt(address)
 	for _, e := range entrances {
-		transport, err := d.Connect(ctx, "tcp", address)
+		transport, err := d.Connect(greeting, "tcp", address)
 		if err != nil {
 			return nil, err
 		}
@@ -92,8 +100,8 @@ func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, cont
 			socket: transport, transport: transport, address: address, mechanism: e.mechanism,
 			formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(d.ClientID)), maxReplyBytes: maxVersionsBytes,
 		}
-		if err = c.encrypt(ctx, e); err == nil {
-			err = agree(c, ctx)
+		if err = c.encrypt(greeting, e); err == nil {
+			err = agree(c, greeting)
 		}
 		switch {
 		case err == nil && e.mechanism != nil:
@@ -111,6 +119,8 @@ func (d Dialer) open(ctx context.Context, address string, agree func(*Conn, cont
 		}
 		if faults = err; ctx.Err() != nil {
 			return nil, faults
+		} else if greeting.Err() != nil {
+			break
 		}
 	}
 	d.Security.report(address, faults)

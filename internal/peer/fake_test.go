@@ -55,6 +55,8 @@ var served = []kmsg.ApiVersionsResponseApiKey{
 	{ApiKey: int16(kmsg.Fetch), MinVersion: 4, MaxVersion: 99},
 	{ApiKey: int16(kmsg.BrokerHeartbeat), MaxVersion: 1},
 	{ApiKey: int16(kmsg.Envelope)},
+	{ApiKey: int16(kmsg.SASLHandshake), MaxVersion: 1},
+	{ApiKey: int16(kmsg.SASLAuthenticate), MaxVersion: 1},
 	{ApiKey: int16(kmsg.DescribeQuorum)},
 	{ApiKey: int16(kmsg.Produce), MinVersion: 98, MaxVersion: 99},
 }

@@ -29,6 +29,8 @@ const (
 // derived keys and tokens. A nil Security is plain text with no login.
 type Security struct {
 	entrances []*entrance
+	// firstPorts are known to be the first entrance's, at any host.
+	firstPorts []string
 	// latest has the entrance that last worked at each address, if there is a choice.
 	latest   sync.Map
 	log      hclog.Logger
@@ -51,8 +53,10 @@ func NewSecurity(s config.Security) (*Security, error) {
 
 // NodeSecurity is how a node dials a listener of other nodes. It logs refusals at a bounded rate.
 //
-// Several listeners are tried in turn, since a controller's address does not say which it belongs to.
-// One after the first is passed over if the node has no login for it.
+// While the controllers move to another listener, the quorum's record has addresses of both, and does not
+// say which is which. So later listeners are tried in turn, if the node has a login for them. Someone on the
+// path could use that to force the weakest, so it is never done at a port that the node's file gives for
+// controllers, nor at an address where the first has worked.
 func NodeSecurity(cfg *config.Config, log hclog.Logger, listeners ...string) (*Security, error) {
 	var usable []config.Security
 	for i, name := range listeners {
@@ -63,7 +67,19 @@ func NodeSecurity(cfg *config.Config, log hclog.Logger, listeners ...string) (*S
 	if !slices.ContainsFunc(usable, func(s config.Security) bool { return s.UsesTLS() || s.UsesSASL() }) {
 		return nil, nil
 	}
-	return newSecurity(log, usable...)
+	s, err := newSecurity(log, usable...)
+	if err != nil {
+		return nil, err
+	}
+	for _, address := range cfg.ControllerAddresses() {
+		s.firstPorts = append(s.firstPorts, portOf(address))
+	}
+	return s, nil
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
 }
 
 func newSecurity(log hclog.Logger, listeners ...config.Security) (*Security, error) {
@@ -115,7 +131,10 @@ func (s *Security) entrancesAt(address string) []*entrance {
 		return plainEntrances
 	}
 	latest, known := s.latest.Load(address)
-	if !known {
+	switch {
+	case latest == s.entrances[0], slices.Contains(s.firstPorts, portOf(address)):
+		return s.entrances[:1]
+	case !known:
 		return s.entrances
 	}
 	others := slices.DeleteFunc(slices.Clone(s.entrances), func(e *entrance) bool { return e == latest })
@@ -127,7 +146,8 @@ func (s *Security) entered(address string, e *entrance) {
 		return
 	}
 	if earlier, _ := s.latest.Swap(address, e); earlier != e && e != s.entrances[0] {
-		s.log.Warn("reached a controller with the settings of another listener than the first of controller.listener.names", "address", address, "listener", e.listener)
+		s.log.Warn("reached a controller with the settings of another listener than the first of controller.listener.names; keep only one name unless the controllers are moving to another listener",
+			"address", address, "listener", e.listener)
 	}
 }
 
