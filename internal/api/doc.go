@@ -16,6 +16,7 @@
 // A decoded request is never reused, but its []byte fields alias the frame, which
 // is freed when the Call proceeds or completes.
 //
-// Serving a request takes no lock. Each Blocking request has a goroutine, which
-// Server.Close waits for; all others belong to the reactor.
+// Serving a request takes no lock. A Blocking request has a goroutine, as has one that
+// a quota holds and each step of a login. Server.Close waits for those; all others
+// belong to the reactor.
 package api

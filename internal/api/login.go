@@ -57,10 +57,8 @@ func (s *Server) loginRoutes() []Route {
 
 // screen judges a frame from a connection that has yet to log in, before any memory is spent on it.
 func (d *door) screen(conn *reactor.Conn, size int, head []byte) error {
-	session, limit := sessionOf(conn), d.loginBytes
-	if session.login.mechanism != config.OAuthBearer {
-		limit = min(limit, greetingFrameBytes)
-	}
+	session := sessionOf(conn)
+	limit := d.mostBytes(session.login.mechanism)
 	if session.stage != bareTokens {
 		key := keyOf(head)
 		if key != kmsg.ApiVersions && key != kmsg.SASLHandshake && (key != kmsg.SASLAuthenticate || session.stage != exchanging) {
@@ -74,6 +72,13 @@ func (d *door) screen(conn *reactor.Conn, size int, head []byte) error {
 		return fmt.Errorf("%d requests have not led to a SASL login", mostGreetings)
 	}
 	return nil
+}
+
+func (d *door) mostBytes(mechanism string) int {
+	if mechanism == config.OAuthBearer {
+		return d.loginBytes
+	}
+	return min(d.loginBytes, greetingFrameBytes)
 }
 
 // keyOf gives -1 for a frame that is too short to have a key.
@@ -168,6 +173,9 @@ func (s *Server) saslAuthenticate(c *Call, req *kmsg.SASLAuthenticateRequest) {
 			ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("SaslAuthenticate request received after successful authentication"),
 		})
 		return
+	}
+	if l := &c.session.login; len(req.SASLAuthBytes) > l.door.mostBytes(l.mechanism) { // A repeated login is not screened.
+		l.exchange = refusedExchange(fmt.Sprintf("Authentication failed: a SASL message may have up to %d bytes", l.door.mostBytes(l.mechanism)))
 	}
 	c.Aside(func() { s.step(c, req.SASLAuthBytes) })
 }

@@ -194,6 +194,16 @@ func TestReauthenticationKeepsThePrincipalAndTheMechanism(t *testing.T) {
 	c.wantClosed()
 }
 
+func TestRepeatedLoginIsAsSmallAsTheFirst(t *testing.T) {
+	c := startWithSASL(t, map[string]string{"connections.max.reauth.ms": "3600000"}).dial()
+	c.logIn()
+	c.shakeHands(1, "PLAIN", nil)
+	if resp := c.authenticate(alicesLogin+strings.Repeat("x", greetingFrameBytes), kerr.SaslAuthenticationFailed); !strings.Contains(*resp.ErrorMessage, "up to 4096 bytes") {
+		t.Errorf("the refusal is %q", *resp.ErrorMessage)
+	}
+	c.wantClosed()
+}
+
 func TestRequestAfterExpiryEndsTheConnection(t *testing.T) {
 	r := startWithSASL(t, map[string]string{"connections.max.reauth.ms": "1"})
 	c := r.dial()
