@@ -13,7 +13,7 @@ const handshakeBytes = 64 << 10
 var (
 	errNotTLS        = errors.New("the listener expects TLS, but this is plaintext; set the client's security.protocol to SSL or SASL_SSL")
 	errLongHandshake = fmt.Errorf("it exceeds %d bytes", handshakeBytes)
-	errLeftHandshake = errors.New("the peer closed the connection; it may not trust this node's certificate")
+	errLeftHandshake = errors.New("the peer closed the connection, as it would on a timeout or if it did not trust this node's certificate")
 )
 
 // A handshakeQueue bounds the handshakes that compute at once. New ones pass both its stages
