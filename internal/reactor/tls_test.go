@@ -241,7 +241,7 @@ func TestFailedHandshakesAreNamedAndCounted(t *testing.T) {
 	for want, misbehave := range map[string]func(client){
 		"expects TLS, but this is plaintext": func(c client) { c.send("park") },
 		"oversized record":                   func(c client) { c.write([]byte("\x16\x03\x01\xff\xff")) },
-		"may not trust":                      func(c client) { c.write(clientHello()); _ = c.CloseWrite() },
+		"did not trust":                      func(c client) { c.write(clientHello()); _ = c.CloseWrite() },
 		"bad certificate":                    shake(func(c *tls.Config) { c.ServerName = "other" }, "not other"),
 		"didn't provide a certificate": func(c client) {
 			config := clientTLS()

@@ -91,7 +91,7 @@ func TestCertificates(t *testing.T) {
 func TestSessionsAreRenewedUnnoticed(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, rig.Options{Protocol: config.SASLSSL, Mechanism: config.ScramSHA256, Properties: map[string]string{
-		"connections.max.reauth.ms": "3000", "controller.quorum.fetch.timeout.ms": "10000",
+		"connections.max.reauth.ms": "6000", "controller.quorum.fetch.timeout.ms": "10000",
 	}})
 	client := c.Client()
 	createTopic(t, c, client, topic)
