@@ -184,6 +184,7 @@ func (g *Group) remove(step *coordinator.Step, m *participant) {
 }
 
 func (g *Group) erase(step *coordinator.Step, m *participant) {
+	m.withdrawSight()
 	g.unindex(m)
 	delete(g.members, m.id)
 	g.deleteMemberRecords(step, m)
@@ -241,6 +242,7 @@ func (g *Group) isSettled(m *participant) bool {
 func (g *Group) update(step *coordinator.Step, m *participant, isNew bool, c change) (resubscribed bool) {
 	old := m.profile
 	if resubscribed = !c.interest.equal(old.subscription.interest); resubscribed {
+		m.withdrawSight()
 		c.subscription = g.subscribe(step, c.interest, c.compiled)
 		g.unsubscribe(step, old.subscription)
 	} else {
@@ -254,7 +256,7 @@ func (g *Group) update(step *coordinator.Step, m *participant, isNew bool, c cha
 		g.writeProfile(step, m)
 		g.stale = g.stale || resubscribed || g.assignor(step) != assignor
 	}
-	g.review(step, c.subscription.pattern, isNew || resubscribed)
+	g.review(step, m, isNew || resubscribed)
 	g.advance(step)
 	return resubscribed
 }

@@ -185,6 +185,7 @@ func (g *Group) leave(step *coordinator.Step, req *kmsg.ConsumerGroupHeartbeatRe
 		// The successor starts again from epoch 0, and may commit for all that it inherits.
 		g.setProgress(step, m, progress{epoch: awayEpoch, previousEpoch: m.previousEpoch, state: m.state, assigned: hold(m.assigned.partitions(), 0)})
 		m.mustActBy = time.Time{}
+		m.withdrawSight()
 	}
 	return &kmsg.ConsumerGroupHeartbeatResponse{MemberID: new(m.id), MemberEpoch: req.MemberEpoch}, nil
 }

@@ -30,8 +30,9 @@ func (g *Group) HoldsHidden(img *metadata.Image, v Viewer) bool {
 }
 
 // A sight decides which of the topics that a pattern matches the group gets. As in Kafka, it is that of one of the
-// members. It is not stored, so under a new coordinator a pattern gains no topic until one of them is heard from.
+// members. It is not stored, and goes with its member. Without one a pattern gains no topic until a member is heard from.
 type sight struct {
+	owner   string // a member's ID
 	viewer  Viewer
 	version any
 	hidden  map[string]bool // topics that match
@@ -69,12 +70,21 @@ func (p *pattern) seeAs(v Viewer) {
 	}
 }
 
-// review sorts a pattern's topics again if the ACLs have changed or a member joins, as the present viewer sees them.
+// withdrawSight leaves m's pattern, if m's rights decide its topics, to the next member that is heard from.
+func (m *participant) withdrawSight() {
+	if p := m.subscription.pattern; p != nil && p.owner == m.id {
+		p.owner, p.viewer, p.version = "", nil, nil
+	}
+}
+
+// review sorts the topics of m's pattern again, as m sees them, if m joins, the ACLs have changed or there is no sight.
 // Doing so at every heartbeat would never let a group settle whose members' rights differ.
-func (g *Group) review(step *coordinator.Step, p *pattern, joins bool) {
+func (g *Group) review(step *coordinator.Step, m *participant, joins bool) {
+	p := m.subscription.pattern
 	if p == nil || g.viewer == nil || !joins && p.viewer != nil && p.version == g.viewer.RightsVersion() {
 		return
 	}
+	p.owner = m.id
 	p.seeAs(g.viewer)
 	matched := slices.Clone(p.topics)
 	for name := range p.hidden {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/group/internal/member"
@@ -80,4 +82,40 @@ func TestAnExpressionMatchesOnlyWhatItsMemberSees(t *testing.T) {
 	want("under a new coordinator", "b c d")
 	beat(seeing{"b c d e", 2})
 	want("once that has heard from the member", "b c d e")
+}
+
+func TestAnExpressionKeepsNoRightsOfAMemberThatHasGone(t *testing.T) {
+	type request = kmsg.ConsumerGroupHeartbeatRequest
+	for how, goes := range map[string]func(*request){
+		"leaves":       func(req *request) { req.MemberEpoch = leaveEpoch },
+		"is away":      func(req *request) { req.MemberEpoch = awayEpoch },
+		"resubscribes": func(req *request) { req.SubscribedTopicRegex = new("other") },
+	} {
+		for _, sees := range []map[string]string{{"alice": "a", "bob": ""}, {"alice": "", "bob": "a"}} {
+			step, g := guardedStep(t, map[string]int32{"a": 1}), New("g")
+			beat := func(id string, edit func(*request)) string {
+				t.Helper()
+				req := joinRequest(id)
+				if req.InstanceID, req.SubscribedTopicRegex = &id, new(".*"); g.members[id] != nil {
+					req.MemberEpoch = g.members[id].epoch
+				}
+				edit(req)
+				g.UseViewer(seeing{topics: sees[id]})
+				if _, err := g.ConsumerHeartbeat(step, member.Client{}, req); err != nil {
+					t.Fatal(err)
+				}
+				return strings.Join(g.patterns[".*"].topics, " ")
+			}
+			stays := func(*request) {}
+			beat("alice", stays)
+			beat("bob", stays)
+			if got := beat("alice", stays); got != sees["bob"] {
+				t.Errorf("with bob the group has %q, want %q", got, sees["bob"])
+			}
+			beat("bob", goes)
+			if got := beat("alice", stays); got != sees["alice"] {
+				t.Errorf("once bob %s the group has %q, want %q", how, got, sees["alice"])
+			}
+		}
+	}
 }
