@@ -30,7 +30,22 @@ func (n network) readSecurity() error {
 			return err
 		}
 	}
+	n.warnOfRights()
 	return n.checkInterBrokerProtocol()
+}
+
+// warnOfRights points out settings that protect less than they seem to.
+func (n network) warnOfRights() {
+	const ignored = "%s has no effect, and every client may do everything: set authorizer.class.name=" + StandardAuthorizer
+	switch {
+	case n.HasAuthorizer() && AllowEveryoneIfNoACLFound.Get(n.Config):
+		n.warnf("with %s=true every user has ClusterAction and Alter, and so can do everything, unless the cluster resource has an ACL: give it one", AllowEveryoneIfNoACLFound.Name)
+	case n.HasAuthorizer():
+	case len(SuperUsers.Get(n.Config)) > 0:
+		n.warnf(ignored, SuperUsers.Name)
+	case AllowEveryoneIfNoACLFound.IsSet(n.Config):
+		n.warnf(ignored, AllowEveryoneIfNoACLFound.Name)
+	}
 }
 
 // checkPrefixes refuses the settings of a listener that does not exist: the one that was meant would go without them.
@@ -98,10 +113,15 @@ func (v view) readOwnLogin(source Setting[string], isBound bool) (Login, error) 
 	return v.readLogin(mechanism, source.Name)
 }
 
-// warnIfOpen points out a listener between nodes on which ACLs cannot tell a node from a stranger.
+// warnIfOpen points out a listener between nodes that lets strangers in.
 func (n network) warnIfOpen(s Security) {
 	betweenNodes := slices.Contains(n.ControllerListeners, s.Listener) || s.Listener == n.InterBrokerListener
-	if n.HasAuthorizer() && betweenNodes && !s.UsesSASL() && s.TLS.ClientAuth == tls.NoClientCert {
+	if !n.HasAuthorizer() || !betweenNodes || s.UsesSASL() {
+		return
+	}
+	if s.TLS.ClientAuth == tls.VerifyClientCertIfGiven {
+		n.warnf("listener %s, which nodes use, lets in anyone without a certificate as User:ANONYMOUS: set ssl.client.auth=required", s.Listener)
+	} else if s.TLS.ClientAuth == tls.NoClientCert {
 		n.warnf("nodes reach listener %s as User:ANONYMOUS, so anyone who can connect to it has their rights: use SASL, or SSL with ssl.client.auth=required", s.Listener)
 	}
 }

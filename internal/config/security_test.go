@@ -233,7 +233,12 @@ func TestWarningsAboutSecurity(t *testing.T) {
 		"ssl.truststore.location=unset":                     "any authority that this machine trusts",
 		"ssl.enabled.protocols=TLSv1.2,TLSv1":               "never uses",
 
-		"listener.name.in.ssl.client.auth=none\nauthorizer.class.name=" + StandardAuthorizer: "listener IN as User:ANONYMOUS",
+		"listener.name.in.ssl.client.auth=none\nauthorizer.class.name=" + StandardAuthorizer:      "listener IN as User:ANONYMOUS",
+		"listener.name.in.ssl.client.auth=requested\nauthorizer.class.name=" + StandardAuthorizer: "without a certificate as User:ANONYMOUS",
+		"allow.everyone.if.no.acl.found=true\nauthorizer.class.name=" + StandardAuthorizer:        "every user has ClusterAction",
+
+		"super.users=User:ann":                 "super.users has no effect",
+		"allow.everyone.if.no.acl.found=false": "allow.everyone.if.no.acl.found has no effect",
 	} {
 		if got := mustParse(t, securedFile+lines, RoleBroker).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%q: got warnings %q, want one with %q", lines, got, want)
@@ -279,5 +284,20 @@ func TestClientFiles(t *testing.T) {
 	} {
 		_, _, err := LoadClient(writeFile(t, lines))
 		wantLine(t, lines, err, want)
+	}
+}
+
+func TestRestatingTellsNothingOfASecret(t *testing.T) {
+	const pem = "-----BEGIN C-----END"
+	c := mustParse(t, securedFile+"ssl.key.password=hunter\nssl.truststore.location=\nssl.truststore.type=PEM\nssl.truststore.certificates="+pem, RoleBroker)
+	for _, test := range []struct {
+		setting, right string
+		accepted       bool
+	}{{"ssl.key.password", "hunter", true}, {"ssl.truststore.certificates", pem, false}} {
+		for _, guess := range []string{test.right, test.right + "x"} {
+			if _, err := c.Restated(Edit{Name: "listener.name.in." + test.setting, Value: guess}); (err == nil) != test.accepted {
+				t.Errorf("%s=%s: got %v", test.setting, guess, err)
+			}
+		}
 	}
 }

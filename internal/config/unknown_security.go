@@ -68,10 +68,12 @@ func checkSecurity(name, value string) error {
 // tails returns what follows each of the first dots of a name, and the name itself.
 func tails(name string) []string {
 	found := []string{name}
-	for ok := true; len(found) < 8; found = append(found, name) {
-		if _, name, ok = strings.Cut(name, "."); !ok {
+	for len(found) < 8 {
+		_, tail, ok := strings.Cut(found[len(found)-1], ".")
+		if !ok {
 			break
 		}
+		found = append(found, tail)
 	}
 	return found
 }
