@@ -15,6 +15,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -155,6 +156,22 @@ func TestNewConnectionsFollowTheFiles(t *testing.T) {
 		overwrite(t, client.TLS.KeyStore, next.Issue("bob").KeyStore(storeType))
 		step("a new client certificate", "second serves CN=bob")
 	}
+}
+
+func TestARenewalWaitsForItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ca := certstest.NewCA("ca")
+		s := settings(t, ca, config.PEM, ca.Issue("first"))
+		l := must(Server(s, nil))
+		renewed := ca.Sign(&x509.Certificate{Subject: pkix.Name{CommonName: "second"}, NotBefore: time.Now().Add(time.Hour), NotAfter: time.Now().AddDate(1, 0, 0)})
+		overwrite(t, s.TLS.KeyStore, renewed.KeyStore(config.PEM))
+		_, err := Check(s)
+		want(t, "the check", err, "not valid until")
+		for _, served := range []string{"first", "first", "second", "second"} {
+			want(t, time.Now().String(), l.keys.current()[0].Leaf.Subject.CommonName, served)
+			time.Sleep(30 * time.Minute)
+		}
+	})
 }
 
 func TestNamesCanBeKeptFromChanging(t *testing.T) {

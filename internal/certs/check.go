@@ -15,7 +15,7 @@ func Check(s config.Security) (expires time.Time, err error) {
 		return time.Time{}, err
 	}
 	leaf := l.keys.current()[0].Leaf
-	return leaf.NotAfter, ofListener(s, checkExpiry(leaf))
+	return leaf.NotAfter, ofListener(s, checkDates(leaf))
 }
 
 // CheckOwn reports whether a node with the same settings would accept this one's certificate at host.
@@ -35,7 +35,17 @@ func (d *Dialer) CheckOwn(host string) error {
 	return failure
 }
 
-func checkExpiry(c *x509.Certificate) error {
+// earlyError is the fault of a certificate whose time has yet to come.
+type earlyError struct{ from time.Time }
+
+func (e earlyError) Error() string {
+	return fmt.Sprintf("its certificate is not valid until %s; wait for that, or check this machine's clock", e.from.Format(time.RFC3339))
+}
+
+func checkDates(c *x509.Certificate) error {
+	if time.Now().Before(c.NotBefore) {
+		return earlyError{c.NotBefore}
+	}
 	if time.Now().After(c.NotAfter) {
 		return fmt.Errorf("its certificate expired at %s; issue a new one", c.NotAfter.Format(time.RFC3339))
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -36,6 +37,12 @@ type followed[T any] struct {
 type reading[T any] struct {
 	data  []byte
 	value T
+	due   time.Time // when data becomes usable, if it came too early
+}
+
+// settles reports whether there is no need to parse data.
+func (r *reading[T]) settles(data []byte) bool {
+	return bytes.Equal(data, r.data) && (r.due.IsZero() || time.Now().Before(r.due))
 }
 
 func (f *followed[T]) open() (err error) {
@@ -79,21 +86,24 @@ func (f *followed[T]) current() T {
 		return f.latest.Load().value
 	}
 	seen := f.latest.Load()
-	if data, _ := f.read(); bytes.Equal(data, seen.data) {
+	if data, _ := f.read(); seen.settles(data) {
 		return seen.value
 	}
 	f.parsing.Lock()
 	defer f.parsing.Unlock()
 	seen = f.latest.Load()
 	data, err := f.read() // Again, or a slow reader could bring back what has been replaced.
-	if bytes.Equal(data, seen.data) {
+	if seen.settles(data) {
 		return seen.value
 	}
 	next := &reading[T]{data: data}
 	if err == nil {
 		next.value, err = f.parse(data, seen.value)
 	}
-	if err != nil {
+	if early, ok := errors.AsType[earlyError](err); ok {
+		next.value, next.due = seen.value, early.from
+		f.log.Warn("the changed "+f.what+" is not valid yet, so the old one stays in use until it is", "file", f.store.Location, "from", early.from)
+	} else if err != nil {
 		next.value = seen.value
 		f.log.Error("cannot use the changed "+f.what+", so the old one stays in use", "file", f.store.Location, "error", err)
 	} else {
@@ -124,8 +134,8 @@ func openStores(s config.Security, log hclog.Logger) (stores, error) {
 			keys, err := parseKeyStore(data, t)
 			if err == nil && old != nil {
 				err = checkSuccessor(old[0].Leaf, keys[0].Leaf, t)
-			} else if err == nil && checkExpiry(keys[0].Leaf) != nil {
-				log.Warn("the certificate has expired, so peers will refuse it: replace it", "file", t.KeyStore.Location, "expired", keys[0].Leaf.NotAfter)
+			} else if err == nil && checkDates(keys[0].Leaf) != nil {
+				log.Warn("peers will refuse the key store", "file", t.KeyStore.Location, "error", checkDates(keys[0].Leaf))
 			}
 			return keys, err
 		}},
@@ -154,7 +164,7 @@ func checkSuccessor(old, next *x509.Certificate, t config.TLS) error {
 	case t.KeepAltNames && slices.ContainsFunc(altNames(old), func(name string) bool { return !slices.Contains(nextNames, name) }):
 		return fmt.Errorf("it lacks one of the names %q; restart the node, or set ssl.allow.san.changes=true", altNames(old))
 	}
-	return checkExpiry(next)
+	return checkDates(next)
 }
 
 func altNames(c *x509.Certificate) []string {

@@ -17,15 +17,18 @@ func TestSubjectsAreSpeltAsInJava(t *testing.T) {
 	}
 	cn := func(text string) attribute { return of(asn1.TagUTF8String, text, 2, 5, 4, 3) }
 	unit := of(asn1.TagPrintableString, "x", 2, 5, 4, 11)
-	for spelling, sets := range map[string][]attributeSET{
-		"OU=x,CN=b,CN=a":                          {{cn("a")}, {cn("b")}, {unit}},
-		"CN=a+OU=x":                               {{cn("a"), unit}},
-		`CN=\ \ a\,b\=c\+\#\;\"\\\<\> é\00\ `:     {{cn("  a,b=c+#;\"\\<> é\x00 ")}},
-		"1.2.840.113549.1.9.1=#1603614062,DC=org": {{of(asn1.TagIA5String, "org", 0, 9, 2342, 19200300, 100, 1, 25)}, {of(asn1.TagIA5String, "a@b", 1, 2, 840, 113549, 1, 9, 1)}},
-		"CN=é,CN=é":                               {{of(asn1.TagBMPString, "\x00\xe9", 2, 5, 4, 3)}, {of(asn1.TagT61String, "\xe9", 2, 5, 4, 3)}},
+	for _, test := range []struct {
+		spelling string
+		sets     []attributeSET
+	}{
+		{"OU=x,CN=b,CN=a", []attributeSET{{cn("a")}, {cn("b")}, {unit}}},
+		{"CN=a+OU=x", []attributeSET{{cn("a"), unit}}},
+		{`CN=\ \ a\,b\=c\+\#\;\"\\\<\> é\00\ `, []attributeSET{{cn("  a,b=c+#;\"\\<> é\x00 ")}}},
+		{"1.2.840.113549.1.9.1=#1603614062,DC=org", []attributeSET{{of(asn1.TagIA5String, "org", 0, 9, 2342, 19200300, 100, 1, 25)}, {of(asn1.TagIA5String, "a@b", 1, 2, 840, 113549, 1, 9, 1)}}},
+		{"CN=é,CN=é", []attributeSET{{of(asn1.TagBMPString, "\x00\xe9", 2, 5, 4, 3)}, {of(asn1.TagT61String, "\xe9", 2, 5, 4, 3)}}},
 	} {
-		if got := subjectOf(&x509.Certificate{RawSubject: must(asn1.Marshal(sets))}); got != spelling {
-			t.Errorf("got %s, want %s", got, spelling)
+		if got := subjectOf(&x509.Certificate{RawSubject: must(asn1.Marshal(test.sets))}); got != test.spelling {
+			t.Errorf("got %s, want %s", got, test.spelling)
 		}
 	}
 }
