@@ -13,6 +13,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/group"
 	"github.com/kontiki-log/kontiki/internal/metrics"
+	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -122,7 +123,8 @@ func (b *Broker) askForLogEnds(ctx context.Context, leader metadata.BrokerID, wa
 		return nil
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.ReplicaID = int32(metadata.NoBroker)
+	req.ReplicaID = int32(metadata.NoBroker) // A replica would be told the log's end, not the high watermark.
+	wire.OfNode.Put(&req.UnknownTags)
 	for name, partitions := range wanted {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for index := range partitions {

@@ -20,9 +20,10 @@ import (
 const defaultForwardTimeout = 30 * time.Second
 
 // Forwarder takes a request, as header and body, to the active controller in an
-// Envelope (KIP-590), and returns the reply's header and body.
+// Envelope (KIP-590), and returns the reply's header and body. A controller
+// without an authorizer refuses one that is unjudged.
 type Forwarder interface {
-	Forward(ctx context.Context, frame []byte, principal string, client netip.Addr) ([]byte, error)
+	Forward(ctx context.Context, frame []byte, principal string, client netip.Addr, unjudged bool) ([]byte, error)
 }
 
 // Forwarded routes R to the active controller, byte for byte in both directions.
@@ -72,10 +73,14 @@ func forward(ctx context.Context, to Forwarder, on *Call, req kmsg.Request, fram
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answer, err := to.Forward(ctx, frame, on.Principal, on.Remote.Addr())
+	// One who may act as a node could send any Envelope itself.
+	unjudged := on.server != nil && !on.IsNode()
+	answer, err := to.Forward(ctx, frame, on.Principal, on.Remote.Addr(), unjudged)
 	switch {
 	case err == nil:
 		return answer, nil
+	case errors.Is(err, kerr.SecurityDisabled):
+		return nil, wire.Errorf(kerr.SecurityDisabled, "this broker has an authorizer, but the active controller has none to judge the request: set authorizer.class.name on every controller")
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
 	case ctx.Err() != nil, errors.Is(err, context.DeadlineExceeded):
@@ -125,6 +130,9 @@ func (c *Call) firstCaller(req *kmsg.EnvelopeRequest) (principal string, client 
 
 // open starts the request inside an Envelope.
 func (c *Call) open(req *kmsg.EnvelopeRequest) error {
+	if !c.IsGuarded() && wire.Unjudged.IsIn(&req.UnknownTags) {
+		return kerr.SecurityDisabled
+	}
 	principal, client, err := c.firstCaller(req)
 	if err != nil {
 		return err

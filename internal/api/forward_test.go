@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"net/netip"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -103,6 +104,24 @@ func TestBadEnvelopesAreRefusedAndKeepTheConnection(t *testing.T) {
 		resp := c.do(&kmsg.EnvelopeRequest{RequestData: test.frame, RequestPrincipal: test.principal, ClientHostAddress: test.address})
 		if err := wire.ErrorFor(resp.(*kmsg.EnvelopeResponse).ErrorCode, nil); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
+	}
+}
+
+// allOrNothing is an Authorizer with one answer.
+type allOrNothing struct {
+	Authorizer
+	allows bool
+}
+
+func (a allOrNothing) Allows(string, netip.Addr, kmsg.ACLOperation, Resource) bool { return a.allows }
+
+func TestAControllerWithoutAnAuthorizerServesNoGuardedBrokersClient(t *testing.T) {
+	q := quorumOf(t, startController(t, nil, nil))
+	for isNode, want := range map[bool]error{false: kerr.SecurityDisabled, true: nil} {
+		on := &Call{Principal: "User:alice", server: &Server{rights: rights{authorizer: allOrNothing{allows: isNode}}}}
+		if _, err := Forward(t.Context(), q, on, createRequest(7, "new")); !errors.Is(err, want) {
+			t.Errorf("with ClusterAction %v: got %v, want %v", isNode, err, want)
 		}
 	}
 }

@@ -21,7 +21,8 @@ type Rule struct {
 var (
 	// Open lets anyone who has a connection make the request.
 	Open = Rule{}
-	// ByController is for a Forwarded request, which the controller judges as its first caller's.
+	// ByController is for a Forwarded request, which the controller judges as its first caller's,
+	// or refuses if it has no authorizer and this node has one.
 	ByController = Rule{}
 	// ByHandler is for a request whose handler shows each caller only what it may see.
 	ByHandler = Check(func(*Call, kmsg.Request) error { return nil })

@@ -13,15 +13,19 @@ import (
 
 // Forward has the active controller run a client's request (KIP-590). frame is the
 // request's header and body, and the result is the reply's.
+// unjudged has a controller without an authorizer refuse it.
 //
 // If the request had to be repeated after an attempt whose outcome is unknown,
 // refusals become REQUEST_TIMED_OUT: the first attempt may have created the very
 // topic that the second finds to exist.
-func (q *Quorum) Forward(ctx context.Context, frame []byte, principal string, client netip.Addr) ([]byte, error) {
+func (q *Quorum) Forward(ctx context.Context, frame []byte, principal string, client netip.Addr, unjudged bool) ([]byte, error) {
 	req := kmsg.NewPtrEnvelopeRequest()
 	req.RequestData = frame
 	req.RequestPrincipal = []byte(principal)
 	req.ClientHostAddress = client.Unmap().AsSlice()
+	if unjudged {
+		wire.Unjudged.Put(&req.UnknownTags)
+	}
 	resp, uncertain, err := q.Send(ctx, req)
 	var reply []byte
 	if err == nil {

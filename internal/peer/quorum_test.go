@@ -175,7 +175,7 @@ func createsOneOfTwo(t *testing.T) handler {
 }
 
 func forward(t *testing.T, first, second handler) ([]byte, error) {
-	return quorumOf(t, newNode(first), newNode(second)).Forward(within(t, time.Minute), createTopics, "User:thor", netip.MustParseAddr("::ffff:127.0.0.9"))
+	return quorumOf(t, newNode(first), newNode(second)).Forward(within(t, time.Minute), createTopics, "User:thor", netip.MustParseAddr("::ffff:127.0.0.9"), false)
 }
 
 func TestForwardHidesRefusalsThatItsOwnRepeatMayHaveCaused(t *testing.T) {

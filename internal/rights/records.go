@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/batch"
+	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -49,8 +50,11 @@ var Fetch = api.Check(func(c *api.Call, req *kmsg.FetchRequest) error {
 	return kerr.TopicAuthorizationFailed
 })
 
-// ListOffsets needs DESCRIBE on each topic, whatever replica ID it gives.
+// ListOffsets needs DESCRIBE on each topic, whatever replica ID it gives. A broker's own needs only CLUSTER_ACTION.
 var ListOffsets = api.Check(func(c *api.Call, req *kmsg.ListOffsetsRequest) error {
+	if wire.OfNode.IsIn(&req.UnknownTags) && c.IsNode() {
+		return nil
+	}
 	api.Withhold(c, req, &req.Topics, func(t *kmsg.ListOffsetsRequestTopic) error { return c.Need(describe, Topic(t.Topic)) })
 	return nil
 })

@@ -210,3 +210,25 @@ func TestARouteCannotTakeAnothersRule(t *testing.T) {
 	}()
 	api.Parked(0, 4, func(*api.Call, *kmsg.HeartbeatRequest) {}).Needs(JoinGroup)
 }
+
+func TestOnlyANodesOwnListOffsetsNeedsNoRightOnTheTopic(t *testing.T) {
+	for _, test := range []struct {
+		op             kmsg.ACLOperation
+		marked, served bool
+	}{{clusterAction, true, true}, {clusterAction, false, false}, {describe, true, false}} {
+		served := false
+		n := start(t, config.StandardAuthorizer, allowing(t, test.op, api.Cluster),
+			api.Quick(1, 11, func(_ *api.Call, req *kmsg.ListOffsetsRequest) (kmsg.Response, error) {
+				served = len(req.Topics) > 0
+				return req.ResponseKind(), nil
+			}).Needs(ListOffsets))
+		req := &kmsg.ListOffsetsRequest{Version: 11, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: "orders"}}}
+		if test.marked {
+			wire.OfNode.Put(&req.UnknownTags)
+		}
+		if n.do(req); served != test.served {
+			t.Errorf("%+v: served is %v", test, served)
+		}
+		n.server.Close()
+	}
+}
