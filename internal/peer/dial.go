@@ -48,7 +48,7 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 	greeting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if d.Security != nil {
-		timeout += loginTime
+		timeout = max(timeout, timeout+loginTime) // The sum overflows for a caller that sets no bound.
 	}
 	ctx, cancel = context.WithTimeout(ctx, timeout)
 	defer cancel()
