@@ -60,7 +60,7 @@ func (f *fixture) wantFailure(t *testing.T, code int, cause string) {
 func TestBadArguments(t *testing.T) {
 	for args, cause := range map[string]string{
 		"":                                 "no properties file given; usage: kbroker FILE",
-		"FILE node.id=1":                   `unexpected argument "node.id=1"`,
+		"FILE node.id=1":                   `unexpected argument "node.id..."`,
 		"FILE --verbose":                   "unknown flag: --verbose",
 		"FILE --override":                  "needs an argument",
 		"FILE --override node.id":          "write --override name=value",
