@@ -45,7 +45,8 @@ func findJava(ctx context.Context) (path, version string, err error) {
 func (k *Kafka) commandLine(javaFlags []string, class string, args ...string) []string {
 	return slices.Concat([]string{k.java}, javaFlags, []string{
 		"-Djava.awt.headless=true",
-		"--enable-native-access=ALL-UNNAMED", // or newer Javas warn when a codec loads
+		"--enable-native-access=ALL-UNNAMED",    // or newer Javas warn when a codec loads
+		"-Dsun.misc.unsafe.memory.access=allow", // or when an index is unmapped
 		"-Dlog4j2.configurationFile=" + filepath.Join(k.dir, loggingFile),
 		"-cp", strings.Join(k.classPath, string(filepath.ListSeparator)),
 		class,
