@@ -220,3 +220,28 @@ func TestRefused(t *testing.T) {
 		t.Error("a port that listens but never accepts counts as refusing")
 	}
 }
+
+// impatient gives up as soon as a reply begins to arrive.
+type impatient struct {
+	net.Conn
+	giveUp func()
+}
+
+func (c impatient) Read(p []byte) (int, error) {
+	defer c.giveUp()
+	return c.Conn.Read(p)
+}
+
+func TestADialThatEndsWithItsLastReplyGivesNoClosedConnection(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	d := pipes(newNode(accepts))
+	plain := d.Connect
+	d.Connect = func(ctx context.Context, network, address string) (net.Conn, error) {
+		socket, err := plain(ctx, network, address)
+		return impatient{socket, cancel}, err
+	}
+	if _, err := d.Dial(ctx, "a"); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+}

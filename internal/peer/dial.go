@@ -109,6 +109,9 @@ func (d Dialer) open(ctx, greeting context.Context, address string, agree func(*
 		case err == nil && len(entrances) > 1:
 			err = c.expectNoLogin(ctx)
 		}
+		if err == nil && c.closed.Load() { // A context ended just as its reply came, and may still be closing the socket.
+			err = cmp.Or(greeting.Err(), net.ErrClosed)
+		}
 		if err == nil {
 			d.Security.entered(address, e)
 			return c, nil
