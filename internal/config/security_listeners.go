@@ -119,9 +119,10 @@ func (n network) warnIfOpen(s Security) {
 	if !n.HasAuthorizer() || !betweenNodes || s.UsesSASL() {
 		return
 	}
-	if s.TLS.ClientAuth == tls.VerifyClientCertIfGiven {
+	switch s.TLS.ClientAuth {
+	case tls.VerifyClientCertIfGiven:
 		n.warnf("listener %s, which nodes use, lets in anyone without a certificate as User:ANONYMOUS: set ssl.client.auth=required", s.Listener)
-	} else if s.TLS.ClientAuth == tls.NoClientCert {
+	case tls.NoClientCert:
 		n.warnf("nodes reach listener %s as User:ANONYMOUS, so anyone who can connect to it has their rights: use SASL, or SSL with ssl.client.auth=required", s.Listener)
 	}
 }
