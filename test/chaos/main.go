@@ -1,5 +1,5 @@
 // Chaos runs real nodes and real clients through a seeded schedule of faults, and checks that
-// nothing acknowledged was lost. `make chaos` builds what it needs; see docs/testing.md.
+// nothing acknowledged was lost. `make chaos` builds what it needs; see docs/chaos.md.
 package main
 
 import (

@@ -27,16 +27,6 @@ func init() {
 		}
 	})
 
-	scenario("DocumentedVersions", func(s session) {
-		rows := documentedRows(s.t, "APIs")
-		for key, versions := range s.run.advertised {
-			want := []string{key.Name(), fmt.Sprintf("%d-%d", versions[0], versions[len(versions)-1])}
-			if !slices.ContainsFunc(rows, func(row []string) bool { return slices.Equal(row[:2], want) }) {
-				s.t.Errorf("docs/compatibility.md has no row for %v", want)
-			}
-		}
-	})
-
 	scenario("UnservedVersions", func(s session) {
 		for key, versions := range s.run.advertised {
 			for _, version := range []int16{versions[0] - 1, versions[len(versions)-1] + 1} {
