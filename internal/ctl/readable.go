@@ -3,6 +3,7 @@ package ctl
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,13 +29,25 @@ func (i isolation) forClient() kgo.IsolationLevel {
 	return kgo.ReadUncommitted()
 }
 
-// lookAheadBytes bounds one broker's answer to skipUnreadable.
+// lookAheadBytes bounds one broker's answer to fetchAt.
 const lookAheadBytes = 16 << 20
 
 // skipUnreadable moves each position past what a reader would be shown nothing of: markers, batches that
 // compaction has emptied and, if it reads committed, aborted records. It looks at up to partitionBytes of
 // each partition, leaves those whose leaders do not answer, and reports whether any position moved.
 func (a admin) skipUnreadable(ctx context.Context, topics []*topicState, positions map[topicPartition]int64, level isolation, partitionBytes int32) (moved bool) {
+	a.fetchAt(ctx, topics, positions, level, partitionBytes, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
+		if next := firstReadable(p, positions[tp], level); next > positions[tp] {
+			positions[tp], moved = next, true
+		}
+	})
+	return moved
+}
+
+// fetchAt asks each leader once for what lies at the positions, and visits its answers one at a time. Only the
+// first partition of an answer may have more than partitionBytes; the others are empty if their first batch does not fit.
+func (a admin) fetchAt(ctx context.Context, topics []*topicState, positions map[topicPartition]int64, level isolation, partitionBytes int32,
+	visit func(topicPartition, *kmsg.FetchResponseTopicPartition)) {
 	names := make(map[[16]byte]string)
 	requests := make(map[int32]*kmsg.FetchRequest)
 	for _, t := range topics {
@@ -59,21 +72,24 @@ func (a admin) skipUnreadable(ctx context.Context, topics []*topicState, positio
 			topic.Partitions = append(topic.Partitions, partition)
 		}
 	}
+	var mu sync.Mutex
+	var fetching sync.WaitGroup
 	for leader, req := range requests {
-		resp, err := req.RequestWith(ctx, a.raw.Broker(int(leader)))
-		if err != nil {
-			continue
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				tp := topicPartition{cmp.Or(t.Topic, names[t.TopicID]), p.Partition}
-				if next := firstReadable(&p, positions[tp], level); next > positions[tp] {
-					positions[tp], moved = next, true
+		fetching.Go(func() {
+			resp, err := req.RequestWith(ctx, a.raw.Broker(int(leader)))
+			if err != nil {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for _, t := range resp.Topics {
+				for _, p := range t.Partitions {
+					visit(topicPartition{cmp.Or(t.Topic, names[t.TopicID]), p.Partition}, &p)
 				}
 			}
-		}
+		})
 	}
-	return moved
+	fetching.Wait()
 }
 
 // firstReadable is the offset of the first record of p that a reader at position is shown, or else where p ends.

@@ -194,6 +194,20 @@ func (a admin) listOffsets(ctx context.Context, topics []*topicState, timestamp 
 }
 
 func (a admin) listOffsetsAs(ctx context.Context, topics []*topicState, timestamp int64, level isolation) map[topicPartition]int64 {
+	req := offsetsRequest(topics, timestamp, level)
+	if len(req.Topics) == 0 {
+		return nil
+	}
+	offsets := make(map[topicPartition]int64)
+	for _, shard := range a.raw.RequestSharded(ctx, req) {
+		if shard.Err == nil {
+			noteOffsets(offsets, shard.Resp.(*kmsg.ListOffsetsResponse))
+		}
+	}
+	return offsets
+}
+
+func offsetsRequest(topics []*topicState, timestamp int64, level isolation) *kmsg.ListOffsetsRequest {
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.IsolationLevel = int8(level)
 	for _, t := range topics {
@@ -209,21 +223,15 @@ func (a admin) listOffsetsAs(ctx context.Context, topics []*topicState, timestam
 			req.Topics = append(req.Topics, topic)
 		}
 	}
-	if len(req.Topics) == 0 {
-		return nil
-	}
-	offsets := make(map[topicPartition]int64)
-	for _, shard := range a.raw.RequestSharded(ctx, req) {
-		if shard.Err != nil {
-			continue
-		}
-		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
-			for _, p := range t.Partitions {
-				if p.ErrorCode == 0 {
-					offsets[topicPartition{t.Topic, p.Partition}] = p.Offset
-				}
+	return req
+}
+
+func noteOffsets(offsets map[topicPartition]int64, resp *kmsg.ListOffsetsResponse) {
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if p.ErrorCode == 0 {
+				offsets[topicPartition{t.Topic, p.Partition}] = p.Offset
 			}
 		}
 	}
-	return offsets
 }
