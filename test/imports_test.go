@@ -23,6 +23,7 @@ var importOrder = []string{
 	"internal/toolcache",
 	"cmd",
 	"internal/ctl",
+	"internal/console",
 	"kontikitest",
 	"internal/devcluster",
 	"internal/daemon",

@@ -34,6 +34,7 @@ var layoutProperties = []string{
 type devFlags struct {
 	layout     devcluster.Layout
 	properties []string
+	console    devConsole
 }
 
 func devCommand() *cobra.Command {
@@ -45,6 +46,7 @@ func devCommand() *cobra.Command {
 
 Each node is a kbroker or kcontroller process, found beside kctl or on PATH. With three brokers or more, topics have three
 replicas and a minimum ISR of 2. Kill a node to watch failover: kctl says how to start it again, and the rest carry on.
+kctl also serves the cluster's console, on loopback alone, and prints its address.
 
 Each node has a folder in --dir with its data, its log, and a properties file that is rewritten at every start. The first
 run formats them. Later runs keep the data and the numbers of nodes; they can add brokers, but not controllers.`,
@@ -61,6 +63,7 @@ run formats them. Later runs keep the data and the numbers of nodes; they can ad
 	flags.IntVar(&f.layout.BrokerPort, "port", 9092, "the first broker's port; the others follow it")
 	flags.IntVar(&f.layout.ControllerPort, "controller-port", 0, "the first controller's port (default --port plus 100)")
 	flags.StringArrayVar(&f.properties, "override", nil, "a setting for every node, as `NAME=VALUE`; may be repeated")
+	f.console.addFlags(cmd)
 	return cmd
 }
 
@@ -92,7 +95,7 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	if _, err := f.layout.Write(); err != nil {
 		return err
 	}
-	s := supervisor{layout: f.layout, clusterID: clusterID, programs: programs, out: cmd.OutOrStdout()}
+	s := supervisor{layout: f.layout, clusterID: clusterID, programs: programs, console: f.console, out: cmd.OutOrStdout()}
 	return s.run(cmd.Context())
 }
 
@@ -112,6 +115,9 @@ func (f *devFlags) complete(cmd *cobra.Command) (err error) {
 		return err
 	}
 	if err := checkRun("--controllers", l.Controllers, "--controller-port", l.ControllerPort); err != nil {
+		return err
+	}
+	if err := f.console.check(); err != nil {
 		return err
 	}
 	if l.BrokerPort < l.ControllerPort+l.Controllers && l.ControllerPort < l.BrokerPort+l.Brokers {

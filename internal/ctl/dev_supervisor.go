@@ -29,6 +29,7 @@ type supervisor struct {
 	layout    devcluster.Layout
 	clusterID string
 	programs  map[string]string
+	console   devConsole
 	out       io.Writer
 
 	running []*devcluster.Process
@@ -44,8 +45,10 @@ func (s *supervisor) run(ctx context.Context) error {
 		}
 		return err
 	}
-	s.greet()
-	if err := s.watch(ctx); err != nil {
+	consoleLine, stopConsole := s.console.start(ctx, s.layout, s.out)
+	s.greet(consoleLine)
+	err = s.watch(ctx)
+	if stopConsole(); err != nil {
 		return err
 	}
 	fmt.Fprintln(s.out, "\nStopping.")
@@ -106,7 +109,7 @@ func (s *supervisor) awaitReady(ctx context.Context) error {
 	return devcluster.AwaitBrokers(ctx, s.layout.Bootstrap(), s.layout.Brokers)
 }
 
-func (s *supervisor) greet() {
+func (s *supervisor) greet(consoleLine string) {
 	rows := table{{"NODE", "ADDRESS", "PID", "LOG"}}
 	for _, p := range s.running {
 		rows = append(rows, []any{p.Node, p.Node.Address, p.Pid(), p.Node.LogFile})
@@ -119,13 +122,13 @@ func (s *supervisor) greet() {
 	}
 	fmt.Fprintf(s.out, `
 Kontiki is ready. Bootstrap address: %[2]s
-
+%[4]s
 Try, in another terminal:
   echo hello | %[1]s produce greetings%[3]s
   %[1]s consume greetings --to-end%[3]s
 
 Ctrl-C stops the cluster.
-`, kctl, address, flag)
+`, kctl, address, flag, consoleLine)
 }
 
 // watch reports each node that exits, until ctx ends or none is left.

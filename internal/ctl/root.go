@@ -34,7 +34,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 func newRoot() *cobra.Command {
 	root := noun("kctl", "Run, use and inspect a Kontiki cluster",
 		doctorCommand(), completionCommand(),
-		devCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
+		devCommand(), consoleCommand(), storageCommand(), topicCommand(), partitionCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), txnCommand(), configCommand(), nodeCommand(), clusterCommand(), quorumCommand(), logCommand(), debugCommand(),
 		metadataCommand(), featureCommand(), diskCommand(), aclCommand(), userCommand(), quotaCommand())
 	root.Version = daemon.Version()

@@ -1,0 +1,87 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// unwatchedRest is added to a probe's rest while no page is open. The plots go on, with fewer points.
+	unwatchedRest = 15 * time.Second
+	// lateAfter is the age from which a panel says how old it is.
+	lateAfter = 6 * time.Second
+)
+
+// reading is what one question to the cluster came to. At is zero until there has been one.
+type reading[T any] struct {
+	Value T
+	Err   error
+	At    time.Time
+}
+
+func readingOf[T any](value T, err error) reading[T] {
+	if err != nil {
+		return reading[T]{Err: err, At: time.Now()}
+	}
+	return reading[T]{Value: value, At: time.Now()}
+}
+
+// OK reports whether there is a Value.
+func (r reading[T]) OK() bool { return r.Err == nil && !r.At.IsZero() }
+
+// Denied reports whether the credentials lack a right.
+func (r reading[T]) Denied() bool { return errors.Is(r.Err, ErrDenied) }
+
+// Late reports whether the Value is too old to pass for the present without a remark.
+func (r reading[T]) Late() bool { return r.OK() && time.Since(r.At) > lateAfter }
+
+// probe keeps the latest reading of one kind.
+type probe[T any] struct {
+	// take also returns how much longer than the interval to rest, which spreads the cost of a large cluster.
+	take    func(context.Context) (T, time.Duration, error)
+	latest  atomic.Pointer[reading[T]]
+	watched chan struct{}
+}
+
+func newProbe[T any](take func(context.Context) (T, time.Duration, error)) *probe[T] {
+	p := &probe[T]{take: take, watched: make(chan struct{}, 1)}
+	p.latest.Store(&reading[T]{})
+	return p
+}
+
+func (p *probe[T]) read() reading[T] { return *p.latest.Load() }
+
+// watch says that a page is open.
+func (p *probe[T]) watch() {
+	select {
+	case p.watched <- struct{}{}:
+	default:
+	}
+}
+
+func (p *probe[T]) sample(ctx context.Context) (cost time.Duration) {
+	value, cost, err := p.take(ctx)
+	p.latest.Store(new(readingOf(value, err)))
+	return cost
+}
+
+func (p *probe[T]) run(ctx context.Context, interval time.Duration) {
+	for ctx.Err() == nil {
+		select {
+		case <-time.After(interval + p.sample(ctx)):
+		case <-ctx.Done():
+		}
+		select {
+		case <-p.watched:
+		case <-time.After(unwatchedRest):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// spread is how long n things take at a rate of perSecond.
+func spread(n, perSecond int) time.Duration {
+	return time.Duration(n) * time.Second / time.Duration(perSecond)
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/kontiki-log/kontiki/internal/history"
+)
+
+// What the probes may ask of a cluster in a second, on average.
+const (
+	partitionsListed   = 5_000
+	partitionsSurveyed = 100_000 // The controller only passes over these.
+	groupsDescribed    = 50
+	bytesFetched       = 1 << 20
+)
+
+const (
+	// storedRest is long because sizes change slowly, and every replica is listed for them.
+	storedRest   = 30 * time.Second
+	shownChanges = 12
+)
+
+// sampler is the probes, and the past that the plots show.
+type sampler struct {
+	health  *probe[Health]
+	nodes   *probe[Nodes]
+	moves   *probe[Moves]
+	changes *probe[[]history.Event]
+	load    *probe[*load]
+	stored  *probe[map[string]int64]
+	lags    *probe[*lags]
+
+	totalRate, brokerRates, topicRates, lagRecords, lagSeconds past
+}
+
+const totalSeries = "All topics"
+
+func newSampler(c Cluster) *sampler {
+	s := &sampler{}
+	s.health = newProbe(func(ctx context.Context) (Health, time.Duration, error) {
+		h, err := c.Health(ctx)
+		if err != nil {
+			return h, 0, err
+		}
+		return h, spread(h.Census.Partitions, partitionsSurveyed), nil
+	})
+	s.nodes = newProbe(func(ctx context.Context) (Nodes, time.Duration, error) {
+		nodes, err := c.Nodes(ctx)
+		return nodes, spread(s.partitions()*len(nodes.Stops), partitionsSurveyed), err
+	})
+	s.moves = newProbe(func(ctx context.Context) (Moves, time.Duration, error) {
+		moves, err := c.Moves(ctx)
+		return moves, spread(s.partitions(), partitionsSurveyed) + spread(len(moves.Running), partitionsListed), err
+	})
+	s.changes = newProbe(func(ctx context.Context) ([]history.Event, time.Duration, error) {
+		events, err := c.Changes(ctx, shownChanges)
+		return events, spread(s.partitions(), partitionsSurveyed), err
+	})
+	s.stored = newProbe(func(ctx context.Context) (map[string]int64, time.Duration, error) {
+		sizes, err := c.Stored(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		return sizes, storedRest + 6*spread(s.partitions(), partitionsListed), nil
+	})
+	s.load = newProbe(func(ctx context.Context) (*load, time.Duration, error) { return s.takeLoad(ctx, c) })
+	s.lags = newProbe(func(ctx context.Context) (*lags, time.Duration, error) { return s.takeLags(ctx, c) })
+	return s
+}
+
+func (s *sampler) partitions() int {
+	if r := s.load.read(); r.OK() {
+		return r.Value.Partitions
+	}
+	return 0
+}
+
+// takeLoad leaves a gap in the plots if it fails.
+func (s *sampler) takeLoad(ctx context.Context, c Cluster) (*load, time.Duration, error) {
+	layout, err := c.Layout(ctx)
+	l := measure(s.load.read().Value, layout)
+	brokers, topics, total := map[string]float64{}, map[string]float64{}, map[string]float64{}
+	if err == nil {
+		total[totalSeries] = l.Rate
+		for id, rate := range l.brokerRates {
+			brokers[strconv.Itoa(int(id))] = rate
+		}
+		for _, t := range l.Topics {
+			topics[t.Name] = t.Rate
+		}
+	}
+	now := time.Now()
+	s.totalRate.add(now, total)
+	s.brokerRates.add(now, brokers)
+	s.topicRates.add(now, topics)
+	return l, spread(l.Partitions, partitionsListed), err
+}
+
+func (s *sampler) takeLags(ctx context.Context, c Cluster) (*lags, time.Duration, error) {
+	groups, err := c.Groups(ctx)
+	l := sumLags(groups)
+	records, seconds, positions := map[string]float64{}, map[string]float64{}, 0
+	for _, g := range l.Groups {
+		records[g.Name], seconds[g.Name] = g.plotted()
+		positions += len(g.Partitions)
+	}
+	now := time.Now()
+	s.lagRecords.add(now, records)
+	s.lagSeconds.add(now, seconds)
+	return l, spread(len(l.Groups), groupsDescribed) + spread(positions, partitionsListed) + spread(groups.BytesRead, bytesFetched), err
+}
+
+type anyProbe interface {
+	watch()
+	sample(context.Context) time.Duration
+	run(context.Context, time.Duration)
+}
+
+func (s *sampler) probes() []anyProbe {
+	return []anyProbe{s.health, s.nodes, s.moves, s.changes, s.load, s.stored, s.lags}
+}
+
+func (s *sampler) run(ctx context.Context, interval time.Duration) {
+	var running sync.WaitGroup
+	for _, p := range s.probes() {
+		running.Go(func() { p.run(ctx, interval) })
+	}
+	running.Wait()
+}
