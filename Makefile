@@ -1,10 +1,11 @@
 # build    bin/kbroker, bin/kcontroller and bin/kctl
-# run      a local cluster on localhost:9092; Ctrl-C stops it
+# run      a local cluster on localhost:9092, with its console; Ctrl-C stops it
 # test     every test that needs only Go
 # race     the same under the race detector (needs gcc)
 # sim      SEEDS simulated clusters, starting at seed FROM; SEED replays one with its trace
-# lint     go vet, golangci-lint and, for the Java of the interop tests, Checkstyle (needs Maven, gcc and librdkafka-dev)
-# interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs what lint does, kcat, a JDK, 17 or later, and an S3 server)
+# lint     go vet and golangci-lint, tsc and ESLint for the console's script, Checkstyle for the Java (needs npm, Maven, gcc and librdkafka-dev)
+# browser  the console in Chromium, against real nodes that die and return (needs chromium on PATH); SHOTS is a directory for screenshots
+# interop  librdkafka, sarama and Apache Kafka's clients and tools against Kontiki (needs Maven, gcc, librdkafka-dev, kcat, a JDK, 17 or later, and an S3 server)
 # long     the interop tests that take too long for .ci/run, franz-go's own among them
 # chaos    real nodes and clients under faults for DURATION; SEED, FAULTS and OUT are optional, and other flags, such as --secured, go in CHAOS
 # fuzz     every fuzz target, and then generated requests against live nodes, each for FUZZTIME
@@ -26,13 +27,17 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(CURDIR)/.cache/golangci-lint-$(LINTER_VERSION)
 NFPM_VERSION := v2.47.0
 NFPM := $(CURDIR)/.cache/nfpm-$(NFPM_VERSION)/nfpm
+TYPESCRIPT_VERSION := 5.9.3
+ESLINT_VERSION := 9.39.1
+JS_TOOLS := $(CURDIR)/.cache/js-$(TYPESCRIPT_VERSION)-$(ESLINT_VERSION)
 
 ARCHES ?= amd64 arm64
 DIST ?= dist
 
-# Programs of the interop tests. Each is a module of its own, which ./... does not reach.
+# Programs of the interop tests, and the test in a browser. Each is a module of its own, which ./... does not reach.
 SARAMA := test/interop/sarama
 LIBRDKAFKA := test/interop/librdkafka
+BROWSER_TEST := test/console
 
 SEEDS ?= 100000
 FROM ?= 0
@@ -40,7 +45,7 @@ FROM ?= 0
 SIM_GO := go1.26.8
 SIM_DIR := $(CURDIR)/.cache/sim
 
-.PHONY: build run test race sim sim-build lint interop long chaos fuzz mutants bench dist packages clean
+.PHONY: build run test race sim sim-build lint lint-script browser interop long chaos fuzz mutants bench dist packages clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -71,14 +76,24 @@ ifndef SEED
 		-run 'SurviveRandomFailures|NoPartitionEverHasTwoOwners|NoTransactionHangs' -simulations $$(($(SEEDS) / 100 + 60))
 endif
 
-lint:
+lint: lint-script
 	$(GO) vet -tags interop,long,packages,sim ./...
 	test -x "$(LINTER_DIR)/golangci-lint" || GOBIN="$(LINTER_DIR)" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 	"$(LINTER_DIR)/golangci-lint" run --allow-serial-runners --build-tags interop,long,packages,sim ./...
 	cd $(SARAMA) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 	cd $(LIBRDKAFKA) && CGO_ENABLED=1 "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
+	cd $(BROWSER_TEST) && "$(LINTER_DIR)/golangci-lint" run --allow-serial-runners ./...
 	mvn --batch-mode --quiet --file test/interop/java checkstyle:check
+
+lint-script:
+	test -x "$(JS_TOOLS)/node_modules/.bin/eslint" || npm install --prefix "$(JS_TOOLS)" --no-package-lock --ignore-scripts --no-audit --no-fund \
+		typescript@$(TYPESCRIPT_VERSION) eslint@$(ESLINT_VERSION) @eslint/js@$(ESLINT_VERSION)
+	"$(JS_TOOLS)/node_modules/.bin/tsc" --noEmit --allowJs --checkJs --strict --target es2024 --moduleDetection force internal/console/web/console.js
+	NODE_PATH="$(JS_TOOLS)/node_modules" "$(JS_TOOLS)/node_modules/.bin/eslint" --max-warnings 0 --config internal/console/eslint.config.cjs internal/console/web
+
+browser:
+	$(GO) -C $(BROWSER_TEST) test -count=1 . $(if $(SHOTS),-shots "$(abspath $(SHOTS))")
 
 # Go's test cache cannot see the outside programs that these tests run.
 interop:
