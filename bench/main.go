@@ -24,6 +24,7 @@ import (
 
 func main() {
 	relay.MainIfAsked()
+	beFarReaderIfAsked()
 	log.SetFlags(log.Ltime)
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {

@@ -3,31 +3,22 @@ package main
 import (
 	"context"
 	"errors"
-	"time"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
 
 	"github.com/kontiki-log/kontiki/bench/internal/host"
 	"github.com/kontiki-log/kontiki/bench/internal/report"
-	"github.com/kontiki-log/kontiki/bench/internal/stats"
 )
 
-const (
-	coldBytes int64 = 2 << 30
-	// tailTime gives a p99 forty samples beyond it.
-	tailTime = 8 * time.Second
-)
+const coldBytes int64 = 2 << 30
 
 var (
-	usualTail  = report.Figure{Name: "usual p99", Unit: "ms"}
-	coldTail   = report.Figure{Name: "p99 beside the cold read", Unit: "ms"}
-	coldGrowth = report.Figure{Name: "that over the usual", Limit: 2}
-	coldRate   = report.Figure{Name: "rate of the cold read", Unit: "MiB/s", HigherIsBetter: true}
-	coldShare  = report.Figure{Name: "share of it that came from the disk", Unit: "%", HigherIsBetter: true}
+	coldTail      = tailFiguresOf("flat out", 2)
+	coldTailAhead = tailFiguresOf("with priority, flat out", 2)
+	coldShare     = report.Figure{Name: "share of the reads that came from the disk", Unit: "%", HigherIsBetter: true}
 
 	coldWorkload = &workload{
 		name: "cold", title: "500 records a second, beside a consumer of 2 GiB that is not in the page cache",
-		figures: []report.Figure{usualTail, coldTail, coldGrowth, coldRate, coldShare},
+		figures: slices.Concat(listTails(usualTail, coldTail), listTails(usualTailAhead, coldTailAhead), []report.Figure{coldShare}),
 		run:     runCold, needs: formatted, alone: true, single: true, spoils: true,
 	}
 )
@@ -50,51 +41,27 @@ func runCold(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	reading, stop := context.WithCancel(ctx)
-	var reader errgroup.Group
-	reader.Go(func() error { return t.readCold(reading, old) })
-	beside, err := t.recordTail(ctx, coldTail)
-	stop()
-	if err := errors.Join(err, reader.Wait()); err != nil {
-		return err
-	}
-	t.record(coldGrowth, beside/usual)
-	return old.verify(ctx)
-}
-
-// recordTail measures the p99 of the latency workload.
-func (t *trial) recordTail(ctx context.Context, figure report.Figure) (float64, error) {
-	millis, err := t.sampleLatencies(ctx, tailTime)
-	if err != nil {
-		return 0, err
-	}
-	p99 := stats.Percentile(millis, 99)
-	t.record(figure, p99)
-	return p99, nil
-}
-
-// readCold reads a topic of one partition as fast as it comes, again and again until ctx ends.
-func (t *trial) readCold(ctx context.Context, old *topic) error {
 	broker := t.brokers[0]
-	conn, err := dialBare(ctx, broker)
+	before, err := host.DiskReadBytes(broker.process.Pid())
 	if err != nil {
 		return err
 	}
-	before, err := host.DiskReadBytes(broker.process.Pid())
-	began, offset, total := time.Now(), int64(0), 0.0
-	for err == nil {
-		var bytes int
-		offset, bytes, err = conn.fetch(old, 0, offset)
-		total += float64(bytes)
-		if offset == old.acknowledged.records.Load() {
-			offset, err = 0, old.dropFromPageCache()
-		}
+	var total int64
+	read := func(ctx context.Context) (transfer, error) {
+		moved, err := pass{broker.Address, old.name, old.acknowledged.records.Load()}.repeatedly(old.dropFromPageCache)(ctx)
+		total += moved.bytes
+		return moved, errors.Join(err, old.dropFromPageCache())
 	}
-	if ctx.Err() == nil || total == 0 {
+	if err := t.recordTailBeside(ctx, usual, coldTail, read); err != nil {
+		return err
+	}
+	if err := t.aheadOfNeighbours(ctx, func(usual float64) error { return t.recordTailBeside(ctx, usual, coldTailAhead, read) }); err != nil {
 		return err
 	}
 	after, err := host.DiskReadBytes(broker.process.Pid())
-	t.record(coldRate, total/(1<<20)/time.Since(began).Seconds())
-	t.record(coldShare, 100*float64(after-before)/total)
-	return err
+	if err != nil {
+		return err
+	}
+	t.record(coldShare, 100*float64(after-before)/float64(total))
+	return old.verify(ctx)
 }

@@ -9,11 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kontiki-log/kontiki/bench/internal/report"
-	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/seaweed"
 )
 
@@ -21,19 +17,7 @@ const (
 	remoteBytes, remoteSegmentBytes int64 = 1 << 30, 64 << 20
 
 	remoteReadTrials = 3
-	backfillLimit    = 50 << 20 // bytes a second
 )
-
-// backfillFigures are those of one pace of backfill.
-type backfillFigures struct{ tail, growth, rate report.Figure }
-
-func backfillFiguresAt(pace string) backfillFigures {
-	return backfillFigures{
-		tail:   report.Figure{Name: pace + ": p99", Unit: "ms"},
-		growth: report.Figure{Name: pace + ": that over the usual", Limit: 2},
-		rate:   report.Figure{Name: pace + ": rate of the backfill", Unit: "MiB/s", HigherIsBetter: true},
-	}
-}
 
 var (
 	downloadRate    = report.Figure{Name: "rate of a plain download", Unit: "MiB/s", HigherIsBetter: true}
@@ -44,18 +28,6 @@ var (
 		name: "remote-read", title: "1 GiB from an S3 server to one consumer, with nothing in the broker's cache",
 		figures: []report.Figure{downloadRate, remoteReadRate, remoteReadShare},
 		run:     onS3(shapes[1], runRemoteRead), needs: absent, alone: true, single: true,
-	}
-
-	freeBackfill    = backfillFiguresAt("flat out")
-	limitedBackfill = backfillFiguresAt(fmt.Sprintf("limited to %d MiB/s", backfillLimit>>20))
-
-	backfillWorkload = &workload{
-		name: "backfill", title: "500 records a second, beside a consumer of 1 GiB that is only on an S3 server",
-		figures: []report.Figure{
-			usualTail, freeBackfill.tail, freeBackfill.growth, freeBackfill.rate,
-			limitedBackfill.tail, limitedBackfill.growth, limitedBackfill.rate,
-		},
-		run: onS3(shapes[1], runBackfill), needs: absent, alone: true, single: true,
 	}
 )
 
@@ -83,24 +55,7 @@ func (t *trial) writeRemoteLog(ctx context.Context) (old remoteLog, err error) {
 	return old, nil
 }
 
-// read fetches all that is remote, as fast as it comes. After an error it still tells what it had moved.
-func (l remoteLog) read(ctx context.Context) (moved transfer, err error) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	conn, err := dialBare(ctx, l.cluster.brokers[0])
-	if err != nil {
-		return moved, err
-	}
-	conn.fetchWait = 500 * time.Millisecond // as Kafka's own consumer
-	began := time.Now()
-	for offset := int64(0); offset < l.end && err == nil; {
-		var bytes int
-		offset, bytes, err = conn.fetch(l.topic, 0, offset)
-		moved.bytes += int64(bytes)
-	}
-	moved.took = time.Since(began)
-	return moved, err
-}
+func (l remoteLog) pass() pass { return pass{l.cluster.brokers[0].Address, l.name, l.end} }
 
 // emptyCache restarts the broker.
 func (l remoteLog) emptyCache(ctx context.Context) error {
@@ -132,7 +87,7 @@ func runRemoteRead(ctx context.Context, t *trial, s3 *seaweed.Server) error {
 		if err := old.emptyCache(ctx); err != nil {
 			return err
 		}
-		consumed, err := old.read(ctx)
+		consumed, err := old.pass().read(ctx)
 		if err != nil {
 			return err
 		}
@@ -174,53 +129,4 @@ func downloadSegments(ctx context.Context, s3 *seaweed.Server) (moved transfer, 
 	}
 	moved.took = time.Since(began)
 	return moved, nil
-}
-
-func runBackfill(ctx context.Context, t *trial, _ *seaweed.Server) error {
-	old, err := t.writeRemoteLog(ctx)
-	if err != nil {
-		return err
-	}
-	usual, err := t.recordTail(ctx, usualTail)
-	if err != nil {
-		return err
-	}
-	if err := t.recordBackfill(ctx, old, usual, freeBackfill); err != nil {
-		return err
-	}
-	if err := old.verify(ctx); err != nil { // before the limit would make it slow
-		return err
-	}
-	limit := kadm.AlterConfig{Name: config.RemoteFetchRate.Name, Value: new(fmt.Sprint(backfillLimit))}
-	if err := altered(kadm.NewClient(t.admin).AlterBrokerConfigs(ctx, []kadm.AlterConfig{limit})); err != nil {
-		return err
-	}
-	return t.recordBackfill(ctx, old, usual, limitedBackfill)
-}
-
-// recordBackfill measures the p99 of the latency workload, while old is read again and again.
-func (t *trial) recordBackfill(ctx context.Context, old remoteLog, usual float64, figures backfillFigures) error {
-	reading, stop := context.WithCancel(ctx)
-	var reader errgroup.Group
-	var total transfer
-	reader.Go(func() (err error) {
-		for err == nil {
-			var pass transfer
-			pass, err = old.read(reading)
-			total.bytes += pass.bytes
-			total.took += pass.took
-		}
-		if stopped := reading.Err() != nil; stopped && total.bytes > 0 {
-			err = nil
-		}
-		return err
-	})
-	beside, err := t.recordTail(ctx, figures.tail)
-	stop()
-	if err := errors.Join(err, reader.Wait()); err != nil {
-		return err
-	}
-	t.record(figures.growth, beside/usual)
-	t.record(figures.rate, total.mebibytesPerSecond())
-	return nil
 }
