@@ -29,13 +29,13 @@ type RemoteLocation struct {
 // ParseRemoteURL reads a value of RemoteURL. It is taken as written, without percent-escapes.
 // The error repeats nothing of it.
 func ParseRemoteURL(text string) (RemoteLocation, error) {
-	if dir, ok := strings.CutPrefix(text, "file:///"); ok && !strings.ContainsFunc(dir, unicode.IsControl) {
+	if dir, ok := cutScheme(text, "file:///"); ok && !strings.ContainsFunc(dir, unicode.IsControl) {
 		return RemoteLocation{Dir: path.Clean("/" + dir)}, nil
 	}
 	if err := refuseLogin(text); err != nil {
 		return RemoteLocation{}, err
 	}
-	rest, ok := strings.CutPrefix(text, "s3://")
+	rest, ok := cutScheme(text, "s3://")
 	folders := strings.Split(strings.TrimSuffix(rest, "/"), "/")
 	at := RemoteLocation{Bucket: folders[0]}
 	ok = ok && isBucketName(at.Bucket)
@@ -49,6 +49,14 @@ func ParseRemoteURL(text string) (RemoteLocation, error) {
 		at.Prefix = strings.Join(folders[1:], "/") + "/"
 	}
 	return at, nil
+}
+
+// cutScheme takes a scheme in any letter case, as URLs do.
+func cutScheme(text, scheme string) (rest string, found bool) {
+	if len(text) < len(scheme) || !strings.EqualFold(text[:len(scheme)], scheme) {
+		return text, false
+	}
+	return text[len(scheme):], true
 }
 
 func isBucketName(name string) bool {
@@ -70,7 +78,7 @@ func ParseS3Endpoint(text string) (*url.URL, error) {
 
 // refuseLogin looks past the first slash too, since a secret key may hold one.
 func refuseLogin(text string) error {
-	if strings.Contains(text, "@") && !strings.HasPrefix(text, "file:///") {
+	if _, isPath := cutScheme(text, "file:///"); !isPath && strings.Contains(text, "@") {
 		return errStoreLogin
 	}
 	return nil

@@ -15,43 +15,42 @@ const (
 // What follows needs cache.mu, and returns nil for what has yet to arrive.
 
 func (p *Partition) cachedCatalog(state *State, w Waiter) (*catalog, error) {
-	c, k := p.s.cache, key{state.Catalog, catalogPart}
-	e := c.find(k)
-	if e == nil && c.mayDownload(false) {
-		if e = c.reserve(k, int64(state.Segments)*catalogSegmentBytes, false); e != nil {
-			c.download(func() {
-				found, err := p.readCatalog(p.ctx, catalogStem(state.Remote))
-				if err == nil {
-					p.remember(found)
-				}
-				p.finish(e, contents{catalog: found}, state.End, err)
-			})
+	got, err := p.cachedWhole(key{state.Catalog, catalogPart}, int64(state.Segments)*catalogSegmentBytes, state.End, false, w, func() (contents, error) {
+		found, err := p.readCatalog(p.ctx, catalogStem(state.Remote))
+		if err == nil {
+			p.remember(found)
 		}
-	}
-	arrived, err := c.take(e, w)
-	if arrived == nil {
-		return nil, err
-	}
-	return arrived.catalog, nil
+		return contents{catalog: found}, err
+	})
+	return got.catalog, err
 }
 
 // cachedIndex reads ahead if there is no waiter.
 func (p *Partition) cachedIndex(s *segment, w Waiter) (*index, error) {
-	c, k := p.s.cache, key{s.ID, indexPart}
+	got, err := p.cachedWhole(key{s.ID, indexPart}, s.IndexBytes*decodedGrowth, s.End, w == nil, w, func() (contents, error) {
+		x, err := load(p.ctx, p.s.store, p.name(s.stem(), indexSuffix), s.IndexBytes, func(data []byte) (*index, error) { return decodeIndex(data, s) })
+		return contents{index: x}, err
+	})
+	return got.index, err
+}
+
+// cachedWhole is for an object that is one entry, and serves offsets below end.
+func (p *Partition) cachedWhole(k key, size, end int64, ahead bool, w Waiter, read func() (contents, error)) (contents, error) {
+	c := p.s.cache
 	e := c.find(k)
-	if e == nil && c.mayDownload(w == nil) {
-		if e = c.reserve(k, s.IndexBytes*decodedGrowth, w == nil); e != nil {
+	if e == nil && c.mayDownload(ahead) {
+		if e = c.reserve(k, size, ahead); e != nil {
 			c.download(func() {
-				x, err := load(p.ctx, p.s.store, p.name(s.stem(), indexSuffix), s.IndexBytes, func(data []byte) (*index, error) { return decodeIndex(data, s) })
-				p.finish(e, contents{index: x}, s.End, err)
+				got, err := read()
+				p.finish(e, got, end, err)
 			})
 		}
 	}
 	arrived, err := c.take(e, w)
 	if arrived == nil {
-		return nil, err
+		return contents{}, err
 	}
-	return arrived.index, nil
+	return arrived.contents, nil
 }
 
 // cachedBlock pins what it returns.

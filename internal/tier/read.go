@@ -13,7 +13,7 @@ import (
 // Each request takes half of that, so two are under way.
 const (
 	firstWindow = 4
-	fullWindow  = 16
+	fullWindow  = 32
 )
 
 var errUnknown = errors.New("the metadata was restored, and the partition's remote segments have not been found again yet")
