@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
 )
 
@@ -39,7 +40,7 @@ func (s *Store) SetCleaner(o CleanerOptions) {
 	defer c.mu.Unlock()
 	if o != c.options {
 		c.options = o
-		signal(c.reconfigured)
+		c.reconfigured.Raise()
 	}
 }
 
@@ -47,7 +48,7 @@ func (s *Store) SetCleaner(o CleanerOptions) {
 // something has happened to it, or at a time that an earlier look has set.
 type cleaner struct {
 	store              *Store
-	reconfigured, wake chan struct{}
+	reconfigured, wake pause.Signal
 
 	runs, busyNanos atomic.Int64
 
@@ -64,15 +65,8 @@ type cleaner struct {
 
 func newCleaner(s *Store) *cleaner {
 	return &cleaner{
-		store: s, reconfigured: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+		store: s, reconfigured: pause.NewSignal(), wake: pause.NewSignal(),
 		due: map[*Log]int64{}, nextDue: noLimit, ready: map[*Log]float64{}, busy: map[*Log]bool{},
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -86,7 +80,7 @@ func (l *Log) nominate(dueMillis int64) {
 	defer c.mu.Unlock()
 	if earlier, known := c.due[l]; !known || dueMillis < earlier {
 		c.due[l], c.nextDue = dueMillis, min(c.nextDue, dueMillis)
-		signal(c.wake)
+		c.wake.Raise()
 	}
 }
 
@@ -141,10 +135,7 @@ func (t cleanerThread) run(ctx context.Context, backoff time.Duration) {
 		for d := range cleaned {
 			_ = d.checkpoint() // It only records progress, and the periodic one tries again.
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(backoff, leastRest)):
-		}
+		pause.For(ctx, max(backoff, leastRest), nil)
 	}
 }
 
@@ -210,7 +201,7 @@ func (c *cleaner) pick(now time.Time) (neediest *Log) {
 	if neediest != nil {
 		delete(c.ready, neediest)
 		c.busy[neediest] = true
-		signal(c.wake) // Another thread takes over the watch.
+		c.wake.Raise() // Another thread takes over the watch.
 	}
 	return neediest
 }
@@ -237,7 +228,7 @@ func (c *cleaner) takeDue(nowMillis int64) (logs []*Log) {
 
 // reconsider sets the next look at a log, after a look or a cleaning that ended with err.
 func (l *Log) reconsider(dueMillis int64, err error, now time.Time) {
-	var pause time.Duration
+	var wait time.Duration
 	switch {
 	case errors.Is(err, ErrClosed) || errors.Is(err, ErrOffline):
 		return
@@ -246,19 +237,19 @@ func (l *Log) reconsider(dueMillis int64, err error, now time.Time) {
 		l.home().space.cleanerWarnings.Do(func() {
 			l.home().logger.Warn("postponing compaction until there is room for a copy of a segment", "log", l.id, "error", err)
 		})
-		pause = cleanerPause
+		wait = cleanerPause
 	case fdcache.Exhausted(err):
 		l.home().logger.Warn("postponing the compaction of a log", "log", l.id, "error", err)
-		pause = 50 * retryInterval
+		wait = 50 * retryInterval
 	case err != nil:
 		l.home().logger.Error("cannot compact a log, so it will grow; its records are as they were",
 			"log", l.id, "error", err, "retry_in", setAsideFor)
-		pause = setAsideFor
+		wait = setAsideFor
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		dueMillis = now.Add(pause).UnixMilli()
+		dueMillis = now.Add(wait).UnixMilli()
 		l.compaction.pausedUntil = dueMillis
 	}
 	l.nominate(dueMillis)

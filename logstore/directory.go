@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
@@ -46,7 +47,7 @@ type directory struct {
 
 	offline  atomic.Pointer[error]
 	changed  atomic.Bool // Since the last checkpoint began.
-	wake     chan struct{}
+	wake     pause.Signal
 	cordoned atomic.Bool
 	futures  []string // The folders of unfinished moves, during Open.
 	space    space
@@ -112,7 +113,7 @@ func (d *directory) fail(cause error) error {
 	err := fmt.Errorf("%w: %s: %w", ErrOffline, d.path, cause)
 	if d.offline.CompareAndSwap(nil, &err) && d.store.serving.Load() {
 		d.logger.Error("taking a log directory offline", "directory", d.path, "error", cause)
-		signal(d.wake)
+		d.wake.Raise()
 		if notify := d.store.options.OnDirFailure; notify != nil {
 			go notify(d.path, err)
 		}
@@ -149,7 +150,7 @@ func (d *directory) ask(f func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f()
-	signal(d.wake)
+	d.wake.Raise()
 }
 
 func (d *directory) flushSoon(l *Log) {

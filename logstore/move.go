@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -34,7 +35,7 @@ var errMoveEnded = errors.New("the move was cancelled")
 type mover struct {
 	store   *Store
 	limiter *rate.Limiter
-	wake    chan struct{}
+	wake    pause.Signal
 
 	mu      sync.Mutex
 	started bool
@@ -61,7 +62,7 @@ type move struct {
 
 func newMover(s *Store) *mover {
 	return &mover{
-		store: s, limiter: rate.NewLimiter(rate.Inf, throttleBytes), wake: make(chan struct{}, 1),
+		store: s, limiter: rate.NewLimiter(rate.Inf, throttleBytes), wake: pause.NewSignal(),
 		preferred: map[metadata.PartitionID]*directory{},
 	}
 }
@@ -73,7 +74,7 @@ func (s *Store) SetMoveRate(bytesPerSecond int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.started = true
-	signal(m.wake)
+	m.wake.Raise()
 }
 
 // SetCordoned says which directories are to get no new log, unless no other can (KIP-1066).
@@ -172,7 +173,7 @@ func (m *mover) add(l *Log, to *directory, folder string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.moves = append(m.moves, &move{mover: m, log: l, from: l.dir, to: to, folder: folder, cutFrom: noLimit, end: l.start.Load()})
-	signal(m.wake)
+	m.wake.Raise()
 }
 
 func (m *mover) moveOf(l *Log) *move {
@@ -212,7 +213,7 @@ func (v *move) finish() {
 	defer v.mu.Unlock()
 	v.ended = true
 	v.moves = slices.DeleteFunc(v.moves, func(other *move) bool { return other == v })
-	signal(v.wake)
+	v.wake.Raise()
 }
 
 // noteCut hears that a truncation changes a log from one of its segments on.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/faultfs"
 )
@@ -272,7 +273,7 @@ func TestReadersAndWritersDoNotNoticeMoves(t *testing.T) {
 	fill(t, w.log, 1, 1)
 	var users sync.WaitGroup
 	defer users.Wait()
-	ticks := [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
+	ticks := [2]pause.Signal{pause.NewSignal(), pause.NewSignal()}
 	for i, use := range []func() error{
 		func() error {
 			if w.log.End() < 100 {
@@ -301,8 +302,8 @@ func TestReadersAndWritersDoNotNoticeMoves(t *testing.T) {
 	}
 	for _, to := range []string{w.b, w.a, w.b, w.a} {
 		for w.begin(to); w.store.mover.count() > 0; time.Sleep(time.Millisecond) {
-			signal(ticks[0])
-			signal(ticks[1])
+			ticks[0].Raise()
+			ticks[1].Raise()
 		}
 		equal(t, "directory", w.log.home().path, to)
 	}

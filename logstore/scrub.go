@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
@@ -21,7 +22,7 @@ import (
 // scrubber looks for damage: at once where it is suspected, and everywhere in passes.
 type scrubber struct {
 	store      *Store
-	wake       chan struct{}
+	wake       pause.Signal
 	beganEmpty bool // No log had a record at Open.
 
 	bytes, passes  atomic.Int64
@@ -45,7 +46,7 @@ type task struct {
 
 func newScrubber(s *Store) *scrubber {
 	return &scrubber{
-		store: s, wake: make(chan struct{}, 1), retuned: make(chan struct{}),
+		store: s, wake: pause.NewSignal(), retuned: make(chan struct{}),
 		tasks: map[*Log]*task{}, reviews: map[*Log]*time.Timer{},
 	}
 }
@@ -69,7 +70,7 @@ func (c *scrubber) note(l *Log, change func(*task)) {
 		c.tasks[l], c.order = &task{}, append(c.order, l)
 	}
 	change(c.tasks[l])
-	signal(c.wake)
+	c.wake.Raise()
 }
 
 func (c *scrubber) run(stop <-chan struct{}) {
@@ -77,26 +78,15 @@ func (c *scrubber) run(stop <-chan struct{}) {
 	var workers sync.WaitGroup
 	workers.Go(func() { c.runPasses(ctx) })
 	workers.Go(func() {
-		for ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case <-c.wake:
-				began := time.Now()
-				c.serve(ctx)
-				rest(ctx, time.Since(began)) // However often it is asked, it leaves the disk half of the time.
-			}
+		for pause.Until(ctx, c.wake) {
+			began := time.Now()
+			c.serve(ctx)
+			pause.For(ctx, time.Since(began), nil) // However often it is asked, it leaves the disk half of the time.
 		}
 	})
 	<-stop
 	cancel()
 	workers.Wait()
-}
-
-func rest(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // unseenRetryInterval is the wait after seeUnseen has failed. read_committed consumers wait too.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -100,17 +101,18 @@ func (p *scrubPass) repeat(ctx context.Context, o ScrubOptions) {
 	if p.limiter = rate.NewLimiter(rate.Inf, 0); o.BytesPerSecond > 0 {
 		p.limiter = rate.NewLimiter(rate.Limit(o.BytesPerSecond), scrubVisitBytes)
 	}
-	if rest(ctx, min(o.Interval, scrubDelay)); p.progress.Saves == 0 {
+	pause.For(ctx, min(o.Interval, scrubDelay), nil)
+	if p.progress.Saves == 0 {
 		p.save()
 	}
 	for ctx.Err() == nil {
 		// A clock that was once ahead must not put the next pass off.
 		if since := time.Since(time.UnixMilli(p.progress.LastBegan)); p.progress.Began == 0 && since >= 0 {
-			rest(ctx, o.Interval-since)
+			pause.For(ctx, o.Interval-since, nil)
 		}
 		if ctx.Err() == nil {
 			p.run(ctx)
-			rest(ctx, leastRest)
+			pause.For(ctx, leastRest, nil)
 		}
 	}
 }

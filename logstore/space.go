@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
@@ -52,7 +53,7 @@ type refusal struct {
 // space is what a directory knows of the room on its disk.
 type space struct {
 	ballast *ballast.Ballast
-	filled  chan struct{} // Tells the directory's goroutine that a refusal has begun.
+	filled  pause.Signal // Tells the directory's goroutine that a refusal has begun.
 
 	budget  atomic.Int64 // What may be written before the next measurement.
 	refusal atomic.Pointer[refusal]
@@ -85,7 +86,7 @@ func claimOn(path string) ballast.Claim {
 // openDisk returns the file system that the directory is to use.
 func (d *directory) openDisk() vfs.FS {
 	o, s := &d.store.options, &d.space
-	s.filled = make(chan struct{}, 1)
+	s.filled = pause.NewSignal()
 	s.announcements, s.cleanerWarnings.Interval = rate.NewLimiter(rate.Every(time.Minute), 5), setAsideFor
 	if !o.Ballast {
 		return o.FS
@@ -191,7 +192,7 @@ func (d *directory) refuse(upTo writer) {
 	if s.refusal.Swap(&refusal{upTo, err}) != nil {
 		return
 	}
-	signal(s.filled)
+	s.filled.Raise()
 	if s.announced = s.announcements.Allow(); s.announced {
 		d.logger.Error("refusing writes until there is space; reads, deletions and retention go on", "directory", d.path, "error", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/checkpoint"
 	"github.com/kontiki-log/kontiki/logstore/internal/fdcache"
@@ -146,7 +147,7 @@ func open(o Options) (*Store, error) {
 	s.SetProducerIDExpiration(o.ProducerIDExpiration)
 	for _, path := range o.Dirs {
 		d := &directory{
-			store: s, path: path, logger: o.Logger, wake: make(chan struct{}, 1), lull: time.NewTimer(burstLull),
+			store: s, path: path, logger: o.Logger, wake: pause.NewSignal(), lull: time.NewTimer(burstLull),
 			logs: map[metadata.PartitionID]*Log{}, departed: map[folderName]struct{}{},
 		}
 		d.lull.Stop()

@@ -31,7 +31,7 @@ func (m *Manager) AbandonDamage(a wire.Abandonment) ([]wire.DamagedRange, error)
 			return nil, wire.Errorf(kerr.ReplicaNotAvailable, "brokers %v may have offsets %d to %d of %v, and have not answered", r.Silent, r.From, r.To-1, p)
 		}
 	}
-	defer m.repairs.news.raise()
+	defer m.repairs.news.Raise()
 	for _, r := range lost {
 		if err := p.abandon(logstore.Offset(r.From), logstore.Offset(r.To)); err != nil {
 			return nil, translate(err)

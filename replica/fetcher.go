@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -29,7 +30,7 @@ type fetcherID struct {
 type fetcher struct {
 	m          *Manager
 	id         fetcherID
-	work       signal
+	work       pause.Signal
 	maxBackoff time.Duration
 	timeout    time.Duration
 	// unanswered is since when, by Manager.clock, it has asked in vain, or 0.
@@ -62,7 +63,7 @@ func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.Partit
 	f := m.fetchers[id]
 	if f == nil {
 		f = &fetcher{
-			m: m, id: id, work: newSignal(),
+			m: m, id: id, work: pause.NewSignal(),
 			maxBackoff: config.ReplicaFetchBackoff.Get(m.config),
 			timeout:    config.ReplicaSocketTimeout.Get(m.config),
 			source:     m.image.Load().Broker(source),
@@ -92,7 +93,7 @@ func (f *fetcher) give(p *partition, o order) {
 		f.orders = map[*partition]order{}
 	}
 	f.orders[p] = o
-	f.work.raise()
+	f.work.Raise()
 	// Writes to the partition would otherwise wait out the poll that lacks it.
 	if o.epoch != metadata.NoLeaderEpoch && f.polling != 0 && f.m.ctx.Err() == nil {
 		session, client := f.polling, f.wakerClient
@@ -118,7 +119,7 @@ func (f *fetcher) sourceIs(source *metadata.Broker) {
 	f.source = source
 	if source != nil && (old == nil || old.Epoch != source.Epoch) {
 		f.disconnectLocked()
-		f.work.raise()
+		f.work.Raise()
 	}
 }
 

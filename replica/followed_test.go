@@ -9,6 +9,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -16,7 +17,7 @@ import (
 func TestRetryIsNotLostBehindOneOfAnEarlierEpoch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		p := w.brokers[2].partition()
-		f := &fetcher{m: p.m, work: newSignal(), maxBackoff: time.Second}
+		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
 		f.followed.init(f)
 		failIn := func(epoch metadata.LeaderEpoch) {
 			f.follow(p, epoch)
@@ -38,7 +39,7 @@ func TestPartitionsJoinASessionInPortionsThatTheLeaderTolerates(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		const partitions = joinsPerRequest + 10
 		follower := w.brokers[2]
-		f := &fetcher{m: follower.Manager, work: newSignal(), maxBackoff: time.Second}
+		f := &fetcher{m: follower.Manager, work: pause.NewSignal(), maxBackoff: time.Second}
 		f.followed.init(f)
 		unknown := metadata.NewUUID()
 		for index := range int32(partitions) {

@@ -56,12 +56,12 @@ type Manager struct {
 	sessions   sessionCache
 	proposer   proposer
 	starts     startSyncer
-	leaderless signal
+	leaderless pause.Signal
 	repairs    repairer
 
 	offline     sync.Map // the metadata.PartitionIDs that are assigned here, and in a failed directory
 	offlineDirs atomic.Pointer[[]string]
-	failures    signal
+	failures    pause.Signal
 
 	started     time.Time
 	trust       time.Duration
@@ -101,8 +101,8 @@ func NewManager(o Options) *Manager {
 		started:          time.Now(),
 		trust:            trustIn(o.Config, leastTrust),
 		sureness:         trustIn(o.Config, leastSureness),
-		leaderless:       newSignal(),
-		failures:         newSignal(),
+		leaderless:       pause.NewSignal(),
+		failures:         pause.NewSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
 		led:              map[metadata.PartitionID]*partition{},
 		unopened:         map[metadata.PartitionID]struct{}{},
@@ -113,8 +113,8 @@ func NewManager(o Options) *Manager {
 		m.tally = newTally()
 	}
 	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
-	m.proposer.queued, m.starts.queued = newSignal(), newSignal()
-	m.repairs.news = newSignal()
+	m.proposer.queued, m.starts.queued = pause.NewSignal(), pause.NewSignal()
+	m.repairs.news = pause.NewSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.proposeChanges)
 	m.workers.Go(m.reportLeaderlessLogs)
@@ -204,25 +204,7 @@ func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
 }
 
 // pause waits for d or early, and returns false once the Manager is closing.
-func (m *Manager) pause(d time.Duration, early signal) bool { return pause.For(m.ctx, d, early) }
+func (m *Manager) pause(d time.Duration, early pause.Signal) bool { return pause.For(m.ctx, d, early) }
 
 // await is pause without a time limit.
-func (m *Manager) await(s signal) bool {
-	select {
-	case <-s:
-	case <-m.ctx.Done():
-	}
-	return m.ctx.Err() == nil
-}
-
-// A signal tells one goroutine that it has work, however often it is raised.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (m *Manager) await(s pause.Signal) bool { return pause.Until(m.ctx, s) }

@@ -23,7 +23,7 @@ func (m *Manager) DirFailed() {
 		}
 	}
 	m.offlineDirs.Store(new(m.store.OfflineDirs()))
-	m.failures.raise()
+	m.failures.Raise()
 }
 
 // FailureUnreported reports whether the metadata has yet to show that a directory or replica is offline.

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/replica/internal/isr"
@@ -22,7 +23,7 @@ const (
 
 // proposer queues the ISR changes of all partitions, so that they share requests.
 type proposer struct {
-	queued signal
+	queued pause.Signal
 
 	mu    sync.Mutex
 	queue map[metadata.PartitionID]proposed // a replica's proposal displaces that of one it has replaced
@@ -35,7 +36,7 @@ func (q *proposer) enqueue(p *partition, proposal *isr.Proposal) {
 		q.queue = map[metadata.PartitionID]proposed{}
 	}
 	q.queue[p.log.ID().Partition] = proposed{p, proposal}
-	q.queued.raise()
+	q.queued.Raise()
 }
 
 type proposed struct {
@@ -49,7 +50,7 @@ func (q *proposer) take() map[metadata.PartitionID]proposed {
 	taken := map[metadata.PartitionID]proposed{}
 	for id, next := range q.queue {
 		if len(taken) == partitionsPerRequest {
-			q.queued.raise()
+			q.queued.Raise()
 			return taken
 		}
 		taken[id] = next

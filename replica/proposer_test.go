@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/replica/internal/isr"
 )
@@ -39,7 +40,7 @@ func TestR6ProposalOfARemovedReplicaDoesNotDisplaceItsSuccessors(t *testing.T) {
 		present := w.brokers[1].partition()
 		removed := &partition{log: present.log}
 		for range 100 { // The order of a map varies.
-			q := proposer{queued: newSignal()}
+			q := proposer{queued: pause.NewSignal()}
 			q.enqueue(removed, &isr.Proposal{})
 			q.enqueue(present, &isr.Proposal{})
 			expect(t, "the present replica's is sent", q.take()[present.log.ID().Partition].partition == present, true)

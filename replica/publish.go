@@ -32,10 +32,10 @@ func (m *Manager) Publish(img *metadata.Image, d metadata.Delta) {
 		pass.changes(d)
 	}
 	m.published = true
-	m.leaderless.raise()
-	m.repairs.news.raise()
+	m.leaderless.Raise()
+	m.repairs.news.Raise()
 	if len(*m.offlineDirs.Load()) > 0 {
-		m.failures.raise()
+		m.failures.Raise()
 	}
 }
 
@@ -244,7 +244,7 @@ func (s *pass) open(id logstore.ID, state *metadata.Partition, settings *config.
 	switch {
 	case errors.Is(err, logstore.ErrOffline), err == nil && log.Offline():
 		s.offline.Store(id.Partition, nil)
-		s.failures.raise()
+		s.failures.Raise()
 	case err != nil:
 		if !errors.Is(err, logstore.ErrDiskFull) { // The store has logged that, once for all partitions.
 			s.log.Error("cannot create a log; will try again", "topic", id.Name, "partition", id.Partition.Index, "error", err)

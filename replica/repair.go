@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
@@ -26,7 +27,7 @@ const (
 
 // repairer knows which replicas are damaged. It has a goroutine only while some are.
 type repairer struct {
-	news     signal
+	news     pause.Signal
 	repaired atomic.Int64 // bytes
 
 	mu      sync.Mutex
@@ -60,7 +61,7 @@ func (m *Manager) DamageFound(log *logstore.Log) {
 	if _, known := r.damaged[p]; !known {
 		r.damaged[p] = nil
 	}
-	r.news.raise()
+	r.news.Raise()
 }
 
 // settle returns once no goroutine can be started any more. The Manager's context must have ended.

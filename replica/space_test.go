@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -36,7 +37,7 @@ func TestR14AFullFollowerRestsButFollowsTheLeadersStart(t *testing.T) {
 		w.check(leader.partition().log.AdvanceStart(1))
 
 		p := follower.partition()
-		f := &fetcher{m: p.m, work: newSignal(), maxBackoff: time.Second}
+		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
 		f.followed.init(f)
 		f.follow(p, p.epoch)
 		fetch := func() (askedBytes int32) {

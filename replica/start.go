@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/logstore"
 )
 
@@ -15,7 +16,7 @@ const syncRetryInterval = 100 * time.Millisecond
 // The start that a follower reports is its acknowledgement of a deletion, so it
 // must be on disk. startSyncer sees to that without holding up the fetchers.
 type startSyncer struct {
-	queued signal
+	queued pause.Signal
 
 	mu      sync.Mutex
 	waiting map[*partition]struct{}
@@ -56,7 +57,7 @@ func (s *startSyncer) enqueue(p *partition) {
 		s.waiting = map[*partition]struct{}{}
 	}
 	s.waiting[p] = struct{}{}
-	s.queued.raise()
+	s.queued.Raise()
 }
 
 func (s *startSyncer) take() []*partition {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -71,7 +72,7 @@ func TestFollowerThrottlesItselfOnlyWhileOutOfSync(t *testing.T) {
 	inThrottledWorld(t, config.FollowerThrottledReplicas, config.FollowerThrottledRate, func(t *testing.T, w *world) {
 		// The test runs this fetcher's loop, for one batch at a time.
 		p := w.brokers[3].partition()
-		f := &fetcher{m: p.m, work: newSignal(), maxBackoff: time.Second}
+		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
 		f.followed.init(f)
 		p.locked(func(*wakeups) { p.fetcher = f })
 		f.follow(p, p.epoch)

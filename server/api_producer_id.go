@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -57,10 +58,7 @@ func (b *Broker) supplyProducerIDs(ctx context.Context) error {
 		first, count, err := b.allocateProducerIDs(ctx)
 		if err != nil {
 			b.log.Debug("cannot get producer IDs; will try again", "error", err)
-			select {
-			case <-time.After(producerIDRetryPause):
-			case <-ctx.Done():
-			}
+			pause.For(ctx, producerIDRetryPause, nil)
 		}
 		for id := range count {
 			select {

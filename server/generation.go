@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -97,10 +98,7 @@ func (b *Broker) rejoin(inventory restore.Inventory) error {
 			b.log.Warn("cannot report this broker's logs; will keep trying", "error", err)
 		}
 		if failing = err != nil; failing || part.First == part.Total {
-			select {
-			case <-time.After(inventoryInterval):
-			case <-b.wanted.Done():
-			}
+			pause.For(b.wanted, inventoryInterval, nil)
 		}
 	}
 	return errShutdown

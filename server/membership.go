@@ -39,7 +39,7 @@ type membership struct {
 	incarnation metadata.UUID
 	epoch       atomic.Int64 // NoBrokerEpoch until registered
 	leaving     atomic.Bool
-	prompt      chan struct{} // asks for the next heartbeat now
+	prompt      pause.Signal // asks for the next heartbeat now
 	left        chan struct{}
 	unreachable bool
 }
@@ -47,7 +47,7 @@ type membership struct {
 func newMembership(b *Broker) *membership {
 	m := &membership{
 		Broker: b, quorum: b.quorum(), incarnation: metadata.NewUUID(),
-		prompt: make(chan struct{}, 1), left: make(chan struct{}),
+		prompt: pause.NewSignal(), left: make(chan struct{}),
 	}
 	m.quorum.Hold = heartbeatHold
 	m.epoch.Store(int64(metadata.NoBrokerEpoch))
@@ -63,14 +63,7 @@ func (m *membership) isIn(img *metadata.Image) bool {
 // Publish tells the controller at once when a fenced broker has caught up, or its cordon may have changed.
 func (m *membership) Publish(img *metadata.Image, d metadata.Delta) {
 	if d.NodeConfigs || img.Broker(m.id).Fenced {
-		m.hurry()
-	}
-}
-
-func (m *membership) hurry() {
-	select {
-	case m.prompt <- struct{}{}:
-	default:
+		m.prompt.Raise()
 	}
 }
 
@@ -82,7 +75,7 @@ func (m *membership) leave() <-chan struct{} {
 		return nothingToHandOver
 	}
 	m.leaving.Store(true)
-	m.hurry()
+	m.prompt.Raise()
 	return m.left
 }
 

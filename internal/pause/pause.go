@@ -1,4 +1,4 @@
-// Package pause paces background loops.
+// Package pause paces background loops, and wakes them.
 package pause
 
 import (

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/pause"
 )
 
 // acceptPause is the rest after a failed accept. The connection stays in the
@@ -29,7 +31,7 @@ type acceptor struct {
 	raw    syscall.RawConn
 	closed chan struct{}
 
-	vacancy chan struct{} // a connection has closed, or the limits have changed
+	vacancy pause.Signal  // a connection has closed, or the limits have changed
 	rate    *rate.Limiter // guarded by doorman.mu; nil for none
 	open    atomic.Int32  // changes under doorman.mu
 	tally   tally
@@ -45,7 +47,7 @@ func newAcceptor(s *Server, l Listener) (*acceptor, error) {
 	defer bound.Close()
 	a := &acceptor{
 		Listener: l, server: s, addr: bound.Addr().(*net.TCPAddr).AddrPort(),
-		closed: make(chan struct{}), vacancy: make(chan struct{}, 1),
+		closed: make(chan struct{}), vacancy: pause.NewSignal(),
 	}
 	if a.file, err = bound.(*net.TCPListener).File(); err != nil {
 		return nil, bindError(l, err)

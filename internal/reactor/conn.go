@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kontiki-log/kontiki/internal/pause"
 )
 
 // maxHeldBytes is the memory in a connection's unanswered requests and unsent
@@ -27,10 +29,10 @@ type Conn struct {
 	fd         int
 	ctx        context.Context
 	cancel     context.CancelFunc
-	writable   chan struct{} // tells the drainer to try again
-	lastActive atomic.Int64  // by Server.now
-	stranger   atomic.Bool   // it has yet to finish TLS and log in
-	loginTimer *time.Timer   // set on adoption, for a stranger
+	writable   pause.Signal // tells the drainer to try again
+	lastActive atomic.Int64 // by Server.now
+	stranger   atomic.Bool  // it has yet to finish TLS and log in
+	loginTimer *time.Timer  // set on adoption, for a stranger
 
 	// Owned by the processor.
 	in              input
@@ -58,7 +60,7 @@ type Conn struct {
 }
 
 func newConn(p *processor, fd int, a *acceptor, remote netip.AddrPort) *Conn {
-	c := &Conn{Listener: a.Name, Remote: remote, processor: p, acceptor: a, fd: fd, writable: make(chan struct{}, 1)}
+	c := &Conn{Listener: a.Name, Remote: remote, processor: p, acceptor: a, fd: fd, writable: pause.NewSignal()}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if a.TLS != nil {
 		c.tls = &link{fd: fd, local: a.addr, remote: remote}
@@ -92,7 +94,7 @@ func (c *Conn) idleFor(now time.Duration) time.Duration {
 // notice takes in epoll's events, and reports whether c needs a turn.
 func (c *Conn) notice(events uint32) bool {
 	if events&(unix.EPOLLOUT|goneEvents) != 0 {
-		c.nudgeDrainer()
+		c.writable.Raise()
 	}
 	if events&goneEvents != 0 {
 		c.in.peerClosed = true
@@ -104,16 +106,9 @@ func (c *Conn) notice(events uint32) bool {
 	c.in.readable, c.in.pending = true, true
 	if c.tls != nil {
 		c.tls.readable = true
-		c.nudgeDrainer() // A handshake waits in the same way.
+		c.writable.Raise() // A handshake waits in the same way.
 	}
 	return true
-}
-
-func (c *Conn) nudgeDrainer() {
-	select {
-	case c.writable <- struct{}{}:
-	default:
-	}
 }
 
 // wake gets c a turn, from any goroutine.
@@ -280,7 +275,7 @@ func (c *Conn) close() {
 	}
 	c.mu.Unlock()
 	if writing {
-		c.nudgeDrainer()
+		c.writable.Raise()
 	} else {
 		c.dispose()
 	}

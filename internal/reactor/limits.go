@@ -98,10 +98,7 @@ func burst(perSecond float64) int { return int(min(max(perSecond*burstSeconds, 1
 
 func (s *Server) announceVacancy() {
 	for _, a := range s.acceptors {
-		select {
-		case a.vacancy <- struct{}{}:
-		default:
-		}
+		a.vacancy.Raise()
 	}
 }
 

@@ -23,7 +23,7 @@ func openPoller(t *testing.T) (p *poller, bell int) {
 // waitAsBusy is a wait, with an event at hand, after many short ones.
 func waitAsBusy(t *testing.T, p *poller, bell int, share bool) (kept bool) {
 	p.shortWaits = busyWaits
-	signal(bell)
+	ring(bell)
 	if events := p.wait(share); len(events) != 1 || events[0].Pad != bellTag {
 		t.Errorf("got the events %v", events)
 	}
@@ -51,7 +51,7 @@ func TestPollerGivesItsThreadBackWhenIdleAndStillWakes(t *testing.T) {
 	woke := make(chan int)
 	go func() { woke <- len(p.wait(false)) }()
 	until(t, func() bool { return keptThreads.Load() == 0 })
-	signal(bell)
+	ring(bell)
 	if events := await(t, woke); events != 1 || p.kept {
 		t.Errorf("%d events; the thread is kept: %v", events, p.kept)
 	}

@@ -90,7 +90,7 @@ func (p *processor) post(c *Conn, o orders) {
 		return
 	}
 	if len(p.inbox) == 0 && p.orders == 0 {
-		signal(p.bell)
+		ring(p.bell)
 	}
 	if c != nil {
 		p.inbox = append(p.inbox, c)

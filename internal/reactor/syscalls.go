@@ -31,8 +31,8 @@ func listenFor(epoll, fd int, events uint32) unix.Errno {
 	return errno
 }
 
-// signal makes an edge on an eventfd.
-func signal(eventfd int) {
+// ring makes an edge on an eventfd.
+func ring(eventfd int) {
 	one := uint64(1)
 	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(eventfd), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
 }
