@@ -159,7 +159,7 @@ func TestAbortIndexesGoWithTheirSegments(t *testing.T) {
 	ok(t, r.log.AdvanceStart(8))
 	ok(t, r.dir().serveRequests())
 	equal(t, "abort indexes", len(r.files("*/*.txnindex")), 1)
-	ok(t, r.log.Reset(8))
+	ok(t, r.log.Reset(8, nil))
 	equal(t, "abort indexes after a reset", len(r.files("*/*.txnindex")), 0)
 }
 

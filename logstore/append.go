@@ -35,15 +35,11 @@ type Appended struct {
 	Duplicate bool
 }
 
-// Append writes a client's validated batch, and gives it its offsets and epoch in place.
+// Append writes a validated batch as its leader, and gives it its offsets and epoch in place.
 // A batch with a producer but no sequence is a coordinator's own, and is never a retry.
-func (l *Log) Append(b batch.Batch, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
-	return l.AppendInTransaction(b, 0, epoch, now)
-}
-
-// AppendInTransaction is Append for a request of some transaction version. From version 2
-// on, a producer that the log does not know must begin at sequence 0 (KIP-890).
-func (l *Log) AppendInTransaction(b batch.Batch, version int16, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
+// version is the request's transaction version, or 0 if it has none. From version 2 on, a
+// producer that the log does not know must begin at sequence 0 (KIP-890).
+func (l *Log) Append(b batch.Batch, version int16, epoch metadata.LeaderEpoch, now time.Time) (Appended, error) {
 	if err := l.syncReset(); err != nil {
 		return Appended{}, err
 	}
@@ -93,7 +89,7 @@ func (l *Log) AppendReplicated(data []byte, maxEpoch metadata.LeaderEpoch, now t
 			return fmt.Errorf("%w: it starts at offset %d, and %v ends at %d", errOutOfOrderBatch, first.BaseOffset(), l.id, end)
 		}
 		// This empty log was restarted at the leader's start, which is inside a batch.
-		if err := l.Reset(Offset(first.BaseOffset())); err != nil {
+		if err := l.Reset(Offset(first.BaseOffset()), nil); err != nil {
 			return err
 		}
 	}

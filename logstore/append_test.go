@@ -37,7 +37,7 @@ func TestSegmentsRoll(t *testing.T) {
 			c.adjust(&topic)
 			r := newRig(t, topic)
 			for _, timestamp := range c.timestamps {
-				_, err := r.log.Append(plain(timestamp), 0, now)
+				_, err := r.log.Append(plain(timestamp), 0, 0, now)
 				ok(t, err)
 				if c.hourly {
 					now = now.Add(time.Hour)
@@ -61,7 +61,7 @@ func TestSegmentsRollBeforeRelativeOffsetsOverflow(t *testing.T) {
 func TestABatchLargerThanASegmentIsRefusedOnlyFromClients(t *testing.T) {
 	r := newRig(t, smallSegments())
 	large := plain(make([]int64, 30)...)
-	_, err := r.log.Append(large, 0, time.Now())
+	_, err := r.log.Append(large, 0, 0, time.Now())
 	wantError(t, err, ErrBatchLargerThanSegment)
 	ok(t, r.log.AppendReplicated(placed(large, 0, 0), 0, time.Now()))
 	equal(t, "end", r.log.End(), 30)
@@ -83,7 +83,7 @@ func TestR22FollowersCheckWhatTheyAreSent(t *testing.T) {
 
 func TestAFollowerRestartedInsideABatchTakesAllOfIt(t *testing.T) {
 	r := newRig(t, smallSegments())
-	ok(t, r.log.Reset(11))
+	ok(t, r.log.Reset(11, nil))
 	ok(t, r.log.AppendReplicated(placed(plain(1, 2, 3), 10, 0), 0, time.Now()))
 	r.restart()
 	equal(t, "end", r.log.End(), 13)
@@ -215,7 +215,7 @@ func TestR31SequencesAndProducerEpochs(t *testing.T) {
 		{build(batch.BuildOptions{ProducerID: 1, BaseSequence: 2}, 1), nil},
 	} {
 		end := l.End()
-		_, err := l.Append(step.batch, 0, time.Now())
+		_, err := l.Append(step.batch, 0, 0, time.Now())
 		wantError(t, err, step.want)
 		if (l.End() > end) != (step.want == nil) {
 			t.Fatalf("step %d moved the end from %d to %d", i, end, l.End())
@@ -296,13 +296,13 @@ func TestAResetThatRunsOutOfDescriptorsIsFinishedBeforeAnyAppend(t *testing.T) {
 			}
 			return nil
 		})
-		err := r.log.Reset(100)
+		err := r.log.Reset(100, nil)
 		r.disk.Intercept(nil)
 		if starved = err != nil; starved {
 			wantError(t, err, syscall.EMFILE)
 		}
 		if r.log.End() != 100 {
-			ok(t, r.log.Reset(100))
+			ok(t, r.log.Reset(100, nil))
 		}
 		fill(t, r.log, 3, 1)
 		equal(t, "start in the checkpoint", contents(r, "log-start-offset-checkpoint"), "0\n1\norders 0 100\n")

@@ -64,7 +64,7 @@ func (r *rig) crashesDuring(rng *rand.Rand, f func()) (crashes []*faultfs.FS) {
 
 func (r *rig) checkOldOrNew() {
 	r.t.Helper()
-	if got := show(r.t, r.log); got != dirtyRecords && got != cleanRecords || r.log.Damaged() || r.litter() > 0 {
+	if got := show(r.t, r.log); got != dirtyRecords && got != cleanRecords || r.log.MayLackEnd() || r.litter() > 0 {
 		r.t.Fatalf("got records %q in files %v", got, r.files("*/0*"))
 	}
 	r.log.SetHighWatermark(r.log.End())
@@ -127,7 +127,7 @@ func TestR25WhatChangesALogAbortsItsCleaning(t *testing.T) {
 		want   string
 	}{
 		"truncation": {func(r *rig) { ok(r.t, r.log.Truncate(3)) }, "0:a=1 1:b=1 2:c=1"},
-		"reset":      {func(r *rig) { ok(r.t, r.log.Reset(2)); put(r.t, r.log, "z=1") }, "2:z=1"},
+		"reset":      {func(r *rig) { ok(r.t, r.log.Reset(2, nil)); put(r.t, r.log, "z=1") }, "2:z=1"},
 		"policy":     {func(r *rig) { r.log.SetConfig(smallSegments()) }, dirtyRecords},
 		"retention":  {func(r *rig) { ok(r.t, r.log.AdvanceStart(3)); r.retain(time.Now()) }, "3:a 4:d=1 5:b=2 6:e=1"},
 		"deletion": {func(r *rig) {

@@ -138,7 +138,7 @@ func (r *rig) copyOf(l *Log) *Log {
 	r.t.Helper()
 	follower, err := r.store.Create(testID("follower", 0), r.config)
 	ok(r.t, err)
-	ok(r.t, follower.Reset(l.Start()))
+	ok(r.t, follower.Reset(l.Start(), nil))
 	for follower.End() < l.End() {
 		data := read(r.t, l, follower.End(), l.End(), 1, true)
 		equal(r.t, "a fetch short of the end is empty", len(data) == 0, false)

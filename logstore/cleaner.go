@@ -32,9 +32,9 @@ type CleanerOptions struct {
 	Backoff time.Duration
 }
 
-// SetCleaner starts compaction, or changes its options. A change abandons the
+// setCleaner starts compaction, or changes its options. A change abandons the
 // copies that are being written, and does not wait for that.
-func (s *Store) SetCleaner(o CleanerOptions) {
+func (s *Store) setCleaner(o CleanerOptions) {
 	c := s.cleaner
 	c.mu.Lock()
 	defer c.mu.Unlock()

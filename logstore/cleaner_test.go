@@ -50,7 +50,7 @@ func TestTheCleanerRunsByItselfAndLeavesIdleLogsAlone(t *testing.T) {
 		r.segmentOf("a=1", "a=2")
 		pass(time.Minute)
 		equal(t, "records with no cleaner", show(t, r.log), "0:a=1 1:a=2")
-		r.store.SetCleaner(unthrottled)
+		r.store.setCleaner(unthrottled)
 		pass(0)
 		equal(t, "records", show(t, r.log), "1:a=2")
 
@@ -86,7 +86,7 @@ func TestTheCleanerKeepsToItsRateAndStopsAtOnce(t *testing.T) {
 		}
 		slow := unthrottled
 		slow.IOBytesPerSecond = 100_000
-		r.store.SetCleaner(slow)
+		r.store.setCleaner(slow)
 		dirty("a")
 		pass(60 * time.Second) // It reads 2.2 MB to map it, and reads and writes 2 MB to copy it.
 		equal(t, "records after 6 MB", len(consume(t, r.log)), 11)
@@ -96,12 +96,12 @@ func TestTheCleanerKeepsToItsRateAndStopsAtOnce(t *testing.T) {
 		dirty("b")
 		pass(time.Minute)
 		equal(t, "copies under way", r.litter(), 1)
-		r.store.SetCleaner(unthrottled)
+		r.store.setCleaner(unthrottled)
 		pass(0)
 		equal(t, "records without the limit", len(consume(t, r.log)), 20)
 
 		slow.IOBytesPerSecond = 1
-		r.store.SetCleaner(slow)
+		r.store.setCleaner(slow)
 		dirty("c")
 		pass(time.Minute)
 		began := time.Now()
@@ -116,7 +116,7 @@ func TestR23ReadersAndWritersRaceWithTheCleaner(t *testing.T) {
 	withRunningStore(t, c, func(t *testing.T, r *rig) {
 		eager := unthrottled
 		eager.Backoff = 0
-		r.store.SetCleaner(eager)
+		r.store.setCleaner(eager)
 		put(t, r.log, "a=0 b=0 c=0")
 		var users sync.WaitGroup
 		for range 2 {
@@ -147,7 +147,7 @@ func TestARemovedSegmentWaitsOutTheDeleteDelay(t *testing.T) {
 	c.FileDeleteDelay = time.Minute
 	withRunningStore(t, c, func(t *testing.T, r *rig) {
 		r.segmentOf("a=1", "a=2")
-		r.store.SetCleaner(unthrottled)
+		r.store.setCleaner(unthrottled)
 		pass(30 * time.Second)
 		put(t, r.log, "b=1")
 		r.log.SetHighWatermark(3)

@@ -13,43 +13,43 @@ import (
 )
 
 const (
-	// damageMarker is an empty file in the folder of a log that is Damaged.
-	damageMarker = "kontiki-damaged"
-	cutSuffix    = ".cut"
+	// lostEndMarker is an empty file in the folder of a log for which MayLackEnd holds.
+	lostEndMarker = "kontiki-damaged"
+	cutSuffix     = ".cut"
 )
 
-// Damaged reports whether recovery has cut bytes that may have been rot and not
+// MayLackEnd reports whether recovery has cut bytes that may have been rot and not
 // a torn tail, or the log stands in for one that was lost, so that another replica
 // may hold more past End. It survives restarts. For ranges inside the log, see Damage.
-func (l *Log) Damaged() bool {
+func (l *Log) MayLackEnd() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.damaged
+	return l.mayLackEnd
 }
 
-// ClearDamage is for when the replica is back in sync, or has been elected. The
+// TrustEnd ends MayLackEnd, for when the replica is back in sync, or has been elected. The
 // bytes that were set aside stay. A failure takes the directory offline.
-func (l *Log) ClearDamage() {
-	if !l.Damaged() {
+func (l *Log) TrustEnd() {
+	if !l.MayLackEnd() {
 		return
 	}
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.usable() == nil && l.dir.check(ignoreMissing(l.dir.disk.Remove(l.path(damageMarker)))) == nil {
-		l.damaged, l.fresh = false, true
+	if l.usable() == nil && l.dir.check(ignoreMissing(l.dir.disk.Remove(l.path(lostEndMarker)))) == nil {
+		l.mayLackEnd, l.fresh = false, true
 		l.queueFlush()
 	}
 }
 
-func (r *recovery) markDamaged() error {
-	r.damaged = true
-	return r.writeDamageMarker()
+func (r *recovery) markLostEnd() error {
+	r.mayLackEnd = true
+	return r.writeLostEndMarker()
 }
 
-func (l *Log) writeDamageMarker() error {
-	if err := vfs.WriteFile(l.dir.disk, l.path(damageMarker), nil); err != nil {
+func (l *Log) writeLostEndMarker() error {
+	if err := vfs.WriteFile(l.dir.disk, l.path(lostEndMarker), nil); err != nil {
 		return err
 	}
 	return vfs.Sync(l.dir.disk, l.folder())
@@ -110,7 +110,7 @@ func (r *recovery) mayBeRot(s *logSegment, position int64, later []*logSegment) 
 }
 
 func (r *recovery) setAside(s *logSegment, position int64, later []*logSegment) error {
-	if err := r.markDamaged(); err != nil {
+	if err := r.markLostEnd(); err != nil {
 		return err
 	}
 	return r.keepBytes(s, position, later)

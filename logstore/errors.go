@@ -25,8 +25,6 @@ var (
 	ErrDiskFull = errors.New("disk full")
 	// ErrDamaged refuses what needs records that this copy cannot give, until they are repaired.
 	ErrDamaged = segment.ErrDamaged
-	// ErrBadRepair refuses batches that are corrupt, or do not belong where a log is damaged.
-	ErrBadRepair = errors.New("the batches cannot repair the log")
 	// ErrClosed says that the log was deleted or set aside, or its store closed.
 	ErrClosed = errors.New("log is closed")
 	// ErrOffline says that a log directory has failed.
@@ -35,3 +33,6 @@ var (
 
 // errOutOfOrderBatch refuses a batch whose offsets or leader epoch go backwards.
 var errOutOfOrderBatch = errors.New("batch does not continue the log")
+
+// errBadRepair refuses batches that are corrupt, or do not belong where a log is damaged.
+var errBadRepair = errors.New("the batches cannot repair the log")

@@ -53,10 +53,10 @@ func parseFolder(name string) (ID, bool) {
 // If the log is in a directory that is offline, the error is ErrOffline.
 func (s *Store) Create(id ID, c config.Topic) (*Log, error) { return s.create(id, c, false) }
 
-// Recreate is Create in the place of a log that is lost. The new one is Damaged.
+// Recreate is Create in the place of a log that is lost. For the new one, MayLackEnd holds.
 func (s *Store) Recreate(id ID, c config.Topic) (*Log, error) { return s.create(id, c, true) }
 
-func (s *Store) create(id ID, c config.Topic, damaged bool) (*Log, error) {
+func (s *Store) create(id ID, c config.Topic, mayLackEnd bool) (*Log, error) {
 	if parsed, ok := parseFolder(id.String()); !ok || parsed.Name != id.Name || len(id.String()) > maxNameBytes {
 		return nil, fmt.Errorf("%q cannot name a log: want at most %d letters, digits, dots, dashes and underscores", id, maxNameBytes)
 	}
@@ -64,7 +64,7 @@ func (s *Store) create(id ID, c config.Topic, damaged bool) (*Log, error) {
 	defer s.mu.Unlock()
 	for {
 		offline := len(s.OfflineDirs())
-		l, err := s.tryCreate(id, c, damaged)
+		l, err := s.tryCreate(id, c, mayLackEnd)
 		if err == nil || len(s.OfflineDirs()) == offline { // Else another directory may do.
 			return l, err
 		}
@@ -72,7 +72,7 @@ func (s *Store) create(id ID, c config.Topic, damaged bool) (*Log, error) {
 }
 
 // tryCreate needs mu.
-func (s *Store) tryCreate(id ID, c config.Topic, damaged bool) (*Log, error) {
+func (s *Store) tryCreate(id ID, c config.Topic, mayLackEnd bool) (*Log, error) {
 	d, err := s.place(id)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (s *Store) tryCreate(id ID, c config.Topic, damaged bool) (*Log, error) {
 		return nil, err
 	}
 	l := newLog(d, id)
-	l.damaged = damaged
+	l.mayLackEnd = mayLackEnd
 	if err := d.makeFolder(l); err != nil {
 		return nil, err
 	}
@@ -151,8 +151,8 @@ func (d *directory) makeFolder(l *Log) error {
 		}
 		err = d.disk.Mkdir(l.folder())
 	}
-	if err == nil && l.damaged { // Before the topic ID, without which the folder is no log.
-		err = l.writeDamageMarker()
+	if err == nil && l.mayLackEnd { // Before the topic ID, without which the folder is no log.
+		err = l.writeLostEndMarker()
 	}
 	if err == nil {
 		err = vfs.WriteFile(d.disk, l.path(checkpoint.PartitionMetadataFile), checkpoint.EncodePartitionMetadata(l.id.Partition.Topic))

@@ -71,7 +71,7 @@ func build(o batch.BuildOptions, timestamps ...int64) batch.Batch {
 
 func appendBatch(t tester, l *Log, b batch.Batch, epoch metadata.LeaderEpoch) Appended {
 	t.Helper()
-	appended, err := l.Append(b, epoch, time.Now())
+	appended, err := l.Append(b, 0, epoch, time.Now())
 	ok(t, err)
 	return appended
 }

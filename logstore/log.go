@@ -80,7 +80,7 @@ type Log struct {
 
 	configured     bool
 	closed         bool
-	damaged        bool
+	mayLackEnd     bool // Its folder has a lostEndMarker.
 	queued         bool // It is on its directory's list for the next flush.
 	folderUnsynced bool // A segment's name may not be durable.
 	fresh          bool // Neither may the folder's own name, or partition.metadata.

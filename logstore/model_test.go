@@ -177,7 +177,7 @@ func (m *model) reset(t *rapid.T) {
 		return
 	}
 	start := Offset(rapid.IntRange(0, 100).Draw(t, "start"))
-	ok(t, m.log.Reset(start))
+	ok(t, m.log.Reset(start, nil))
 	equal(t, "offsets", [3]Offset{m.log.Start(), m.log.HighWatermark(), m.log.End()}, [3]Offset{start, start, start})
 	m.batches, m.synced = nil, 0
 }

@@ -67,8 +67,8 @@ func newMover(s *Store) *mover {
 	}
 }
 
-// SetMoveRate bounds the bytes a second that are copied between directories. No move runs before the first call.
-func (s *Store) SetMoveRate(bytesPerSecond int64) {
+// setMoveRate bounds the bytes a second that are copied between directories. No move runs before the first call.
+func (s *Store) setMoveRate(bytesPerSecond int64) {
 	m := s.mover
 	m.limiter.SetLimit(rate.Limit(bytesPerSecond))
 	m.mu.Lock()

@@ -38,7 +38,7 @@ func (l *Log) unmarkMoving() {
 
 // givesWayTo reports whether a move has left this copy of a log behind another.
 // One that only stands in for a lost log proves nothing.
-func (l *Log) givesWayTo(twin *Log) bool { return l.moving && !twin.moving && !twin.damaged }
+func (l *Log) givesWayTo(twin *Log) bool { return l.moving && !twin.moving && !twin.mayLackEnd }
 
 // settleMoves deals with the logs whose moves were ending, once each is the only one of its partition.
 // The copy that went on may be in a directory that is offline, so until that is back the log is too.

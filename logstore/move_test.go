@@ -48,7 +48,7 @@ func openTwoDisks(t *testing.T, disk *faultfs.FS) *twoDisks {
 	w.store, err = open(Options{FS: disk, Dirs: []string{w.a, w.b}})
 	ok(t, err)
 	t.Cleanup(w.store.release)
-	w.store.SetMoveRate(math.MaxInt64)
+	w.store.setMoveRate(math.MaxInt64)
 	w.log = w.store.logOf(testID("orders", 0).Partition)
 	return w
 }
@@ -145,7 +145,7 @@ func TestAMoveFollowsWhatHappensToTheLog(t *testing.T) {
 		}, 0, 50},
 		"a truncation": {func(t *testing.T, w *twoDisks) { ok(t, w.log.Truncate(25)) }, 0, 25},
 		"a reset": {func(t *testing.T, w *twoDisks) {
-			ok(t, w.log.Reset(70))
+			ok(t, w.log.Reset(70, nil))
 			fill(t, w.log, 5, 2)
 		}, 70, 75},
 		"retention": {func(t *testing.T, w *twoDisks) {
@@ -172,7 +172,7 @@ func TestAMoveFollowsWhatHappensToTheLog(t *testing.T) {
 			ok(t, v.carryOut())
 			for _, w := range []*twoDisks{w, w.afterCrash(nil)} {
 				equal(t, "folders", w.folders(), "b/orders-0")
-				equal(t, "damaged", w.log.Damaged(), false)
+				equal(t, "damaged", w.log.MayLackEnd(), false)
 				checkFilled(t, w.log, c.start, c.end)
 				equal(t, "same bytes", slices.Equal(contents(w.log), want), true)
 			}
@@ -249,18 +249,18 @@ func TestAMoveKeepsToItsRateAndHoldsOffCompaction(t *testing.T) {
 		}
 		w.log.SetHighWatermark(10)
 		size := w.log.Size()
-		w.store.SetMoveRate(10_000)
+		w.store.setMoveRate(10_000)
 		w.begin(w.b)
 		pass(0)
-		w.store.SetCleaner(unthrottled)
+		w.store.setCleaner(unthrottled)
 		pass(50 * time.Second)
 		if f := w.store.Usage()[1].Futures[0]; f.Size < 450_000 || f.Size > 500_000+throttleBytes || f.Lag < 4 || f.Lag > 6 {
 			t.Errorf("after half the time, the copy is %+v", f)
 		}
-		w.store.SetMoveRate(0)
+		w.store.setMoveRate(0)
 		pass(time.Hour)
 		equal(t, "size during the move", w.log.Size(), size)
-		w.store.SetMoveRate(math.MaxInt64)
+		w.store.setMoveRate(math.MaxInt64)
 		pass(time.Minute)
 		equal(t, "directory", w.log.home().path, w.b)
 		equal(t, "compacted afterwards", w.log.Size() < size/2, true)
@@ -269,7 +269,7 @@ func TestAMoveKeepsToItsRateAndHoldsOffCompaction(t *testing.T) {
 
 func TestReadersAndWritersDoNotNoticeMoves(t *testing.T) {
 	w := runTwoDisks(t, smallSegments())
-	w.store.SetMoveRate(math.MaxInt64)
+	w.store.setMoveRate(math.MaxInt64)
 	fill(t, w.log, 1, 1)
 	var users sync.WaitGroup
 	defer users.Wait()
@@ -277,7 +277,7 @@ func TestReadersAndWritersDoNotNoticeMoves(t *testing.T) {
 	for i, use := range []func() error{
 		func() error {
 			if w.log.End() < 100 {
-				if _, err := w.log.Append(plain(1000+int64(w.log.End())), 1, time.Now()); err != nil {
+				if _, err := w.log.Append(plain(1000+int64(w.log.End())), 0, 1, time.Now()); err != nil {
 					return err
 				}
 			}

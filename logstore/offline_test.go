@@ -97,7 +97,7 @@ func TestR10ALogThatStandsInForALostOneIsDamagedAfterAnyCrash(t *testing.T) {
 	for seed := range uint64(20) {
 		if l := w.afterCrash(rand.New(rand.NewPCG(seed, 0))).log; l != nil {
 			survived++
-			equal(t, "damaged", l.Damaged(), true)
+			equal(t, "damaged", l.MayLackEnd(), true)
 		}
 	}
 	equal(t, "some crash kept the log", survived > 0, true)

@@ -150,7 +150,7 @@ func TestANewLogTakesTheNameOfAStaleCopyButNotItsCheckpoint(t *testing.T) {
 	s.log, s.promises[id] = l, &promise{}
 	s.write(1)
 	s.sync()
-	equal(t, "damaged", s.afterPowerCut().log.Damaged(), false)
+	equal(t, "damaged", s.afterPowerCut().log.MayLackEnd(), false)
 }
 
 func TestR28ASwapThatFindsNoRoomForItsCheckpointHoldsUpNoDeletion(t *testing.T) {
@@ -192,7 +192,7 @@ func TestAMoveDoesNotKeepMeasuringARoomyDisk(t *testing.T) {
 	ok(t, err)
 	defer store.release()
 	s.store = store
-	s.store.SetMoveRate(1 << 50)
+	s.store.setMoveRate(1 << 50)
 	s.create()
 	for s.log.Size() < 20*throttleBytes {
 		appendBatch(t, s.log, plain(make([]int64, 500)...), 0)

@@ -96,7 +96,7 @@ func (r *recovery) run(trust bool) error {
 	if end := r.end.Load(); end < r.saved.RecoveryPoint && r.saved.Start < r.saved.RecoveryPoint {
 		r.lost = true
 		r.dir.logger.Error("synced records are missing", "log", r.folder(), "end", end, "synced", r.saved.RecoveryPoint)
-		if err := r.markDamaged(); err != nil {
+		if err := r.markLostEnd(); err != nil {
 			return err
 		}
 	}
@@ -131,7 +131,7 @@ func (r *recovery) listFiles() error {
 		firstBase = r.saved.Segments[0].Base
 	}
 	for _, file := range files {
-		r.damaged = r.damaged || file.Name() == damageMarker
+		r.mayLackEnd = r.mayLackEnd || file.Name() == lostEndMarker
 		offset, suffix, ok := segment.ParseName(file.Name())
 		if !ok || suffix != producers.SnapshotSuffix && !slices.Contains(segmentSuffixes, suffix) {
 			continue

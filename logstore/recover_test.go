@@ -90,7 +90,7 @@ func TestR9LossAfterACleanShutdownVoidsIt(t *testing.T) {
 			fill(t, r.log, 30, 0)
 			r.restart(func() { c.tamper(r) })
 			equal(t, "clean epoch", r.store.CleanShutdownEpoch(), metadata.NoBrokerEpoch)
-			equal(t, "damaged", r.log.Damaged(), c.damaged)
+			equal(t, "damaged", r.log.MayLackEnd(), c.damaged)
 			checkFilled(t, r.log, c.start, c.end)
 		})
 	}
@@ -116,7 +116,7 @@ func TestR18TheRecoveryPointIsOnlyEverWhatIsSynced(t *testing.T) {
 	fill(t, r.log, 20, 1)
 	r.powerCut()
 	equal(t, "recovery point after a truncation", recoveryPoint(), "15\n")
-	equal(t, "damaged", r.log.Damaged(), false)
+	equal(t, "damaged", r.log.MayLackEnd(), false)
 	checkFilled(t, r.log, 0, 15)
 }
 
@@ -149,7 +149,7 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 			fill(t, r.log, 3, 0)
 			r.flush()
 			r.disk.FailNext(c.op, c.err)
-			_, err := r.log.Append(plain(1003), 0, time.Now())
+			_, err := r.log.Append(plain(1003), 0, 0, time.Now())
 			if err == nil {
 				_, err = r.log.Sync()
 			}
@@ -159,7 +159,7 @@ func TestR20AFailedWriteOrSyncTakesTheDirectoryOffline(t *testing.T) {
 			calls := r.count(func() {
 				_, err = r.log.Sync()
 				wantError(t, err, ErrOffline)
-				_, err = r.log.Append(plain(1), 0, time.Now())
+				_, err = r.log.Append(plain(1), 0, 0, time.Now())
 				wantError(t, err, ErrOffline)
 				_, err = r.store.Create(testID("other", 0), smallSegments())
 				wantError(t, err, ErrOffline)
@@ -182,7 +182,7 @@ func TestR21ATornTailIsDropped(t *testing.T) {
 	r.log.SetHighWatermark(16)
 	ok(t, r.dir().checkpoint())
 	r.killAnd(func() { r.edit(r.files("*/*.log")[1], func(data []byte) []byte { return data[:len(data)-9] }) })
-	equal(t, "damaged", r.log.Damaged(), false)
+	equal(t, "damaged", r.log.MayLackEnd(), false)
 	equal(t, "high watermark", r.log.HighWatermark(), 15)
 	equal(t, "last epoch", r.log.LastBatchEpoch(), 0)
 	fill(t, r.log, 10, 2)
@@ -204,10 +204,10 @@ func TestR21WhatFollowsALostSectorIsSetAsideAndRemembered(t *testing.T) {
 	}
 	equal(t, "bytes set aside", kept, (30-perSegment-2)*size)
 	r.powerCut()
-	equal(t, "damaged after another crash", r.log.Damaged(), true)
-	r.log.ClearDamage()
+	equal(t, "damaged after another crash", r.log.MayLackEnd(), true)
+	r.log.TrustEnd()
 	r.restart()
-	equal(t, "damaged once cleared", r.log.Damaged(), false)
+	equal(t, "damaged once cleared", r.log.MayLackEnd(), false)
 }
 
 func TestRotInAnOldSegmentIsReportedAndNotSkipped(t *testing.T) {
@@ -275,7 +275,7 @@ func TestR21GarbledFilesAreRebuiltAndHideNothing(t *testing.T) {
 					}
 				})
 				checkFilled(t, r.log, 0, 30)
-				equal(t, "damaged", r.log.Damaged(), false)
+				equal(t, "damaged", r.log.MayLackEnd(), false)
 				equal(t, "high watermark", r.log.HighWatermark(), 0)
 				equal(t, "epochs are right", slices.Equal(r.log.Epochs(), []EpochStart{{0, 0}, {1, 20}}), true)
 				equal(t, "offset of a retry", appendBatch(t, r.log, sequenced(0, 25, 1025), 1).First, 25)

@@ -30,8 +30,8 @@ func (p patch) inPlace() bool {
 }
 
 // Repair puts another replica's batches in the place of damage. d begins where some Damage
-// does and may end sooner, and the batches are all that the replica has of it. It fails with
-// ErrBadRepair if they do not fit this log, and does nothing if the damage has gone. Reads and
+// does and may end sooner, and the batches are all that the replica has of it. It fails
+// if they do not fit this log, and does nothing if the damage has gone. Reads and
 // appends go on meanwhile. A crash leaves the damage known, or repaired.
 func (l *Log) Repair(d Damage, batches []byte) error {
 	for {
@@ -80,7 +80,7 @@ func (l *Log) tryRepair(d Damage, batches []byte) (flush bool, err error) {
 	}
 	for _, left := range l.Damage() {
 		if int64(left.From) < p.to && int64(left.To) > p.hole.From {
-			return false, fmt.Errorf("%w: once written to %v, offset %d is still damaged: %s", ErrBadRepair, l.id, left.From, left.Cause)
+			return false, fmt.Errorf("%w: once written to %v, offset %d is still damaged: %s", errBadRepair, l.id, left.From, left.Cause)
 		}
 	}
 	if err := l.seeUnseen(); err != nil {
@@ -98,12 +98,12 @@ func (l *Log) planPatch(d Damage, batches []byte) (patch, error) {
 		return patch{}, err
 	}
 	if d.To <= d.From || from > max(h.From, l.start.Load()) {
-		return patch{}, fmt.Errorf("%w: they are for offsets %d to %d, and the damage of %v begins at %d", ErrBadRepair, d.From, d.To-1, l.id, h.From)
+		return patch{}, fmt.Errorf("%w: they are for offsets %d to %d, and the damage of %v begins at %d", errBadRepair, d.From, d.To-1, l.id, h.From)
 	}
 	p := patch{segment: s, hole: h, to: min(int64(d.To), h.To)}
 	next, epoch, err := l.choose(&p, batches)
 	if err != nil {
-		return patch{}, fmt.Errorf("%w: offsets %d to %d of %v: %w", ErrBadRepair, h.From, h.To-1, l.id, err)
+		return patch{}, fmt.Errorf("%w: offsets %d to %d of %v: %w", errBadRepair, h.From, h.To-1, l.id, err)
 	}
 	// Compaction keeps a batch at the end of each segment, but the other copy's end elsewhere.
 	if p.complete() && h.End == s.size && next < h.To && h.To-next <= leapOffsets {

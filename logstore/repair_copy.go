@@ -66,7 +66,7 @@ func (l *Log) copyPatched(p patch, old *segment.View, file vfs.File) (*segment.V
 	v := *old
 	v.File, v.Size = file, old.Size+shift
 	if v.Size > math.MaxInt32 {
-		return nil, fmt.Errorf("%w: segment %d of %v would pass %d bytes", ErrBadRepair, v.Base, l.id, math.MaxInt32)
+		return nil, fmt.Errorf("%w: segment %d of %v would pass %d bytes", errBadRepair, v.Base, l.id, math.MaxInt32)
 	}
 	var err error
 	if v.Holes, err = p.holesAfter(old.Holes, shift); err != nil {

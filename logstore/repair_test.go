@@ -220,7 +220,7 @@ func TestR21RepairRefusesWhatDoesNotBelong(t *testing.T) {
 	otherEpoch.Assign(3, 1)
 	tooLong.Assign(3, 0)
 	for _, data := range [][]byte{otherEpoch, tooLong, flipByte(-1)(good()), good()[:80]} {
-		wantError(t, r.log.Repair(r.log.Damage()[0], data), ErrBadRepair)
+		wantError(t, r.log.Repair(r.log.Damage()[0], data), errBadRepair)
 		equal(t, "damage", ranges(r.log), "3-3")
 	}
 	d := r.log.Damage()[0]
@@ -345,7 +345,7 @@ func TestTheScrubIsPacedAndOutlastsRestarts(t *testing.T) {
 		run := func(o ScrubOptions, d time.Duration) (damage string, bytes int64) {
 			s, err := Open(r.options)
 			ok(t, err)
-			s.SetScrub(o)
+			s.setScrub(o)
 			time.Sleep(d)
 			damage, bytes = ranges(s.Logs()[0]), s.scrubber.bytes.Load()
 			ok(t, s.Close(cleanEpoch))

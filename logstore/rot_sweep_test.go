@@ -233,7 +233,7 @@ func (o *original) check(t tester, r *rig, f flip, unsynced bool) {
 	damage := l.Damage()
 	switch {
 	case f.victim == nil:
-		equal(t, "damage", fmt.Sprint(damage, l.Damaged()), "[] false")
+		equal(t, "damage", fmt.Sprint(damage, l.MayLackEnd()), "[] false")
 	case unsynced && bytes.Equal(f.victim, o.batches[len(o.batches)-1]):
 		// Nothing says where it ended, so it is cut, and fetched again.
 		equal(t, "end", l.End(), Offset(f.victim.BaseOffset()))

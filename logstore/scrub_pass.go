@@ -31,8 +31,8 @@ type ScrubOptions struct {
 	BytesPerSecond int64
 }
 
-// SetScrub starts, changes or stops the scrub. It is off until the first call.
-func (s *Store) SetScrub(o ScrubOptions) {
+// setScrub starts, changes or stops the scrub. It is off until the first call.
+func (s *Store) setScrub(o ScrubOptions) {
 	c := s.scrubber
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -95,8 +95,8 @@ func (d *directory) openDisk() vfs.FS {
 	return s.ballast.FS(claimOn)
 }
 
-// SetReserve changes Options.ReserveBytes, with effect from the next append.
-func (s *Store) SetReserve(bytes int64) {
+// setReserve changes Options.ReserveBytes, with effect from the next append.
+func (s *Store) setReserve(bytes int64) {
 	if s.reserve.Swap(bytes) == bytes {
 		return
 	}

@@ -52,7 +52,7 @@ func (r *rig) leave(bytes int64) {
 }
 
 func appendNext(l *Log) error {
-	_, err := l.Append(plain(1000+int64(l.End())), 0, time.Now())
+	_, err := l.Append(plain(1000+int64(l.End())), 0, 0, time.Now())
 	return err
 }
 
@@ -107,8 +107,8 @@ func TestTheAutomaticReserveSuitsTheDisk(t *testing.T) {
 	r := newRig(t, smallSegments())
 	for size, want := range map[int64]int64{100 << 20: 5 << 20, 1 << 40: 128 << 20} {
 		r.disk.SetCapacity(size)
-		r.store.SetReserve(0)
-		r.store.SetReserve(-1)
+		r.store.setReserve(0)
+		r.store.setReserve(-1)
 		equal(t, "reserve", r.store.Space()[0].ReserveBytes, want)
 	}
 	r.disk.SetCapacity(1 << 40)
@@ -140,13 +140,13 @@ func TestAppendsDoNotMeasureARoomyDisk(t *testing.T) {
 func TestR30AFullDiskStillRecognisesARetry(t *testing.T) {
 	r := smallDiskRig(t, smallSegments())
 	appendBatch(t, r.log, sequenced(0, 0, 1), 0)
-	r.store.SetReserve(smallDiskBytes)
+	r.store.setReserve(smallDiskBytes)
 	equal(t, "duplicate", appendBatch(t, r.log, sequenced(0, 0, 1), 0).Duplicate, true)
 	for _, sequence := range []int32{1, 2} {
-		_, err := r.log.Append(sequenced(0, sequence, 1), 0, time.Now())
+		_, err := r.log.Append(sequenced(0, sequence, 1), 0, 0, time.Now())
 		wantError(t, err, ErrDiskFull)
 	}
-	r.store.SetReserve(0)
+	r.store.setReserve(0)
 	equal(t, "offset", appendBatch(t, r.log, sequenced(0, 1, 1), 0).First, 1)
 }
 
@@ -216,7 +216,7 @@ func TestR18RunningOutOfSpaceAtAnyStepLosesNothing(t *testing.T) {
 		r.abandon()
 		r.open(r.crashCopy(rand.New(rand.NewPCG(1, uint64(allowed)))))
 		checkFilled(t, r.log, 12, 24)
-		equal(t, "damaged", r.log.Damaged(), false)
+		equal(t, "damaged", r.log.MayLackEnd(), false)
 		equal(t, "segments", len(r.files("orders-0/*.log")), 2)
 	}
 }
@@ -315,7 +315,7 @@ func TestAFullDirectoryAppliesRetentionAndReopensByItself(t *testing.T) {
 		l, err := s.Create(testID("orders", 0), c)
 		ok(t, err)
 		for err == nil {
-			_, err = l.Append(batch.Build(batch.BuildOptions{}, batch.Record{Value: make([]byte, 32<<10)}), 0, time.Now())
+			_, err = l.Append(batch.Build(batch.BuildOptions{}, batch.Record{Value: make([]byte, 32<<10)}), 0, 0, time.Now())
 		}
 		equal(t, "refused before the disk ran out", errors.Is(err, ErrDiskFull) && !errors.Is(err, syscall.ENOSPC), true)
 		l.SetHighWatermark(l.End())
@@ -351,7 +351,7 @@ func TestCompactionUsesTheReserveButNotItsLastQuarter(t *testing.T) {
 	const reserve = 40 << 10
 	r := dirtyRig(t)
 	r.disk.SetCapacity(smallDiskBytes)
-	r.store.SetReserve(reserve)
+	r.store.setReserve(reserve)
 	r.leave(reserve / 4)
 	before := show(t, r.log)
 	r.clean(time.Now())
@@ -383,7 +383,7 @@ func TestNewLogsAvoidAFullDirectoryWhileTheyCan(t *testing.T) {
 	defer s.release()
 	createLogs(t, s, "early", 3)
 	equal(t, "logs in the full directory", s.dirs[0].count(), 0)
-	s.SetReserve(1 << 30)
+	s.setReserve(1 << 30)
 	createLogs(t, s, "late", 3)
 	equal(t, "logs there once both are full", s.dirs[0].count(), 3)
 	equal(t, "all full", slices.ContainsFunc(s.Space(), func(d DirSpace) bool { return !d.Full }), false)

@@ -80,7 +80,7 @@ func (o *Options) fillDefaults() error {
 		o.Progress = &Progress{}
 	}
 	o.RecoveryThreads = positiveOr(o.RecoveryThreads, runtime.GOMAXPROCS(0))
-	o.ProducerIDExpiration = positiveOr(o.ProducerIDExpiration, 24*time.Hour)
+	o.ProducerIDExpiration = positiveOr(o.ProducerIDExpiration, defaultProducerIDExpiration)
 	o.CheckpointInterval = positiveOr(o.CheckpointInterval, time.Minute)
 	o.HighWatermarkInterval = positiveOr(o.HighWatermarkInterval, 5*time.Second)
 	o.RetentionCheckInterval = positiveOr(o.RetentionCheckInterval, 5*time.Minute)
@@ -144,7 +144,7 @@ func open(o Options) (*Store, error) {
 	s := &Store{options: o, files: fdcache.New(o.maxOpenFiles), stop: make(chan struct{})}
 	s.cleaner, s.mover, s.scrubber = newCleaner(s), newMover(s), newScrubber(s)
 	s.reserve.Store(o.ReserveBytes)
-	s.SetProducerIDExpiration(o.ProducerIDExpiration)
+	s.producerLifetime.Store(int64(o.ProducerIDExpiration))
 	for _, path := range o.Dirs {
 		d := &directory{
 			store: s, path: path, logger: o.Logger, wake: pause.NewSignal(), lull: time.NewTimer(burstLull),
@@ -166,9 +166,6 @@ func open(o Options) (*Store, error) {
 // CleanShutdownEpoch is the epoch given to the last Close. It is NoBrokerEpoch
 // after a crash, and if any record has been lost since.
 func (s *Store) CleanShutdownEpoch() metadata.BrokerEpoch { return s.cleanEpoch }
-
-// SetProducerIDExpiration changes Options.ProducerIDExpiration, from retention's next pass on.
-func (s *Store) SetProducerIDExpiration(d time.Duration) { s.producerLifetime.Store(int64(d)) }
 
 // Logs lists the logs, by name and partition.
 func (s *Store) Logs() []*Log {

@@ -47,7 +47,7 @@ func TestR13ARecreatedTopicInheritsNothing(t *testing.T) {
 			ok(t, r.store.Delete(r.log))
 			l, err := r.store.Create(id, smallSegments())
 			ok(t, err)
-			_, err = r.log.Append(plain(1), 4, time.Now())
+			_, err = r.log.Append(plain(1), 0, 4, time.Now())
 			wantError(t, err, ErrClosed)
 			fill(t, l, 3, 0)
 			r.abandon()
@@ -56,7 +56,7 @@ func TestR13ARecreatedTopicInheritsNothing(t *testing.T) {
 			defer s.release()
 			l = s.Logs()[0]
 			equal(t, "ID", l.ID(), id)
-			equal(t, "damaged", l.Damaged(), false)
+			equal(t, "damaged", l.MayLackEnd(), false)
 			equal(t, "high watermark", l.HighWatermark(), 0)
 			checkFilled(t, l, 0, 3)
 			ok(t, s.dirs[0].serveRequests())
@@ -156,7 +156,7 @@ func TestSeveralDirectories(t *testing.T) {
 
 	s = reopen(a, b)
 	disk.FailNext(faultfs.Write, syscall.EIO)
-	_, err = s.Logs()[0].Append(plain(1), 0, time.Now())
+	_, err = s.Logs()[0].Append(plain(1), 0, 0, time.Now())
 	wantError(t, err, ErrOffline)
 	for _, l := range createLogs(t, s, "after", 2) {
 		equal(t, "directory", l.dir.path, a)
@@ -276,7 +276,7 @@ func TestRunningOutOfDescriptorsIsNoDiskFailure(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := r.log.Append(plain(1000+int64(r.log.End())), 0, time.Now())
+		_, err := r.log.Append(plain(1000+int64(r.log.End())), 0, 0, time.Now())
 		r.disk.Intercept(nil)
 		if err != nil {
 			wantError(t, err, syscall.EMFILE)
@@ -361,7 +361,7 @@ func TestAppendsAndTailReadsAllocateNothing(t *testing.T) {
 	defer s.release()
 	l, b, now := createLogs(t, s, "hot", 1)[0], plain(1), time.Now()
 	equal(t, "allocations", testing.AllocsPerRun(2000, func() {
-		appended, err := l.Append(b, 0, now)
+		appended, err := l.Append(b, 0, 0, now)
 		ok(t, err)
 		r, err := l.Read(appended.First, appended.Next, 1<<20, true)
 		ok(t, err)

@@ -84,7 +84,7 @@ func (p *promise) check(t tester, l *Log) {
 	p.batches.checkCommitted(t, l, held, 1<<20)
 	for _, b := range slices.Backward(p.batches) {
 		if b.ProducerID() == idempotentProducer {
-			retry, err := l.Append(slices.Clone(b), l.LastBatchEpoch(), time.Now())
+			retry, err := l.Append(slices.Clone(b), 0, l.LastBatchEpoch(), time.Now())
 			ok(t, err)
 			equal(t, "a retry's result", retry, Appended{Offset(b.BaseOffset()), Offset(b.NextOffset()), b.MaxTimestamp(), true})
 			break

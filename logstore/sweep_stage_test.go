@@ -76,7 +76,7 @@ func (s *stage) open() (err error) {
 		return metadata.UUID{s.retired}
 	}
 	if s.store, err = open(s.options); err == nil {
-		s.store.SetMoveRate(math.MaxInt64)
+		s.store.setMoveRate(math.MaxInt64)
 	}
 	return err
 }
@@ -168,7 +168,7 @@ func (s *stage) write(batches int) {
 				_, version := before.marker(marker.ProducerID, marker.Commit)
 				_, err = s.log.AppendMarker(marker, version, epoch, time.UnixMilli(b.MaxTimestamp()))
 			} else {
-				_, err = s.log.Append(b, epoch, time.Now())
+				_, err = s.log.Append(b, 0, epoch, time.Now())
 			}
 			if err != nil && !s.log.Offline() {
 				p.batches = before // It was refused, and must never show.
@@ -266,7 +266,7 @@ func (s *stage) truncate(to Offset) {
 func (s *stage) reset(start Offset) {
 	p := s.promise()
 	p.synced, p.cutting = 0, true
-	if s.do(func() error { return s.log.Reset(start) }) {
+	if s.do(func() error { return s.log.Reset(start, nil) }) {
 		*p = promise{synced: start, leastStart: start, mostStart: start, committed: start, mustExist: true}
 	}
 }
@@ -362,7 +362,7 @@ func (s *stage) checkStart() {
 			equal(s, "offsets after a clean shutdown", [2]Offset{l.HighWatermark(), l.End()}, [2]Offset{p.committed, p.end()})
 		}
 		s.mayBeTorn = s.mayBeTorn || p.cutting
-		equal(s, "damaged without a tear", l.Damaged() && !s.mayBeTorn, false)
+		equal(s, "damaged without a tear", l.MayLackEnd() && !s.mayBeTorn, false)
 		if l.SetConfig(s.config); p.rotten {
 			s.log = l
 			s.repair()

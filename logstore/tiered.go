@@ -2,10 +2,8 @@ package logstore
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/logstore/internal/producers"
 )
 
 // SetConfigKeeping is SetConfig for a log whose segments are copied elsewhere. Retention removes none that
@@ -118,7 +116,7 @@ func (l *Log) NextFinal(from Offset) (f Final, ok bool, err error) {
 	return f, err == nil, err
 }
 
-// ProducersAtStart returns Start, and a snapshot of the producers there, for another replica's ResetWith.
+// ProducersAtStart returns Start, and a snapshot of the producers there, for another replica's Reset.
 func (l *Log) ProducersAtStart() (start Offset, snapshot []byte, err error) {
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
@@ -137,16 +135,4 @@ func (l *Log) producersAt(offset int64) ([]byte, error) {
 	}
 	state, err := l.replayProducers(offset)
 	return state.table.Snapshot(), err
-}
-
-// ResetWith is Reset for a log that carries on where records lie elsewhere, and must know their producers.
-func (l *Log) ResetWith(start Offset, snapshot []byte) error {
-	now := time.Now().UnixMilli()
-	table, err := producers.Restore(snapshot, int64(start), func(int64) int64 { return now })
-	if err != nil {
-		return fmt.Errorf("the producers of %v at offset %d: %w", l.id, start, err)
-	}
-	l.upkeepMu.Lock()
-	defer l.upkeepMu.Unlock()
-	return l.reset(int64(start), table)
 }

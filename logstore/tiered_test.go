@@ -36,14 +36,14 @@ func TestR44ALogThatStartsPastItsProducersStillKnowsThem(t *testing.T) {
 	start, producers, err := leader.log.ProducersAtStart()
 	ok(t, err)
 	fill(t, follower.log, 3, 0)
-	ok(t, follower.log.ResetWith(start, producers))
+	ok(t, follower.log.Reset(start, producers))
 	for range 2 {
 		checkFilled(t, follower.log, perSegment+1, perSegment+1)
 		equal(t, "the retry", appendBatch(t, follower.log, sent(), 1), Appended{First: 0, Next: 1, Timestamp: 1, Duplicate: true})
 		equal(t, "open transactions", len(follower.log.OpenTransactions()), 1)
 		follower.powerCut()
 	}
-	if producers[len(producers)-1] ^= 1; follower.log.ResetWith(start+5, producers) == nil {
+	if producers[len(producers)-1] ^= 1; follower.log.Reset(start+5, producers) == nil {
 		t.Error("a garbled snapshot was taken")
 	}
 	equal(t, "start", follower.log.Start(), start)

@@ -72,8 +72,8 @@ func (l *Log) settle() {
 	}
 }
 
-// Transaction describes one producer.
-func (l *Log) Transaction(producerID int64) ProducerState {
+// Producer describes one producer, which the log need not know.
+func (l *Log) Producer(producerID int64) ProducerState {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.producerState(producerID)

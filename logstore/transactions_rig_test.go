@@ -15,7 +15,7 @@ const commit, abort = true, false
 func transact(t tester, l *Log, producer int64, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		p := l.Transaction(producer)
+		p := l.Producer(producer)
 		o := batch.BuildOptions{Transactional: true, ProducerID: producer, ProducerEpoch: max(p.Epoch, 0), BaseSequence: p.LastSequence + 1}
 		appendBatch(t, l, keyed(o, time.Now().UnixMilli(), text), max(l.LastBatchEpoch(), 0))
 	}
@@ -24,7 +24,7 @@ func transact(t tester, l *Log, producer int64, texts ...string) {
 // conclude ends a producer's transaction as transaction version 2 does.
 func conclude(t tester, l *Log, producer int64, outcome bool) {
 	t.Helper()
-	m := batch.Marker{ProducerID: producer, ProducerEpoch: max(l.Transaction(producer).Epoch, 0) + 1, Commit: outcome}
+	m := batch.Marker{ProducerID: producer, ProducerEpoch: max(l.Producer(producer).Epoch, 0) + 1, Commit: outcome}
 	ok(t, mark(l, m, 2))
 }
 

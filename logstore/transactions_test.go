@@ -16,7 +16,7 @@ func transactional(producer int64, epoch int16, sequence int32) batch.Batch {
 }
 
 func offer(l *Log, b batch.Batch, version int16) error {
-	_, err := l.AppendInTransaction(b, version, 0, time.Now())
+	_, err := l.Append(b, version, 0, time.Now())
 	return err
 }
 
@@ -60,10 +60,10 @@ func TestR24AProducerNeverExpiresInATransaction(t *testing.T) {
 	later := time.Now().Add(1000 * time.Hour)
 	r.retain(later)
 	equal(t, "start", r.log.Start(), 3)
-	equal(t, "the idle producer is known", r.log.Transaction(2).Known, false)
+	equal(t, "the idle producer is known", r.log.Producer(2).Known, false)
 	r.restart()
 	r.retain(later)
-	equal(t, "open", r.log.Transaction(1).Open, true)
+	equal(t, "open", r.log.Producer(1).Open, true)
 	conclude(t, r.log, 1, abort)
 	r.retain(later)
 	equal(t, "producers", len(r.log.Producers()), 0)
@@ -77,7 +77,7 @@ func TestR24ProducersAreDescribedAlikeEverywhere(t *testing.T) {
 	_, err = r.log.AppendMarker(batch.Marker{ProducerID: 5, ProducerEpoch: 1, CoordinatorEpoch: 4}, 2, 0, now)
 	ok(t, err)
 	for sequence := range int32(7) {
-		_, err = r.log.Append(build(batch.BuildOptions{Transactional: true, ProducerID: 7, ProducerEpoch: 3, BaseSequence: sequence}, now.UnixMilli()), 0, now)
+		_, err = r.log.Append(build(batch.BuildOptions{Transactional: true, ProducerID: 7, ProducerEpoch: 3, BaseSequence: sequence}, now.UnixMilli()), 0, 0, now)
 		ok(t, err)
 	}
 	r.everywhere(func(l *Log) {
@@ -87,7 +87,7 @@ func TestR24ProducersAreDescribedAlikeEverywhere(t *testing.T) {
 		equal(t, "open transactions", slices.Equal(l.OpenTransactions(), got[1:]), true)
 		equal(t, "it began in this test", got[1].BeganMillis >= now.UnixMilli() && got[1].BeganMillis <= time.Now().UnixMilli(), true)
 		equal(t, "the busy one", got[1], ProducerState{7, true, 3, 6, now.UnixMilli(), 11, true, 2, got[1].BeganMillis})
-		equal(t, "a stranger", l.Transaction(6), ProducerState{6, false, -1, -1, -1, -1, false, -1, -1})
+		equal(t, "a stranger", l.Producer(6), ProducerState{6, false, -1, -1, -1, -1, false, -1, -1})
 	})
 }
 
@@ -134,7 +134,7 @@ func TestACoordinatorsBatchesHaveAnEpochButNoSequence(t *testing.T) {
 	r.restart()
 	equal(t, "the same again", appendBatch(t, r.log, transactional(1, 2, -1), 0), Appended{1, 2, 1000, false})
 	wantError(t, offer(r.log, transactional(1, 1, -1), 2), ErrStaleProducerEpoch)
-	equal(t, "first offset", r.log.Transaction(1).First, 0)
+	equal(t, "first offset", r.log.Producer(1).First, 0)
 }
 
 func TestR34AMarkerAtThePresentEpochIsOnlyARetry(t *testing.T) {
@@ -148,14 +148,14 @@ func TestR34AMarkerAtThePresentEpochIsOnlyARetry(t *testing.T) {
 		wantError(t, mark(l, first, 2), ErrStaleProducerEpoch)
 		wantError(t, mark(l, batch.Marker{ProducerID: 1}, 1), ErrStaleProducerEpoch)
 		equal(t, "end", l.End(), 4)
-		equal(t, "first offset", l.Transaction(1).First, 3)
+		equal(t, "first offset", l.Producer(1).First, 3)
 	})
 	ok(t, mark(r.log, first, 1))
-	equal(t, "open after a marker of version 1", r.log.Transaction(1).Open, false)
+	equal(t, "open after a marker of version 1", r.log.Producer(1).Open, false)
 
 	ok(t, offer(r.log, transactional(2, math.MaxInt16, 0), 2))
 	ok(t, mark(r.log, batch.Marker{ProducerID: 2, ProducerEpoch: math.MaxInt16}, 2))
-	equal(t, "open at the last epoch", r.log.Transaction(2).Open, false)
+	equal(t, "open at the last epoch", r.log.Producer(2).Open, false)
 	wantError(t, mark(r.log, batch.Marker{ProducerID: -1}, 1), ErrStaleProducerEpoch)
 }
 
@@ -166,7 +166,7 @@ func TestR35ADeposedCoordinatorsMarkerIsRefused(t *testing.T) {
 	transact(t, r.log, 1, "a=2")
 	r.everywhere(func(l *Log) {
 		wantError(t, mark(l, batch.Marker{ProducerID: 1, Commit: true, CoordinatorEpoch: 4}, 1), ErrStaleCoordinator)
-		equal(t, "open", l.Transaction(1).Open, true)
+		equal(t, "open", l.Producer(1).Open, true)
 	})
 	ok(t, r.log.Truncate(1))
 	ok(t, mark(r.log, batch.Marker{ProducerID: 1, CoordinatorEpoch: 4}, 1))
@@ -209,7 +209,7 @@ func TestR36ATruncationReopensATransaction(t *testing.T) {
 	ok(t, r.log.Truncate(2))
 	r.flush()
 	equal(t, "abort indexes", len(r.files("*/*.txnindex")), 0)
-	ok(t, r.log.Reset(9))
+	ok(t, r.log.Reset(9, nil))
 	equal(t, "last stable offset after a reset", lastStable(r.log), 9)
 	equal(t, "open transactions", len(r.log.OpenTransactions()), 0)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/logstore/internal/aborts"
@@ -213,11 +214,19 @@ func (l *Log) unlistFrom(c cut) (dropped []*logSegment, snapshots []int64) {
 	})
 }
 
-// Reset durably empties the log, forgets its epochs and producers, and restarts it at an offset.
-func (l *Log) Reset(start Offset) error {
+// Reset durably empties the log, forgets its epochs and producers, and restarts it at an offset. A log that
+// carries on where records lie elsewhere is given a snapshot of their producers. Otherwise that is nil.
+func (l *Log) Reset(start Offset, snapshot []byte) (err error) {
+	var known producers.Table
+	if snapshot != nil {
+		now := time.Now().UnixMilli()
+		if known, err = producers.Restore(snapshot, int64(start), func(int64) int64 { return now }); err != nil {
+			return fmt.Errorf("the producers of %v at offset %d: %w", l.id, start, err)
+		}
+	}
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
-	return l.reset(int64(start), producers.Table{})
+	return l.reset(int64(start), known)
 }
 
 // reset leaves the log with the producers of known.

@@ -154,7 +154,7 @@ func (r *recovery) noteBatch(i int, b batch.Batch, position int64) {
 }
 
 // cutUnwitnessed cuts off the last batch if nothing bears it out, and reports whether it did.
-// Either it has rotted or it was never synced, so as after a torn tail the log is not Damaged.
+// Either it has rotted or it was never synced, so as after a torn tail MayLackEnd does not hold.
 func (r *recovery) cutUnwitnessed() (bool, error) {
 	d := r.unwitnessed.last
 	if d == nil {

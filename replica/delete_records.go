@@ -81,7 +81,7 @@ func (m *Manager) DeleteRecords(ctx context.Context, deletions []Deletion) {
 }
 
 func (m *Manager) beginDeletion(w *wakeups, d *pendingDeletion) error {
-	if topic := d.result.In(m.image.Load()); topic != nil && topic.Partition(d.result.Index) != nil && metadata.IsInternalTopic(topic.Name) {
+	if topic := d.result.topicIn(m.image.Load()); topic != nil && topic.Partition(d.result.Index) != nil && metadata.IsInternalTopic(topic.Name) {
 		return wire.Errorf(kerr.InvalidTopicException, "%s is an internal topic, whose records clients cannot delete", topic.Name)
 	}
 	p, err := m.find(d.result.TopicPartition)

@@ -97,7 +97,7 @@ func (h *heldWrite) store(w *wakeups, now time.Time) error {
 		return err
 	}
 	// The log lets a producer that it does not know start anywhere.
-	if first := h.guard.opening.lowestSequence; b.BaseSequence() > first && !p.log.Transaction(b.ProducerID()).Known {
+	if first := h.guard.opening.lowestSequence; b.BaseSequence() > first && !p.log.Producer(b.ProducerID()).Known {
 		return wire.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d must start at sequence %d on %v, not at %d", b.ProducerID(), first, p, b.BaseSequence())
 	}
 	err := p.store(w, h.write, b, now)

@@ -37,6 +37,8 @@ const (
 type Reader interface {
 	// Context ends when nobody waits for the answer any more.
 	Context() context.Context
+	// ListenerName is the listener on which the request arrived. Its client is sent only to brokers that have it too.
+	ListenerName() string
 	// ReplyFetch takes over records, one for each partition of resp, and must have
 	// finished with resp and the slice when it returns.
 	ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range)
@@ -107,7 +109,7 @@ func (m *Manager) NeedsLookup(req *kmsg.FetchRequest) bool {
 	img := m.image.Load()
 	for i := range req.Topics {
 		asked := &req.Topics[i]
-		topic := TopicPartition{Topic: asked.Topic, TopicID: asked.TopicID, ByID: req.Version >= 13}.In(img)
+		topic := TopicPartition{Topic: asked.Topic, TopicID: asked.TopicID, ByID: req.Version >= 13}.topicIn(img)
 		for j := 0; topic != nil && j < len(asked.Partitions); j++ {
 			p := m.hostedAs(metadata.PartitionID{Topic: topic.ID, Index: asked.Partitions[j].Partition})
 			if p != nil && p.log.NeedsLookup(logstore.Offset(asked.Partitions[j].FetchOffset)) {

@@ -98,7 +98,7 @@ func (p *partition) cutBack(epoch metadata.LeaderEpoch, leaderEnd, leaderStart l
 		if p.tiering.Load().InUse() {
 			leaderStart = 0 // So that the leader sends it to its start, with the producers there.
 		}
-		return p.log.Reset(leaderStart)
+		return p.log.Reset(leaderStart, nil)
 	case to >= end:
 		return fmt.Errorf("epoch %d ends at %d: %w", epoch, leaderEnd, errNoProgress)
 	}
@@ -135,8 +135,5 @@ func (p *partition) restartAt(leaderStart logstore.Offset, producers []byte) err
 		return fmt.Errorf("offset %d is out of the leader's range: %w", end, errNoProgress)
 	}
 	p.m.log.Info("restarting a log at its leader's start", "partition", p, "end", end, "leader_start", leaderStart)
-	if producers != nil {
-		return p.log.ResetWith(leaderStart, producers)
-	}
-	return p.log.Reset(leaderStart)
+	return p.log.Reset(leaderStart, producers)
 }

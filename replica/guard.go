@@ -39,7 +39,7 @@ type opening struct {
 
 // isOpen reports whether the producer has a transaction in the log at that epoch.
 func (p *partition) isOpen(producerID int64, epoch int16) bool {
-	state := p.log.Transaction(producerID)
+	state := p.log.Producer(producerID)
 	return state.Open && state.Epoch == epoch
 }
 
@@ -94,7 +94,7 @@ func (p *partition) checkGuard(b batch.Batch, g Guard) error {
 
 // continues reports whether a batch belongs to a transaction that is open in the log, and refuses one of a fenced producer.
 func (p *partition) continues(b batch.Batch) (bool, error) {
-	state := p.log.Transaction(b.ProducerID())
+	state := p.log.Producer(b.ProducerID())
 	if state.Known && b.ProducerEpoch() < state.Epoch {
 		return false, p.staleProducer(b, state.Epoch)
 	}

@@ -217,6 +217,8 @@ type reader struct {
 
 func (r reader) Context() context.Context { return r.ctx }
 
+func (reader) ListenerName() string { return endpointOf(1).Listener }
+
 func (r reader) ReplyFetch(resp *kmsg.FetchResponse, records []vfs.Range) {
 	decoded := &kmsg.FetchResponse{Version: resp.Version}
 	if err := decoded.ReadFrom(resp.AppendTo(nil)); err != nil {

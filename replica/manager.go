@@ -149,8 +149,8 @@ type TopicPartition struct {
 	Index   int32
 }
 
-// In returns the topic in img, or nil.
-func (tp TopicPartition) In(img *metadata.Image) *metadata.Topic {
+// topicIn returns the topic in img, or nil.
+func (tp TopicPartition) topicIn(img *metadata.Image) *metadata.Topic {
 	if tp.ByID {
 		return img.TopicByID(tp.TopicID)
 	}
@@ -159,7 +159,7 @@ func (tp TopicPartition) In(img *metadata.Image) *metadata.Topic {
 
 // find returns the local replica, or the refusal that Kafka gives without one.
 func (m *Manager) find(tp TopicPartition) (*partition, error) {
-	topic := tp.In(m.image.Load())
+	topic := tp.topicIn(m.image.Load())
 	switch {
 	case topic == nil && tp.ByID:
 		return nil, kerr.UnknownTopicID
@@ -179,7 +179,7 @@ func (m *Manager) find(tp TopicPartition) (*partition, error) {
 // Leader returns the partition's leader and epoch as far as this broker knows,
 // for a refusal to point the client there (KIP-951).
 func (m *Manager) Leader(tp TopicPartition) (metadata.BrokerID, metadata.LeaderEpoch) {
-	if topic := tp.In(m.image.Load()); topic != nil {
+	if topic := tp.topicIn(m.image.Load()); topic != nil {
 		if state := topic.Partition(tp.Index); state != nil {
 			return state.Leader, state.LeaderEpoch
 		}

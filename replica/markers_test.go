@@ -8,6 +8,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -140,7 +141,7 @@ func TestFullDisksTakeMarkers(t *testing.T) {
 		x.write(leader, 0, "a")
 		w.replicateAll(1, 2, 3)
 		for _, b := range w.brokers {
-			b.store.SetReserve(math.MaxInt64)
+			b.store.Configure(logstore.Settings{ReserveBytes: math.MaxInt64})
 		}
 		expect(t, "a batch", x.write(leader, 1, "b"), "KAFKA_STORAGE_ERROR")
 		commit := x.commit(leader)

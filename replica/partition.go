@@ -78,8 +78,8 @@ func (p *partition) locked(f func(*wakeups)) {
 // takeRole needs both Manager.mu and the partition's lock.
 func (p *partition) takeRole(w *wakeups, now time.Time, a isr.Assignment) {
 	state := a.Partition
-	if slices.Contains(state.ISR, p.m.self) && p.log.Damaged() {
-		p.log.ClearDamage()
+	if slices.Contains(state.ISR, p.m.self) && p.log.MayLackEnd() {
+		p.log.TrustEnd()
 	}
 	if state.LeaderEpoch != p.epoch || state.Leader != p.leaderID {
 		p.epoch, p.leaderID = state.LeaderEpoch, state.Leader

@@ -168,7 +168,7 @@ func (p *partition) store(w *wakeups, write *pendingWrite, valid batch.Batch, no
 			return err
 		}
 	}
-	appended, err := p.log.AppendInTransaction(valid, write.request.Transaction.Version, p.epoch, now)
+	appended, err := p.log.Append(valid, write.request.Transaction.Version, p.epoch, now)
 	if errors.Is(err, logstore.ErrOutOfOrderSequence) {
 		return cmp.Or(p.doubtLoss(now), err)
 	} else if err != nil {

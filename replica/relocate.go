@@ -19,7 +19,7 @@ func (m *Manager) MoveToDir(tp TopicPartition, dir string) error {
 	if _, err := m.find(tp); err != nil && !errors.Is(err, kerr.NotLeaderForPartition) {
 		return err
 	}
-	topic := tp.In(m.image.Load())
+	topic := tp.topicIn(m.image.Load())
 	if topic == nil {
 		return kerr.UnknownTopicOrPartition
 	}

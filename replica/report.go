@@ -86,7 +86,7 @@ func (m *Manager) leaderlessLogs() []wire.LogReport {
 		}
 		report := wire.LogReport{
 			TopicID: id.Topic, Partition: id.Index, LeaderEpoch: int32(state.LeaderEpoch),
-			StartOffset: int64(p.log.Start()), EndOffset: int64(p.log.End()), Damaged: p.log.Damaged(), Unreadable: unreadable(p.log.Damage()),
+			StartOffset: int64(p.log.Start()), EndOffset: int64(p.log.End()), Damaged: p.log.MayLackEnd(), Unreadable: unreadable(p.log.Damage()),
 		}
 		for _, start := range p.log.Epochs() {
 			report.Epochs = append(report.Epochs, wire.EpochStart{Epoch: int32(start.Epoch), Offset: int64(start.Offset)})

@@ -11,16 +11,17 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
+	"github.com/kontiki-log/kontiki/logstore"
 )
 
 func TestAFullLeaderRefusesWithARetriableErrorThatNamesTheDirectory(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		leader := w.brokers[1]
-		leader.store.SetReserve(math.MaxInt64)
+		leader.store.Configure(logstore.Settings{ReserveBytes: math.MaxInt64})
 		refused := leader.acksOne("a")
 		expect(t, "write", refused.String(), "KAFKA_STORAGE_ERROR")
 		expect(t, "the directory is named", strings.Contains(*wire.Message(refused.writes[0].Err), leader.dir), true)
-		leader.store.SetReserve(0)
+		leader.store.Configure(logstore.Settings{ReserveBytes: 0})
 		expect(t, "retry", leader.acksOne("a").String(), "offset 0")
 	})
 }
@@ -32,7 +33,7 @@ func TestR14AFullFollowerRestsButFollowsTheLeadersStart(t *testing.T) {
 		leader.acksOne("b")
 		w.catchUp(3, 1)
 		w.catchUp(2, 1)
-		follower.store.SetReserve(math.MaxInt64)
+		follower.store.Configure(logstore.Settings{ReserveBytes: math.MaxInt64})
 		leader.acksOne("c")
 		w.check(leader.partition().log.AdvanceStart(1))
 
@@ -54,7 +55,7 @@ func TestR14AFullFollowerRestsButFollowsTheLeadersStart(t *testing.T) {
 		f.followed.obey(f.takeOrders())
 		expect(t, "idle", f.followed.isIdle(), true)
 
-		follower.store.SetReserve(0)
+		follower.store.Configure(logstore.Settings{ReserveBytes: 0})
 		time.Sleep(time.Millisecond)
 		synctest.Wait()
 		expect(t, "bytes asked for", fetch(), f.followed.partitionMaxBytes)

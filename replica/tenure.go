@@ -111,7 +111,7 @@ func (t Tenure) append(now time.Time, write func(*partition) (logstore.Offset, e
 }
 
 func (p *partition) appendOwn(b batch.Batch, now time.Time) (next logstore.Offset, err error) {
-	appended, err := p.log.Append(b, p.epoch, now)
+	appended, err := p.log.Append(b, 0, p.epoch, now)
 	if err == nil {
 		p.traffic.produced(b)
 	}

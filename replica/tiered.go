@@ -63,7 +63,7 @@ func (p *partition) joinRemote(w *wakeups) error {
 		if err := p.saveTail(p.log.Start()); err != nil {
 			return err
 		}
-		if err := p.log.Reset(next); err != nil {
+		if err := p.log.Reset(next, nil); err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func (b *Broker) listOffsets(_ *api.Call, req *kmsg.ListOffsetsRequest) (kmsg.Re
 			answers.Partitions = append(answers.Partitions, kmsg.NewListOffsetsResponseTopicPartition())
 			answer := &answers.Partitions[len(answers.Partitions)-1]
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = asked.Partition, -1, -1, -1
-			switch t := query.In(img); {
+			switch t := img.Topic(topic.Topic); {
 			case count > 1:
 				answer.ErrorCode = kerr.InvalidRequest.Code
 			case t != nil && img.Remote(metadata.PartitionID{Topic: t.ID, Index: query.Index}).Holds():

@@ -206,24 +206,27 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 	return nil
 }
 
-// configureStore gives the store the settings that can change while it runs. The first call starts the cleaner and the scrub.
+// configureStore gives the store the settings that can change while it runs. The first call starts its background work.
 func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
 	if b.isReady() && !d.NodeConfigs {
 		return
 	}
 	c := b.settings(img)
-	b.store.SetMoveRate(config.AlterLogDirsRate.Get(c))
-	b.store.SetProducerIDExpiration(config.ProducerIDExpiration.Get(c))
-	b.store.SetReserve(config.DiskReserveBytes.Get(c))
-	b.store.SetScrub(logstore.ScrubOptions{Interval: config.ScrubInterval.Get(c), BytesPerSecond: config.ScrubRate.Get(c)})
+	settings := logstore.Settings{
+		ProducerIDExpiration: config.ProducerIDExpiration.Get(c),
+		ReserveBytes:         config.DiskReserveBytes.Get(c),
+		MoveBytesPerSecond:   config.AlterLogDirsRate.Get(c),
+		Scrub:                logstore.ScrubOptions{Interval: config.ScrubInterval.Get(c), BytesPerSecond: config.ScrubRate.Get(c)},
+	}
 	if config.LogCleanerEnable.Get(c) {
-		b.store.SetCleaner(logstore.CleanerOptions{
+		settings.Cleaner = logstore.CleanerOptions{
 			Threads:           config.LogCleanerThreads.Get(c),
 			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Get(c),
 			IOBytesPerSecond:  config.LogCleanerIOMaxBytesPerSecond.Get(c),
 			Backoff:           config.LogCleanerBackoff.Get(c),
-		})
+		}
 	}
+	b.store.Configure(settings)
 }
 
 // quorum returns a client of the controllers, with connections of its own.

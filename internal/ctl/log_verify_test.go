@@ -36,7 +36,7 @@ func stoppedDirectory(t *testing.T) (dir, segment string) {
 	log, err := store.Create(id, config.DefaultTopic())
 	mustVerify(t, err)
 	for range 3 {
-		_, err := log.Append(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: 1, Value: []byte("v")}), 0, time.Now())
+		_, err := log.Append(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: 1, Value: []byte("v")}), 0, 0, time.Now())
 		mustVerify(t, err)
 	}
 	mustVerify(t, store.Close(1))

@@ -18,7 +18,7 @@ func TestR42OnlyWhatIsClosedCommittedAndDecidedIsUploaded(t *testing.T) {
 	r := newRig(t, tenBatches)
 	r.fill(15, smallValue)
 	open := batch.Build(batch.BuildOptions{ProducerID: 7, Transactional: true}, batch.Record{Timestamp: 15, Value: make([]byte, smallValue)})
-	must(r.log.Append(open, 0, time.Now()))
+	must(r.log.Append(open, 0, 0, time.Now()))
 	r.fill(20, smallValue)
 	r.log.SetHighWatermark(9)
 	r.uploadPass()
@@ -127,7 +127,7 @@ func TestR44ALogContinuesOnlyTheHistoryThatWasTiered(t *testing.T) {
 	} {
 		log := r.newLog(strings.ReplaceAll(name, " ", "-"))
 		for _, epoch := range c.epochs {
-			must(log.Append(batch.Build(batch.BuildOptions{}, batch.Record{}), metadata.LeaderEpoch(epoch-'0'), time.Now()))
+			must(log.Append(batch.Build(batch.BuildOptions{}, batch.Record{}), 0, metadata.LeaderEpoch(epoch-'0'), time.Now()))
 		}
 		if Continues(log, r.remote) != c.continues {
 			t.Errorf("%s: want %v", name, c.continues)
@@ -237,7 +237,7 @@ func TestAfterARestoreTheSegmentsAreFoundOrLeftAlone(t *testing.T) {
 	r.wantObjects(2, 1)
 	r.wantFilled(12, 30)
 
-	r.ok(r.log.Reset(0))
+	r.ok(r.log.Reset(0, nil))
 	restore()
 	r.uploadPass()
 	r.upkeepPass()

@@ -35,7 +35,7 @@ func write(t *rapid.T, r *rig, logs ...*logstore.Log) {
 			if ends {
 				must(log.AppendMarker(batch.Marker{ProducerID: producer, Commit: commit}, 0, r.epoch, time.UnixMilli(records[0].Timestamp)))
 			} else {
-				must(log.Append(batch.Build(o, records...), r.epoch, time.Now()))
+				must(log.Append(batch.Build(o, records...), 0, r.epoch, time.Now()))
 			}
 			log.SetHighWatermark(log.End())
 		}

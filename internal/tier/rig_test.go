@@ -205,7 +205,7 @@ func (r *rig) elect() (deposed *Partition) {
 func (r *rig) fill(n, valueBytes int) {
 	for range n {
 		value := bytes.Repeat([]byte{byte(r.log.End())}, valueBytes)
-		must(r.log.Append(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: int64(r.log.End()), Value: value}), r.epoch, time.Now()))
+		must(r.log.Append(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: int64(r.log.End()), Value: value}), 0, r.epoch, time.Now()))
 	}
 	r.log.SetHighWatermark(r.log.End())
 }
