@@ -10,6 +10,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/vfs/ballast"
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -75,79 +76,8 @@ func (l *Log) appendAsLeader(b batch.Batch, epoch metadata.LeaderEpoch, now time
 	return Appended{First: Offset(b.BaseOffset()), Next: l.End(), Timestamp: b.MaxTimestamp()}, nil
 }
 
-// AppendReplicated writes batches fetched from the leader as they are. It ignores
-// an incomplete last batch, and stops at one from an epoch after maxEpoch, which
-// the leader wrote after a truncation while it was sending (KAFKA-18723). If a
-// batch is corrupt or out of order, nothing is written.
-func (l *Log) AppendReplicated(data []byte, maxEpoch metadata.LeaderEpoch, now time.Time) error {
-	data, err := replicable(data, l.LastBatchEpoch(), maxEpoch)
-	if err != nil || len(data) == 0 {
-		return err
-	}
-	if first, end := batch.Batch(data), l.end.Load(); first.BaseOffset() < end {
-		if l.Start() != Offset(end) || first.NextOffset() <= end {
-			return fmt.Errorf("%w: it starts at offset %d, and %v ends at %d", errOutOfOrderBatch, first.BaseOffset(), l.id, end)
-		}
-		// This empty log was restarted at the leader's start, which is inside a batch.
-		if err := l.Reset(Offset(first.BaseOffset()), nil); err != nil {
-			return err
-		}
-	}
-	for len(data) > 0 {
-		if data, err = l.appendReplicatedRun(data, now); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// replicable returns the leading batches that are to be written.
-func replicable(data []byte, epoch, maxEpoch metadata.LeaderEpoch) ([]byte, error) {
-	var next int64
-	for rest := data; ; {
-		b, after, err := batch.Next(rest)
-		if len(rest) == 0 || errors.Is(err, batch.ErrShort) || err == nil && metadata.LeaderEpoch(b.LeaderEpoch()) > maxEpoch {
-			return data[:len(data)-len(rest)], nil
-		}
-		if err == nil {
-			err = b.CheckCRC()
-		}
-		if err != nil {
-			return nil, err
-		}
-		span := b.LastOffset() - b.BaseOffset()
-		if b.BaseOffset() < next || span < 0 || span >= leapOffsets || b.NextOffset() <= b.BaseOffset() || metadata.LeaderEpoch(b.LeaderEpoch()) < epoch {
-			return nil, fmt.Errorf("%w: offsets %d to %d of leader epoch %d cannot follow offset %d of epoch %d",
-				errOutOfOrderBatch, b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), next-1, epoch)
-		}
-		next, epoch, rest = b.NextOffset(), metadata.LeaderEpoch(b.LeaderEpoch()), after
-	}
-}
-
-func (l *Log) appendReplicatedRun(data []byte, now time.Time) (rest []byte, err error) {
-	if err := l.syncReset(); err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	class := following
-	if onlyMarkers(data) {
-		class = coordinating
-	}
-	if err := cmp.Or(l.usable(), l.admit(class)); err != nil {
-		return nil, err
-	}
-	return l.appendRun(data, now)
-}
-
-func onlyMarkers(run []byte) bool {
-	for len(run) > 0 && batch.Batch(run).IsControl() {
-		run = run[batch.Batch(run).Size():]
-	}
-	return len(run) == 0
-}
-
-// appendRun writes, at once, as many of the batches as belong in one segment.
+// appendRun writes, at once, as many of the batches as belong in one segment, and rolls first if none does.
+// Leaders and followers both append through it. It needs mu.
 func (l *Log) appendRun(data []byte, now time.Time) (rest []byte, err error) {
 	c := l.config.Value()
 	n := l.fitting(data, &c, now)
@@ -205,6 +135,7 @@ func (l *Log) fitting(data []byte, c *config.Topic, now time.Time) int {
 	return n
 }
 
+// write readies a segment for a run of batches, and writes them. It needs mu.
 func (l *Log) write(s *logSegment, run []byte, c *config.Topic) error {
 	if s.file == nil {
 		if err := l.createFile(s); err != nil {
@@ -224,6 +155,30 @@ func (l *Log) write(s *logSegment, run []byte, c *config.Topic) error {
 		return err
 	}
 	return l.writeRun(s, run)
+}
+
+// writeRun writes batches at the end of a pinned segment, or leaves it as it was. It needs mu.
+func (l *Log) writeRun(s *logSegment, run []byte) error {
+	d := l.dir
+	_, err := s.file.WriteAt(run, s.size)
+	if err != nil && vfs.NoSpace(err) && (metadata.IsInternalTopic(l.id.Name) || onlyMarkers(run)) {
+		err = d.space.ballast.Retry(ballast.Half, func() error {
+			_, err := s.file.WriteAt(run, s.size)
+			return err
+		})
+	}
+	if err == nil {
+		d.charge(int64(len(run)))
+		return nil
+	}
+	if vfs.NoSpace(err) {
+		// The count that came with the error may be short. Unless the cut is durable, a
+		// crash could bring back refused batches among those that take their place.
+		if undo := errors.Join(s.file.Truncate(s.size), s.file.Sync()); undo != nil {
+			return d.fail(errors.Join(err, undo))
+		}
+	}
+	return d.check(err)
 }
 
 // account brings memory up to date with batches just written.
@@ -261,52 +216,4 @@ func (l *Log) account(s *logSegment, run []byte, c *config.Topic, now time.Time)
 		l.dir.writeBackSoon(stretch{s.file, l.tail.writtenBack, upTo - l.tail.writtenBack})
 		l.tail.writtenBack = upTo
 	}
-}
-
-// roll closes the active segment and starts one at base. It needs mu. If it
-// fails for want of descriptors or space, the active segment stays so.
-func (l *Log) roll(base int64, now time.Time) error {
-	old := l.active()
-	if old.file == nil {
-		if err := l.createFile(old); err != nil {
-			return err
-		}
-	}
-	if err := l.releaseUnused(old); err != nil {
-		return err
-	}
-	if err := l.makeLossVisible(base); err != nil {
-		return l.dir.check(err)
-	}
-	old.index.IndexPeak()
-	if err := l.view(old).WriteIndex(); err != nil {
-		return l.dir.check(err)
-	}
-	old.index.DropBuffers()
-	if err := l.writeSnapshot(base, l.producers.Snapshot()); err != nil {
-		return err
-	}
-	l.noteSnapshot(base)
-	l.unsnappedBytes = 0
-	next := emptySegment(base)
-	if err := l.createFile(next); err != nil {
-		return err
-	}
-	l.segments = append(l.segments, next)
-	l.end.Store(base)
-	l.tail, l.activeSinceMillis = nil, now.UnixMilli()
-	l.queueFlush()
-	l.dir.flushSoon(l)
-	return nil
-}
-
-// makeLossVisible syncs, before a roll, what recovery could not tell was missing.
-func (l *Log) makeLossVisible(base int64) error {
-	switch {
-	case base-l.synced > leapOffsets: // So long a hole would pass for a leap.
-		return errors.Join(syncFiles(l.unsyncedFiles()), vfs.Sync(l.dir.disk, l.folder()))
-	case len(l.segments) == 1 && l.recovery.position == 0: // A lost first segment would pass for retention.
-		return vfs.Sync(l.dir.disk, l.folder())
-	}
-	return nil
 }

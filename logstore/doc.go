@@ -3,6 +3,30 @@
 // retention and compaction. It knows nothing of the network. docs/formats/
 // describes every file.
 //
+// A Store has a directory for each of log.dirs, and each of those has Logs. The package is exported for
+// Kontiki's own programs and tests: many signatures name types under internal/, which another module cannot import.
+//
+// # Where to read
+//
+//   - The types: store.go, directory.go, log.go. Logs come and go in folders.go.
+//   - Writing: append.go for a leader and append_replicated.go for a follower, then roll.go. truncate.go undoes it.
+//   - Reading: read.go finds recent batches in tail.go, and others through inspect.go. aborts.go serves read_committed.
+//   - Durability: sync.go, flush.go, checkpoint.go, witness.go.
+//   - Starting: load*.go for a directory, recover*.go for one log, replay.go for its producers.
+//   - Background work: retention.go, clean*.go, move*.go, scrub*.go, space*.go.
+//   - Damage: holes.go, repair*.go, unseen.go, lost_end.go; verify*.go for a stopped broker.
+//
+// # Words
+//
+// A sync makes a log's batches durable. A flush also syncs its indexes and small files, and so
+// moves its recovery point, below which recovery checks nothing. A checkpoint is one file for
+// a directory, which records every log's recovery point, start and high watermark.
+//
+// A log's history is a counter that a truncation raises, as does anything else that changes what a
+// reader may have seen. Work done without Log.mu notes it first, and is void if it has moved.
+//
+// A witness is an empty file whose name repeats a batch's offset and leader epoch, which the batch's CRC does not cover.
+//
 // # Invariants
 //
 // Start <= LastStable <= HighWatermark <= End. Offsets and leader epochs never fall

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -64,6 +65,37 @@ func (s *Store) load() error {
 	return nil
 }
 
+// settleTwins keeps one log of each partition, and returns those that had two. That
+// comes of a crash at the end of a move, or of a disk that returns after its replica
+// was made anew. Both logs are then histories of this replica, and the later one stays.
+func (s *Store) settleTwins() (map[ID]bool, error) {
+	kept, found := map[ID]*Log{}, map[ID]bool{}
+	for _, l := range s.Logs() {
+		twin := kept[l.id]
+		if twin == nil {
+			kept[l.id] = l
+			continue
+		}
+		twins := []*Log{twin, l}
+		slices.SortStableFunc(twins, func(a, b *Log) int {
+			return cmp.Or(cmp.Compare(b.LastBatchEpoch(), a.LastBatchEpoch()), cmp.Compare(b.End(), a.End()), cmp.Compare(b.Start(), a.Start()))
+		})
+		if twins[0].givesWayTo(twins[1]) {
+			slices.Reverse(twins)
+		}
+		path, err := s.SetAside(twins[1])
+		if err == nil { // Before the other can be truncated, and so seem the earlier.
+			err = twins[1].dir.check(twins[1].dir.handle.Sync())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s and %s are the same partition, and the second cannot be set aside: %w", twins[0].folder(), twins[1].folder(), err)
+		}
+		s.options.Logger.Warn("set aside a second copy of a log, which has nothing newer; delete it to free its space", "kept", twins[0].folder(), "path", path)
+		kept[l.id], found[l.id] = twins[0], true
+	}
+	return found, nil
+}
+
 // load returns the directory's last checkpoint, with a CleanEpoch only if
 // everything is as a clean shutdown left it.
 func (d *directory) load() (state checkpoint.State, err error) {
@@ -87,6 +119,20 @@ func (d *directory) load() (state checkpoint.State, err error) {
 	// Recovery may have lowered offsets, and that must be durable before any append.
 	d.noteChange()
 	return state, d.checkpointRecovery()
+}
+
+// abandon takes offline a directory that cannot be loaded, and forgets what it has shown so far.
+func (d *directory) abandon(cause error) {
+	_ = d.fail(cause)
+	for _, l := range d.list() {
+		l.mu.Lock()
+		l.shut()
+		l.mu.Unlock()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	clear(d.logs)
+	d.queued, d.trash, d.futures = nil, nil, nil
 }
 
 func (d *directory) readCheckpoint() (checkpoint.State, error) {

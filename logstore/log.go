@@ -1,7 +1,10 @@
 package logstore
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"sort"
@@ -20,6 +23,9 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
+// noLimit is an offset, a size or a time that is never reached.
+const noLimit = math.MaxInt64
+
 // Offset is a record's place in its partition.
 type Offset int64
 
@@ -31,6 +37,11 @@ type ID struct {
 
 // String is the name of the log's folder, such as "orders-3".
 func (id ID) String() string { return id.Name + "-" + strconv.Itoa(int(id.Partition.Index)) }
+
+func compareLogs(a, b *Log) int {
+	return cmp.Or(cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Partition.Index, b.id.Partition.Index),
+		bytes.Compare(a.id.Partition.Topic[:], b.id.Partition.Topic[:]))
+}
 
 // Log is one partition's records on this broker. It is safe for concurrent use,
 // but the caller serialises its appends, BeginEpoch, Truncate, Reset and
@@ -121,6 +132,13 @@ func (l *Log) End() Offset { return Offset(l.end.Load()) }
 
 // HighWatermark is the end of what is committed.
 func (l *Log) HighWatermark() Offset { return Offset(l.highWatermark.Load()) }
+
+// Size is the number of bytes in the log's segments.
+func (l *Log) Size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size
+}
 
 // SetConfig gives the log its topic's settings. Retention and compaction leave
 // a log that was found on disk alone until then.

@@ -7,12 +7,6 @@ import (
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
-func storedSegment(s *logSegment, size int64, seal aborts.Seal) checkpoint.Segment {
-	return checkpoint.Segment{
-		Base: s.base, Size: size, Aborts: seal.Count, AbortsCRC: seal.CRC, OldestAborted: seal.Oldest, Holes: storedHoles(s.holes, size),
-	}
-}
-
 // adoptAborts gives the segments the abort indexes that the checkpoint has sealed. None is read until it is needed.
 func (r *recovery) adoptAborts(listed []checkpoint.Segment) {
 	for i, saved := range listed {

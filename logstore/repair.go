@@ -107,9 +107,7 @@ func (l *Log) planPatch(d Damage, batches []byte) (patch, error) {
 	}
 	// Compaction keeps a batch at the end of each segment, but the other copy's end elsewhere.
 	if p.complete() && h.End == s.size && next < h.To && h.To-next <= leapOffsets {
-		last := new(batch.Sifter).Empty(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: batch.NoTimestamp}))
-		last.Assign(h.To-1, int32(max(epoch, l.epochs.at(h.To-1))))
-		p.batches = append(p.batches, last...)
+		p.batches = append(p.batches, batch.Placeholder(h.To-1, int32(max(epoch, l.epochs.at(h.To-1))))...)
 	}
 	return p, nil
 }

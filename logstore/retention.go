@@ -4,6 +4,9 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 )
 
 // enforceRetention removes the segments that have had their time, and forgets
@@ -171,4 +174,17 @@ func (r removal) apply() error {
 		}
 	}
 	return l.removeSnapshots(snapshots)
+}
+
+// deleteSegment removes the files of a segment that retention or compaction has
+// unlisted. No reader needs the delay: a Range keeps its file open. A full disk cannot afford it.
+func (l *Log) deleteSegment(base int64, delay time.Duration) error {
+	if delay > 0 && !l.dir.full() {
+		d, path := l.dir, l.pathAt(base, segment.LogSuffix)
+		if err := ignoreMissing(d.disk.Rename(path, path+deletedEnding)); err != nil && !vfs.NoSpace(err) {
+			return d.check(err)
+		}
+		time.AfterFunc(delay, func() { d.removeSoon(path + deletedEnding) })
+	}
+	return l.removeFiles(base, segmentSuffixes...)
 }

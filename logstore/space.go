@@ -233,30 +233,6 @@ func transient(err error) bool {
 	return fdcache.Exhausted(err) || errors.Is(err, ErrDiskFull) || vfs.NoSpace(err)
 }
 
-// writeRun writes batches at the end of a pinned segment, or leaves it as it was. It needs mu.
-func (l *Log) writeRun(s *logSegment, run []byte) error {
-	d := l.dir
-	_, err := s.file.WriteAt(run, s.size)
-	if err != nil && vfs.NoSpace(err) && (metadata.IsInternalTopic(l.id.Name) || onlyMarkers(run)) {
-		err = d.space.ballast.Retry(ballast.Half, func() error {
-			_, err := s.file.WriteAt(run, s.size)
-			return err
-		})
-	}
-	if err == nil {
-		d.charge(int64(len(run)))
-		return nil
-	}
-	if vfs.NoSpace(err) {
-		// The count that came with the error may be short. Unless the cut is durable, a
-		// crash could bring back refused batches among those that take their place.
-		if undo := errors.Join(s.file.Truncate(s.size), s.file.Sync()); undo != nil {
-			return d.fail(errors.Join(err, undo))
-		}
-	}
-	return d.check(err)
-}
-
 // canSpare reports whether so many bytes can go and leave twice the reserve.
 func (d *directory) canSpare(bytes int64) bool { return d.spareBytes() >= bytes }
 

@@ -2,14 +2,11 @@ package logstore
 
 import (
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/kontiki-log/kontiki/logstore/internal/segment"
 	"github.com/kontiki-log/kontiki/metadata"
 )
-
-const noLimit = math.MaxInt64
 
 // Found is a record that a lookup by time found.
 type Found struct {
@@ -98,6 +95,14 @@ func (l *Log) timesOf(s *logSegment) (first, newest int64, err error) {
 		first = newest
 	}
 	return first, newest, err
+}
+
+func (l *Log) modifiedMillis(base int64) (int64, error) {
+	info, err := l.dir.disk.Stat(l.pathAt(base, segment.LogSuffix))
+	if err != nil {
+		return 0, err
+	}
+	return info.ModTime().UnixMilli(), nil
 }
 
 func (q timeQuery) firstAtOrAfter(timestamp int64) (found Found, ok bool, err error) {

@@ -37,10 +37,3 @@ func (s *Store) Usage() []DirUsage {
 	}
 	return all
 }
-
-// Size is the number of bytes in the log's segments.
-func (l *Log) Size() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.size
-}

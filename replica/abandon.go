@@ -50,9 +50,7 @@ func (p *partition) abandon(from, to logstore.Offset) error {
 	}
 	var filler []byte
 	for _, offset := range slices.Compact([]logstore.Offset{from, to - 1}) {
-		empty := new(batch.Sifter).Empty(batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: batch.NoTimestamp}))
-		empty.Assign(int64(offset), int32(epoch))
-		filler = append(filler, empty...)
+		filler = append(filler, batch.Placeholder(int64(offset), int32(epoch))...)
 	}
 	if err := p.log.Repair(logstore.Damage{From: from, To: to}, filler); err != nil {
 		return err

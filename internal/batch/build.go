@@ -32,6 +32,13 @@ func Build(o BuildOptions, records ...Record) Batch {
 	return w.finish()
 }
 
+// Placeholder is a batch without records that covers one offset, as compaction leaves it.
+func Placeholder(offset int64, leaderEpoch int32) Batch {
+	b := new(Sifter).Empty(Build(BuildOptions{}, Record{Timestamp: NoTimestamp}))
+	b.Assign(offset, leaderEpoch)
+	return b
+}
+
 // builder encodes each record as it is added, so the record's slices may be reused.
 type builder struct {
 	options                     BuildOptions

@@ -42,7 +42,7 @@ var mutants = []mutant{
 	{15, "a move ends before its new replicas are in sync", decide + "/move.go", "len(without(needed, c.ISR...)) == 0 && ", "needed != nil && ", decide, false},
 	{18, "a flush does not sync its segments", "logstore/flush.go", "syncFiles(f.files); err != nil", "syncFiles(f.files[:0]); err != nil", "logstore", true},
 	{19, "a checkpoint is renamed before it is synced", "internal/vfs/files.go", "path+TempSuffix, data, true)", "path+TempSuffix, data, false)", "internal/vfs/faultfs", false},
-	{22, "a follower does not check checksums", "logstore/append.go", "err = b.CheckCRC()", "", "logstore", false},
+	{22, "a follower does not check checksums", "logstore/append_replicated.go", "err = b.CheckCRC()", "", "logstore", false},
 	{22, "a follower believes any epoch", "replica/vet.go", " || b.LeaderEpoch() != e.epochAt(b.LastOffset())", "", "replica", false},
 	{24, "a producer expires in its transaction", producers + "/producers.go", "p.seenMillis < beforeMillis && p.first == none", "p.seenMillis < beforeMillis", "logstore", false},
 	{25, "compaction passes the last stable offset", "logstore/clean_plan.go", "l.lastStable(l.highWatermark.Load())", "l.highWatermark.Load()", "logstore", false},
