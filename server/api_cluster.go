@@ -45,7 +45,7 @@ func (b *Broker) voterStatus(*api.Call, struct{}) (wire.VoterState, error) { ret
 
 func (b *Broker) status() wire.VoterState {
 	status := wire.VoterState{
-		NodeID: int32(b.id), ClusterID: b.dirs.ClusterID, Role: "Observer",
+		NodeID: int32(b.id), ClusterID: b.dirs.ClusterID, Role: wire.RoleObserver,
 		LeaderID: int32(metadata.NoBroker), LogEndOffset: b.image.Load().Offset(),
 	}
 	for _, voter := range b.image.Load().Voters() {

@@ -127,15 +127,6 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []metadata.UUID
 	return withoutRepeats(names), nil, nil
 }
 
-func withoutRepeats[T comparable](list []T) []T {
-	seen := map[T]bool{}
-	return slices.DeleteFunc(list, func(item T) bool {
-		repeat := seen[item]
-		seen[item] = true
-		return repeat
-	})
-}
-
 // noSuchTopic is the refusal for a name that no topic has.
 func noSuchTopic(name string) error {
 	if err := metadata.CheckTopicName(name); err != nil {

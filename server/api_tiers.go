@@ -16,3 +16,7 @@ func (b *Broker) describeTiers(_ *api.Call, topics []string) (wanted []wire.Tier
 	}
 	return wanted, nil
 }
+
+func (b *Broker) readStart(_ *api.Call, wanted wire.WantedStart) (wire.LocalStart, error) {
+	return b.replicas.LocalStart(wanted)
+}

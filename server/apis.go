@@ -1,6 +1,8 @@
 package server
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
@@ -86,4 +88,14 @@ func (b *Broker) routes() []api.Route {
 		api.OwnRoute(wire.VoterStatus, b.voterStatus).Needs(rights.VoterStatus),
 		api.OwnRoute(health.Describe, b.describeHealth).Needs(rights.DescribeHealth),
 	}
+}
+
+// withoutRepeats is for a request's list, whose repeats would multiply the size of the reply.
+func withoutRepeats[T comparable](list []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(list, func(item T) bool {
+		repeat := seen[item]
+		seen[item] = true
+		return repeat
+	})
 }

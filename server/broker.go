@@ -35,9 +35,11 @@ import (
 	"github.com/kontiki-log/kontiki/replica"
 )
 
-// Options is what a broker needs.
+// Options is what a broker needs. Only Config and Logger are required.
 type Options struct {
+	// Config is the broker's settings, parsed for config.RoleBroker.
 	Config *config.Config
+	// Logger gets all that the broker logs.
 	Logger hclog.Logger
 	// FS holds the logs. The default is the operating system's.
 	FS vfs.FS
@@ -59,26 +61,26 @@ type Broker struct {
 	// features is the levels at which this broker can run.
 	features feature.Support
 
-	dirs         *datadir.Set
-	network      *api.Server
-	http         *metrics.Endpoint
-	store        *logstore.Store
-	recovery     logstore.Progress
-	controller   *peer.Quorum
-	voters       *voterTracker
-	replicas     *replica.Manager
-	repairs      atomic.Pointer[replica.Manager] // replicas, for the store, which starts first
-	remote       objects.Store                   // nil without tiered storage
-	tiers        *tier.Service
-	groups       *group.Service
-	transactions *txn.Service
-	member       *membership
-	producerIDs  chan int64
-	creating     topicCreations
-	pauses       pauses
-	silence      observer.Silence
-	watchdog     *watchdog.Watchdog
-	failedDirs   chan dirFailure
+	dirs            *datadir.Set
+	network         *api.Server
+	http            *metrics.Endpoint
+	store           *logstore.Store
+	recovery        logstore.Progress
+	controller      *peer.Quorum
+	voters          *voterTracker
+	replicas        *replica.Manager
+	startedReplicas atomic.Pointer[replica.Manager] // for callbacks of the store, which starts first
+	remote          objects.Store                   // nil without tiered storage
+	tiers           *tier.Service
+	groups          *group.Service
+	transactions    *txn.Service
+	member          *membership
+	producerIDs     chan int64
+	creating        topicCreations
+	pauses          pauses
+	silence         observer.Silence
+	watchdog        *watchdog.Watchdog
+	failedDirs      chan dirFailure
 
 	offsets, transactionState *stateTopic
 
@@ -96,8 +98,6 @@ type Broker struct {
 	done    chan struct{}
 	err     error
 }
-
-var errShutdown = errors.New("the broker is shutting down")
 
 // Start recovers the broker's logs and binds its ports. It joins the cluster in
 // the background, whenever the quorum can be reached.
@@ -131,13 +131,13 @@ func start(o Options, openDirs dirsOpener, port api.Port) (*Broker, error) {
 		return nil, err
 	}
 	b.voters = newVoterTracker(b)
-	b.controller = b.quorum()
+	b.controller = b.newQuorum(b.admitController)
 	b.tiers = b.newTiers()
 	b.replicas = replica.NewManager(replica.Options{
 		Config: b.config, Store: b.store, Controller: b.controller, Dialer: b.dialer, Network: b.network.Reactor(),
 		Tiers: b.tiers, Logger: b.log.Named("replication"),
 	})
-	b.repairs.Store(b.replicas)
+	b.startedReplicas.Store(b.replicas)
 	b.groups = group.New(group.Options{Config: b.config, Lead: b.lead, Enlist: b.enlistOffsets, Logger: b.log.Named("groups")})
 	b.transactions = b.newTransactions()
 	b.member = newMembership(b)
@@ -175,67 +175,11 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())
 	}
-	b.watchRecovery()
-	b.store, err = logstore.Open(logstore.Options{
-		FS:                     disk,
-		Dirs:                   b.config.LogDirs,
-		Unusable:               b.dirs.Unusable,
-		Logger:                 b.log.Named("storage"),
-		RecoveryThreads:        config.NumRecoveryThreadsPerDataDir.Get(b.config),
-		ProducerIDExpiration:   config.ProducerIDExpiration.Get(b.config),
-		CheckpointInterval:     config.LogFlushOffsetCheckpointInterval.Get(b.config),
-		MaxBatchExpandedBytes:  config.MaxBatchExpandedBytes.Get(b.config),
-		HighWatermarkInterval:  config.ReplicaHighWatermarkCheckpointInterval.Get(b.config),
-		RetentionCheckInterval: config.LogRetentionCheckInterval.Get(b.config),
-		ReserveBytes:           config.DiskReserveBytes.Get(b.config),
-		Ballast:                true,
-		Progress:               &b.recovery,
-		OnDamage:               b.damageFound,
-		OnStartChange:          func(log *logstore.Log) { b.replicas.StartMoved(log) },
-		OnDirFailure:           func(dir string, err error) { b.failedDirs <- dirFailure{dir, err} },
-	})
-	if err == nil {
-		if err = b.checkRemote(); err != nil {
-			err = errors.Join(err, b.store.Close(b.store.CleanShutdownEpoch()))
-		}
-	}
-	if err != nil {
+	if err := b.openStore(disk); err != nil {
 		b.network.Close()
 		return errors.Join(err, b.dirs.Close())
 	}
 	return nil
-}
-
-// configureStore gives the store the settings that can change while it runs. The first call starts its background work.
-func (b *Broker) configureStore(img *metadata.Image, d metadata.Delta) {
-	if b.isReady() && !d.NodeConfigs {
-		return
-	}
-	c := b.settings(img)
-	settings := logstore.Settings{
-		ProducerIDExpiration: config.ProducerIDExpiration.Get(c),
-		ReserveBytes:         config.DiskReserveBytes.Get(c),
-		MoveBytesPerSecond:   config.AlterLogDirsRate.Get(c),
-		Scrub:                logstore.ScrubOptions{Interval: config.ScrubInterval.Get(c), BytesPerSecond: config.ScrubRate.Get(c)},
-	}
-	if config.LogCleanerEnable.Get(c) {
-		settings.Cleaner = logstore.CleanerOptions{
-			Threads:           config.LogCleanerThreads.Get(c),
-			DedupeBufferBytes: config.LogCleanerDedupeBufferSize.Get(c),
-			IOBytesPerSecond:  config.LogCleanerIOMaxBytesPerSecond.Get(c),
-			Backoff:           config.LogCleanerBackoff.Get(c),
-		}
-	}
-	b.store.Configure(settings)
-}
-
-// quorum returns a client of the controllers, with connections of its own.
-func (b *Broker) quorum() *peer.Quorum { return b.quorumOf(b.admitController) }
-
-func (b *Broker) quorumOf(admit func(context.Context, *peer.Conn) error) *peer.Quorum {
-	dialer := b.dialer
-	dialer.Admit, dialer.Security = admit, b.toControllers
-	return dialer.Follow(b.voters.Roster)
 }
 
 // run starts a task whose failure stops the broker.
@@ -247,68 +191,20 @@ func (b *Broker) run(task func(context.Context) error) {
 	})
 }
 
-func (b *Broker) observe(ctx context.Context) error {
-	quorum := b.quorum()
-	defer quorum.Close()
-	return observer.Run(ctx, observer.Options{
-		Quorum:      quorum,
-		OnFetched:   b.informed,
-		Silence:     &b.silence,
-		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
-		ClusterID:   b.dirs.ClusterID,
-		BrokerID:    b.id,
-		DirectoryID: b.dirs.Dirs[0].ID,
-		Logger:      b.log.Named("metadata"),
-	})
-}
-
 // Ready is closed once the broker is unfenced and serves clients.
 func (b *Broker) Ready() <-chan struct{} { return b.ready }
+
+func (b *Broker) isReady() bool {
+	select {
+	case <-b.ready:
+		return true
+	default:
+		return false
+	}
+}
 
 // Done is closed once the broker has stopped, by Shutdown or on a fatal error.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
 // Err is the fatal error, if any. It is valid once Done is closed.
 func (b *Broker) Err() error { return b.err }
-
-// Shutdown hands leadership over, for as long as ctx lasts, and then stops the
-// broker cleanly whether that succeeded or not.
-func (b *Broker) Shutdown(ctx context.Context) error {
-	b.dismiss()
-	if config.ControlledShutdownEnable.Get(b.config) {
-		select {
-		case <-b.member.leave():
-		case <-b.ctx.Done():
-		case <-b.handoverIsMoot():
-		case <-ctx.Done():
-			b.log.Warn("stopping without a handover of leadership: the quorum did not confirm one in time")
-		}
-	}
-	b.stop(errShutdown)
-	<-b.done
-	if errors.Is(b.err, ErrRestored) {
-		return nil
-	}
-	return b.err
-}
-
-func (b *Broker) close() error {
-	self := b.identity()
-	b.workers.Wait()
-	b.transactions.Close()
-	b.groups.Close()
-	b.replicas.Close()
-	b.tiers.Close()
-	b.network.Close()
-	b.creating.requests.Wait()
-	b.controller.Close()
-	cause := context.Cause(b.ctx)
-	if errors.Is(cause, ErrRestored) {
-		cause = b.rejoin(b.inventory(self))
-	}
-	err := errors.Join(b.store.Close(b.member.lastEpoch()), b.dirs.Close())
-	if !errors.Is(cause, errShutdown) {
-		return cause
-	}
-	return err
-}

@@ -35,6 +35,14 @@ func (v clusterView) endpoint(id metadata.BrokerID) (metadata.Endpoint, bool) {
 	return liveEndpoint(v.img.Broker(id), v.listener)
 }
 
+// liveEndpoint is where a client of listener finds a broker, unless it is fenced.
+func liveEndpoint(broker *metadata.Broker, listener string) (metadata.Endpoint, bool) {
+	if broker == nil || broker.Fenced {
+		return metadata.Endpoint{}, false
+	}
+	return broker.Endpoint(listener)
+}
+
 func (v clusterView) isLive(id metadata.BrokerID) bool {
 	_, ok := v.endpoint(id)
 	return ok
@@ -81,4 +89,11 @@ func appendIDs(out []int32, ids []metadata.BrokerID) []int32 {
 		out = append(out, int32(id))
 	}
 	return out
+}
+
+func nullIfEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }

@@ -22,6 +22,21 @@ func (b *Broker) cordonDirs(img *metadata.Image, d metadata.Delta) {
 	}
 }
 
+// cordonedDirectories is what a heartbeat reports. The controller reads a live * for itself, so
+// under one the broker reports what its file says: that is what holds the moment the * is removed.
+func (b *Broker) cordonedDirectories(img *metadata.Image) (ids [][16]byte) {
+	settings := b.config
+	if text, ok := img.BrokerConfig(b.id)[config.CordonedLogDirs.Name]; ok && text != config.EveryDirectory {
+		settings = b.settings(img)
+	}
+	for _, dir := range b.dirs.Dirs {
+		if settings.IsCordoned(dir.Path) {
+			ids = append(ids, dir.ID)
+		}
+	}
+	return ids
+}
+
 // watchDirs lets the broker go on without a failed directory, as long as it has
 // another and can say so. Were it to stay silent, it would remain the leader of
 // partitions that it cannot serve; a stop ends its session, and so moves them.

@@ -75,7 +75,7 @@ func (b *Broker) rejoin(inventory restore.Inventory) error {
 	explain := sync.OnceFunc(func() {
 		b.log.Warn("this broker has reported its logs, and serves nothing until `kctl metadata recover` has been run")
 	})
-	quorum := b.quorumOf(b.admitRestoredController)
+	quorum := b.newQuorum(b.admitRestoredController)
 	defer quorum.Close()
 	part := restore.InventoryPart{ClusterID: b.dirs.ClusterID, Inventory: inventory, Total: len(inventory.Logs)}
 	for failing := false; b.wanted.Err() == nil; {

@@ -3,9 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -134,7 +132,7 @@ func (b *Broker) askForLogEnds(ctx context.Context, leader metadata.BrokerID, wa
 		}
 		req.Topics = append(req.Topics, topic)
 	}
-	client := b.dialer.Client(net.JoinHostPort(at.Host, strconv.Itoa(at.Port)))
+	client := b.dialer.Client(at.Address())
 	defer client.Close()
 	resp, err := client.Do(ctx, req)
 	if err != nil {

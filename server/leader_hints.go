@@ -23,11 +23,3 @@ func (h leaderHints) each(img *metadata.Image, listener string, f func(*metadata
 		}
 	}
 }
-
-// liveEndpoint is where a client of listener finds a broker, unless it is fenced.
-func liveEndpoint(broker *metadata.Broker, listener string) (metadata.Endpoint, bool) {
-	if broker == nil || broker.Fenced {
-		return metadata.Endpoint{}, false
-	}
-	return broker.Endpoint(listener)
-}

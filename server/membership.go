@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -46,7 +47,7 @@ type membership struct {
 
 func newMembership(b *Broker) *membership {
 	m := &membership{
-		Broker: b, quorum: b.quorum(), incarnation: metadata.NewUUID(),
+		Broker: b, quorum: b.newQuorum(b.admitController), incarnation: metadata.NewUUID(),
 		prompt: pause.NewSignal(), left: make(chan struct{}),
 	}
 	m.quorum.Hold = heartbeatHold
@@ -155,6 +156,21 @@ func (m *membership) register(ctx context.Context) error {
 	}
 }
 
+// unsupportedLevel finds out why the registration was refused, since that reply has only a code.
+func (m *membership) unsupportedLevel(ctx context.Context) error {
+	answer, err := m.ask(ctx, &kmsg.ApiVersionsRequest{ClientSoftwareName: "kbroker", ClientSoftwareVersion: "1", NodeID: -1})
+	if resp, ok := answer.(*kmsg.ApiVersionsResponse); ok && err == nil && len(resp.FinalizedFeatures) > 0 {
+		inForce := map[string]int16{}
+		for _, f := range resp.FinalizedFeatures {
+			inForce[f.Name] = f.MaxVersionLevel
+		}
+		if reason := m.features.Check(inForce); reason != nil {
+			return reason
+		}
+	}
+	return errors.New("the cluster has a feature level that this broker does not support; see `kctl feature list`, and the active controller's log")
+}
+
 func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
 	req := kmsg.NewPtrBrokerRegistrationRequest()
 	req.BrokerID, req.ClusterID, req.IncarnationID = int32(m.id), m.dirs.ClusterID, m.incarnation
@@ -177,6 +193,11 @@ func (m *membership) registration() *kmsg.BrokerRegistrationRequest {
 		req.LogDirs = append(req.LogDirs, dir.ID)
 	}
 	return req
+}
+
+// protocolNumber is Kafka's number for a security protocol.
+func protocolNumber(protocol string) int16 {
+	return int16(slices.Index([]string{config.Plaintext, config.SSL, config.SASLPlaintext, config.SASLSSL}, protocol))
 }
 
 func (m *membership) heartbeat(ctx context.Context) (*kmsg.BrokerHeartbeatResponse, error) {
@@ -208,11 +229,4 @@ func (m *membership) ask(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 	}
 	m.unreachable = err != nil
 	return resp, err
-}
-
-func nullIfEmpty(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }

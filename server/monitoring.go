@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/metrics"
@@ -19,9 +19,25 @@ func (b *Broker) listenForHTTP() (err error) {
 	return err
 }
 
+// watchRecovery has the HTTP listener tell of the store while it is being opened.
+func (b *Broker) watchRecovery() {
+	b.http.Watch(func() error {
+		return fmt.Errorf("starting: the logs are being opened, and recovered if the last run crashed: %v", &b.recovery)
+	}, b.recovery.Collect)
+}
+
 func (b *Broker) serveMetrics() {
 	b.http.Watch(b.readiness, b.network.Collect, b.store.Collect, b.collectSpace, b.replicas.Collect, b.collectGroupLag, b.transactions.Collect, b.collectTiers,
 		func(s *metrics.Scrape) { s.Add(metrics.MetadataOffset, float64(b.image.Load().Offset())) })
+}
+
+func (b *Broker) collectSpace(s *metrics.Scrape) {
+	b.recovery.Collect(s)
+	s.Add(metrics.DiskStall, b.watchdog.Longest().Seconds())
+	for _, dir := range b.store.Space() {
+		s.Add(metrics.DiskReserve, float64(dir.ReserveBytes), dir.Path)
+		s.AddFlag(metrics.DiskFull, dir.Full, dir.Path)
+	}
 }
 
 func (b *Broker) collectTiers(s *metrics.Scrape) {
@@ -76,21 +92,4 @@ func (b *Broker) readiness() error {
 		return errors.New("fenced: the controller has missed this broker's heartbeats")
 	}
 	return nil
-}
-
-func (b *Broker) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
-	return health.Answer(q, health.Node{
-		Role: config.RoleBroker, File: b.config, Image: b.image.Load(), Status: b.status(), Listener: call.Listener, Space: b.space(),
-		Transactions: b.openTransactions(), Damage: b.replicas.Damage(), Tiers: health.SumTiers(b.tiers.Statuses(), b.tiers.StoreFailure()),
-	}), nil
-}
-
-func (b *Broker) openTransactions() (open []health.OpenTransaction) {
-	for _, t := range b.replicas.OpenTransactions() {
-		open = append(open, health.OpenTransaction{
-			Topic: t.Topic, Partition: t.Partition, ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch,
-			FirstOffset: int64(t.First), Lag: t.Lag, AgeMillis: t.Age.Milliseconds(), Late: t.Late,
-		})
-	}
-	return open
 }

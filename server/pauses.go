@@ -13,12 +13,6 @@ const (
 	catchUpPatience = 2 * time.Second
 )
 
-// informed says that the published image holds all that had been decided by asOf.
-func (b *Broker) informed(asOf time.Time) {
-	b.replicas.Informed(asOf)
-	b.pauses.fetched(asOf)
-}
-
 // pauses keeps a broker that was frozen from answering the Metadata requests that
 // piled up meanwhile from its old image. A client that is told the ID of a topic
 // which has since been made anew may give up on that topic for good.

@@ -2,10 +2,34 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/metadata"
 )
+
+// observe follows the metadata log, and runs the publishers on each new image.
+func (b *Broker) observe(ctx context.Context) error {
+	quorum := b.newQuorum(b.admitController)
+	defer quorum.Close()
+	return observer.Run(ctx, observer.Options{
+		Quorum:      quorum,
+		OnFetched:   b.informed,
+		Silence:     &b.silence,
+		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
+		ClusterID:   b.dirs.ClusterID,
+		BrokerID:    b.id,
+		DirectoryID: b.dirs.Dirs[0].ID,
+		Logger:      b.log.Named("metadata"),
+	})
+}
+
+// informed says that the published image holds all that had been decided by asOf.
+func (b *Broker) informed(asOf time.Time) {
+	b.replicas.Informed(asOf)
+	b.pauses.fetched(asOf)
+}
 
 // publishers lists what acts on an image, in order. The replicas take their roles
 // before clients or the controller hear that this broker has seen it.
@@ -42,6 +66,12 @@ type publisherFunc func(*metadata.Image, metadata.Delta)
 
 func (f publisherFunc) Publish(img *metadata.Image, d metadata.Delta) { f(img, d) }
 
+func (b *Broker) limitConnections(img *metadata.Image, d metadata.Delta) {
+	if !b.isReady() || d.NodeConfigs {
+		b.network.SetLimits(b.settings(img))
+	}
+}
+
 func (b *Broker) serveOnceUnfenced(img *metadata.Image, _ metadata.Delta) {
 	if b.isReady() || img.Broker(b.id).Fenced {
 		return
@@ -56,15 +86,6 @@ func (b *Broker) serveOnceUnfenced(img *metadata.Image, _ metadata.Delta) {
 		b.checkAdvertised(ctx, img.Broker(b.id).Endpoints)
 		return nil
 	})
-}
-
-func (b *Broker) isReady() bool {
-	select {
-	case <-b.ready:
-		return true
-	default:
-		return false
-	}
 }
 
 // settings are this broker's file under the defaults and overrides in img.

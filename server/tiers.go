@@ -3,11 +3,9 @@ package server
 import (
 	"fmt"
 
-	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/objects"
 	"github.com/kontiki-log/kontiki/internal/tier"
-	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
 // openRemote makes ready the store of tiered topics, if there is to be one.
@@ -34,8 +32,4 @@ func (b *Broker) checkRemote() error {
 
 func (b *Broker) newTiers() *tier.Service {
 	return tier.New(tier.Options{Config: b.config, ClusterID: b.dirs.ClusterID, Store: b.remote, Controller: b.controller, Logger: b.log.Named("tiering")})
-}
-
-func (b *Broker) readStart(_ *api.Call, wanted wire.WantedStart) (wire.LocalStart, error) {
-	return b.replicas.LocalStart(wanted)
 }

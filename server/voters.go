@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"slices"
 
 	"github.com/kontiki-log/kontiki/internal/datadir"
@@ -43,4 +44,11 @@ func (t *voterTracker) Publish(img *metadata.Image, _ metadata.Delta) {
 	if err := datadir.SaveKnownVoters(t.broker.config.LogDirs, addresses); err != nil {
 		t.broker.log.Warn("cannot save the voters' addresses: add them to controller.quorum.bootstrap.servers", "addresses", addresses, "error", err)
 	}
+}
+
+// newQuorum returns a client of the controllers that admit lets in, with connections of its own.
+func (b *Broker) newQuorum(admit func(context.Context, *peer.Conn) error) *peer.Quorum {
+	dialer := b.dialer
+	dialer.Admit, dialer.Security = admit, b.toControllers
+	return dialer.Follow(b.voters.Roster)
 }
