@@ -3,6 +3,10 @@
 // One table of Routes says what a process serves, and ApiVersions is derived
 // from it.
 //
+// A request enters in dispatch.go. It passes the login (login.go), its Route's decoder
+// (route.go, layout.go), the quotas (quotas.go) and its Rule (rule.go), and then reaches its
+// handler as a Call (call.go). errors*.go build the reply that refuses a whole request.
+//
 // As in Kafka, a request that cannot be decoded, or whose key or version is not
 // served, closes its connection after the earlier ones have been answered.
 //

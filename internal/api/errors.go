@@ -195,6 +195,14 @@ func (f failure) describeConfigs(r kmsg.DescribeConfigsRequestResource) kmsg.Des
 	return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
 }
 
+func (f failure) alterConfigs(r kmsg.AlterConfigsRequestResource) kmsg.AlterConfigsResponseResource {
+	return kmsg.AlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
+}
+
+func (f failure) incrementalAlterConfigs(r kmsg.IncrementalAlterConfigsRequestResource) kmsg.IncrementalAlterConfigsResponseResource {
+	return kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: f.code, ErrorMessage: f.explain()}
+}
+
 func (f failure) describeConsumerGroup(id string) kmsg.ConsumerGroupDescribeResponseGroup {
 	a := kmsg.NewConsumerGroupDescribeResponseGroup()
 	a.Group, a.ErrorCode, a.ErrorMessage = id, f.code, f.explain()
@@ -219,5 +227,16 @@ func (f failure) reassign(t kmsg.AlterPartitionAssignmentsRequestTopic) kmsg.Alt
 	return kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic,
 		Partitions: each(t.Partitions, func(p kmsg.AlterPartitionAssignmentsRequestTopicPartition) kmsg.AlterPartitionAssignmentsResponseTopicPartition {
 			return kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: f.code, ErrorMessage: f.explain()}
+		})}
+}
+
+func (f failure) alterReplicaLogDirs(dir kmsg.AlterReplicaLogDirsRequestDir) []kmsg.AlterReplicaLogDirsResponseTopic {
+	return each(dir.Topics, f.moveTopicToDir)
+}
+
+func (f failure) moveTopicToDir(t kmsg.AlterReplicaLogDirsRequestDirTopic) kmsg.AlterReplicaLogDirsResponseTopic {
+	return kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Topic,
+		Partitions: each(t.Partitions, func(index int32) kmsg.AlterReplicaLogDirsResponseTopicPartition {
+			return kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: f.code}
 		})}
 }

@@ -81,18 +81,10 @@ func (d *door) mostBytes(mechanism string) int {
 	return min(d.loginBytes, greetingFrameBytes)
 }
 
-// keyOf gives -1 for a frame that is too short to have a key.
-func keyOf(frame []byte) kmsg.Key {
-	if len(frame) < reactor.HeadBytes {
-		return -1
-	}
-	return kmsg.Key(int16(frame[0])<<8 | int16(frame[1]))
-}
-
 var errSessionExpired = errors.New("its SASL session has expired, and it has not logged in again (connections.max.reauth.ms, or its token's expiry)")
 
-// admit is for each request of a session that is not settled. It reports whether it has dealt with the request itself.
-func (s *Server) admit(c *Call, frame []byte) (dealt bool, err error) {
+// checkLogin is for each request of a session that is not settled. It reports whether it has dealt with the request itself.
+func (s *Server) checkLogin(c *Call, frame []byte) (dealt bool, err error) {
 	session, key := c.session, keyOf(frame)
 	if err := s.identify(c.request.Conn()); err != nil {
 		return false, err

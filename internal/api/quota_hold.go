@@ -56,7 +56,7 @@ func mayDrop(req kmsg.Request) bool {
 
 // awaitTurn returns false if the connection closes first.
 func (q *quotas) awaitTurn(c *Call, req kmsg.Request) bool {
-	for early := q.open(c, req); early > 0; early = q.open(c, req) {
+	for early := q.openBill(c, req); early > 0; early = q.openBill(c, req) {
 		c.mute(min(early, 2*holdCheckInterval))
 		select {
 		case <-time.After(min(early, holdCheckInterval)):

@@ -64,7 +64,7 @@ func (q *quotas) run(route *Route, c *Call, req kmsg.Request) {
 		route.run(c, req)
 		return
 	}
-	if early := q.open(c, req); early > 0 {
+	if early := q.openBill(c, req); early > 0 {
 		q.hold(route, c, req, early)
 		return
 	}
@@ -102,8 +102,8 @@ func (s *session) takeHandshake(key kmsg.Key) bool {
 	return key == kmsg.SASLHandshake && s.stage == expiring
 }
 
-// open makes out c's bill by the quotas now in force, and returns how long before its turn c has come.
-func (q *quotas) open(c *Call, req kmsg.Request) (early time.Duration) {
+// openBill makes out c's bill by the quotas now in force, and returns how long before its turn c has come.
+func (q *quotas) openBill(c *Call, req kmsg.Request) (early time.Duration) {
 	client := q.requests.Client(c.session.accounts.client, c.Principal, c.ClientID)
 	c.session.accounts.client = client
 	c.bill.client, c.bill.kind = client, quota.RequestTime

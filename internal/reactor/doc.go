@@ -6,6 +6,12 @@
 //	               ├─ then the sequels that the round's requests have left
 //	               └─ then the guests whose sockets have news
 //
+// A sequel is work that a request leaves for the end of the round, where several can share it. A guest
+// is a client, such as a follower's fetcher, that runs on a processor when its reply arrives. A drainer is a
+// goroutine that finishes a reply which would have to wait. A stranger is a connection that has yet to log in.
+//
+// A request's way is processor.go, input.go, request.go, and then output.go for its reply.
+//
 // # Invariants
 //
 //   - A connection has at most one request executing. The next starts when that

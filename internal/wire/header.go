@@ -94,21 +94,9 @@ func ParseResponseHeader(frame []byte, key, version int16) (correlationID int32,
 // AppendResponse appends the whole frame that answers h with resp, in resp's version.
 func AppendResponse(dst []byte, h RequestHeader, resp kmsg.Response) []byte {
 	start := len(dst)
-	dst = resp.AppendTo(BeginResponse(dst, h))
-	EndFrame(dst[start:], 0)
+	dst = resp.AppendTo(AppendResponseHeader(append(dst, make([]byte, SizeBytes)...), h))
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-SizeBytes))
 	return dst
-}
-
-// BeginResponse appends room for a size, then the header that answers h. The
-// caller appends a body and calls EndFrame.
-func BeginResponse(dst []byte, h RequestHeader) []byte {
-	return AppendResponseHeader(append(dst, 0, 0, 0, 0), h)
-}
-
-// EndFrame fills in the size at the start of frame. extraBytes counts what is
-// sent as part of the frame but is not in the slice.
-func EndFrame(frame []byte, extraBytes int) {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-SizeBytes+extraBytes))
 }
 
 func skipTags(r *kbin.Reader) bool {

@@ -84,8 +84,4 @@ func TestFrameSizes(t *testing.T) {
 	if want := "old\x00\x00\x00\x06\x00\x00\x00\x09\x00\x1b"; string(got) != want {
 		t.Errorf("frame %q, want %q", got, want)
 	}
-	got = BeginResponse(nil, h)
-	if EndFrame(got, 256); string(got) != "\x00\x00\x01\x04\x00\x00\x00\x09" {
-		t.Errorf("frame %q does not count its 256 extra bytes", got)
-	}
 }
