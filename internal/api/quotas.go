@@ -1,7 +1,6 @@
 package api
 
 import (
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -79,7 +78,7 @@ func isExempt(route *Route, c *Call, req kmsg.Request) bool {
 	case *kmsg.FetchRequest:
 		return isFollowers(req) && c.IsNode()
 	case *kmsg.ListOffsetsRequest: // For group lag, a broker asks as a consumer would.
-		return strings.HasPrefix(c.ClientID, "broker-") && c.IsNode()
+		return wire.OfNode.IsIn(&req.UnknownTags) && c.IsNode()
 	case *kmsg.AddPartitionsToTxnRequest:
 		return req.Version >= 4 && c.IsNode()
 	case *kmsg.WriteTxnMarkersRequest:

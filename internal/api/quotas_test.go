@@ -11,6 +11,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/quota"
 	"github.com/kontiki-log/kontiki/internal/vfs"
+	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
 type memorySource struct{ *bytes.Reader }
@@ -114,6 +115,8 @@ func (onlyNode) Allows(principal string, _ netip.Addr, _ kmsg.ACLOperation, _ Re
 
 func TestOnlyNodesAreExemptAndOnlyAsNodes(t *testing.T) {
 	s := &Server{rights: rights{authorizer: onlyNode{}}}
+	ofNode := new(kmsg.ListOffsetsRequest)
+	wire.OfNode.Put(&ofNode.UnknownTags)
 	for i, test := range []struct {
 		req                  kmsg.Request
 		nodesOnly            bool
@@ -122,7 +125,8 @@ func TestOnlyNodesAreExemptAndOnlyAsNodes(t *testing.T) {
 		{req: &kmsg.SASLAuthenticateRequest{}, forNode: true, forImpostor: true},
 		{req: &kmsg.FetchRequest{Version: 12, ReplicaID: 1}, forNode: true},
 		{req: &kmsg.FetchRequest{Version: 12, ReplicaID: -1}},
-		{req: &kmsg.ListOffsetsRequest{}, forNode: true},
+		{req: ofNode, forNode: true},
+		{req: &kmsg.ListOffsetsRequest{}},
 		{req: &kmsg.AddPartitionsToTxnRequest{Version: 4}, forNode: true},
 		{req: &kmsg.AddPartitionsToTxnRequest{Version: 3}},
 		{req: &kmsg.BrokerHeartbeatRequest{}, nodesOnly: true, forNode: true},
