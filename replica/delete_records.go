@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kontiki-log/kontiki/internal/tier"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -78,6 +79,31 @@ func (m *Manager) DeleteRecords(ctx context.Context, deletions []Deletion) {
 			d.result.LowWatermark, d.result.Err = -1, unsynced
 		}
 	}
+}
+
+// deleteRemote carries out the part of a deletion that the controller must record, if there is one.
+func (m *Manager) deleteRemote(ctx context.Context, d *Deletion) (before logstore.Offset, err error) {
+	p, _ := m.find(d.TopicPartition) // What follows gives the refusal.
+	if p == nil || p.tiering.Load() == nil {
+		return d.Before, nil
+	}
+	p.mu.Lock()
+	before, err = p.deletableBefore(d.Before)
+	var remote *tier.Partition
+	if err == nil && p.awaitsRemoteDeletion(before) {
+		remote = p.leader.tier
+	}
+	p.mu.Unlock()
+	if remote != nil {
+		err = remote.DeleteBefore(ctx, before)
+	}
+	return before, err
+}
+
+// awaitsRemoteDeletion holds even with uploads off, since one may be under way.
+func (p *partition) awaitsRemoteDeletion(before logstore.Offset) bool {
+	tiering := p.tiering.Load()
+	return tiering != nil && logstore.Offset(tiering.Start) < before
 }
 
 func (m *Manager) beginDeletion(w *wakeups, d *pendingDeletion) error {

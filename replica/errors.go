@@ -55,3 +55,8 @@ func translate(err error) error {
 	}
 	return coded{err, kerr.KafkaStorageError}
 }
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*kerr.Error](err)
+	return refused
+}

@@ -11,6 +11,7 @@ import (
 // keptFindings bounds the scratch space that a session keeps after a wide reply.
 const keptFindings = 64
 
+// A finding is a partition that a reply may mention.
 type finding struct {
 	watch *watch
 	view

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,18 +37,18 @@ type fetcher struct {
 	// unanswered is since when, by Manager.clock, it has asked in vain, or 0.
 	unanswered atomic.Int64
 
-	mu          sync.Mutex
-	orders      map[*partition]order
-	polling     int32 // the session whose long poll is under way, or 0
-	source      *metadata.Broker
-	conn        *peer.Conn
-	cancelDial  context.CancelFunc
-	wakerClient *peer.Client
+	mu         sync.Mutex
+	orders     map[*partition]order
+	polling    int32 // the session whose long poll is under way, or 0
+	source     *metadata.Broker
+	conn       *peer.Conn
+	cancelDial context.CancelFunc
+	sideClient *peer.Client // for requests to the leader beside the fetches on conn
 
 	// The goroutine's own. Between a reply and the next request it may be on one of the
 	// reactor's processors, which it must leave before it waits or works through many partitions.
-	guest    *reactor.Guest
-	followed followedSet
+	guest   *reactor.Guest
+	session fetcherSession
 }
 
 // An order starts or stops the copying of one partition.
@@ -68,7 +69,7 @@ func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.Partit
 			timeout:    config.ReplicaSocketTimeout.Get(m.config),
 			source:     m.image.Load().Broker(source),
 		}
-		f.followed.init(f)
+		f.session.init(f)
 		m.fetchers[id] = f
 		m.workers.Go(func() { m.network.Host(f.run) })
 	}
@@ -96,7 +97,7 @@ func (f *fetcher) give(p *partition, o order) {
 	f.work.Raise()
 	// Writes to the partition would otherwise wait out the poll that lacks it.
 	if o.epoch != metadata.NoLeaderEpoch && f.polling != 0 && f.m.ctx.Err() == nil {
-		session, client := f.polling, f.wakerClient
+		session, client := f.polling, f.sideClient
 		f.polling = 0
 		f.m.workers.Go(func() { f.wake(client, session) })
 	}
@@ -135,9 +136,9 @@ func (f *fetcher) disconnectLocked() {
 	}
 	if f.conn != nil {
 		f.conn.Close()
-		f.wakerClient.Close()
+		f.sideClient.Close()
 	}
-	f.conn, f.wakerClient, f.cancelDial, f.polling = nil, nil, nil, 0
+	f.conn, f.sideClient, f.cancelDial, f.polling = nil, nil, nil, 0
 }
 
 func (f *fetcher) run(guest *reactor.Guest) {
@@ -147,8 +148,8 @@ func (f *fetcher) run(guest *reactor.Guest) {
 	var backoff time.Duration
 	for f.m.ctx.Err() == nil {
 		f.obeyOrders()
-		f.followed.pace()
-		if f.followed.isIdle() {
+		f.session.pace()
+		if f.session.isIdle() {
 			f.unanswered.Store(0)
 			guest.Leave()
 			f.m.await(f.work)
@@ -162,7 +163,7 @@ func (f *fetcher) run(guest *reactor.Guest) {
 		}
 		guest.Leave()
 		f.disconnect()
-		f.followed.loseSession()
+		f.session.loseSession()
 		if next := f.slower(backoff); next != backoff {
 			if backoff = next; backoff == f.maxBackoff && f.m.ctx.Err() == nil {
 				f.m.log.Warn("cannot fetch from a leader; will keep trying", "leader", f.id.source, "error", err)
@@ -178,9 +179,9 @@ func (f *fetcher) slower(backoff time.Duration) time.Duration {
 
 // obeyOrders also goes on with earlier ones, whose partitions are still joining.
 func (f *fetcher) obeyOrders() {
-	if orders := f.takeOrders(); orders != nil || len(f.followed.joining) > 0 {
+	if orders := f.takeOrders(); orders != nil || len(f.session.joining) > 0 {
 		f.guest.Leave()
-		f.followed.obey(orders)
+		f.session.obey(orders)
 	}
 }
 
@@ -197,7 +198,7 @@ func (f *fetcher) fetchOnce() error {
 	if err != nil {
 		return err
 	}
-	req := f.followed.request()
+	req := f.session.request()
 	f.mu.Lock()
 	if len(f.orders) > 0 || req.SessionEpoch == openSession {
 		// Nothing could end this poll early, so it must not wait.
@@ -219,7 +220,7 @@ func (f *fetcher) fetchOnce() error {
 	if !onlyAppends(&resp) {
 		f.guest.Leave()
 	}
-	return f.followed.apply(&resp)
+	return f.session.apply(&resp)
 }
 
 // onlyAppends holds for a reply that cuts no log, which would take syncs.
@@ -247,7 +248,7 @@ func (f *fetcher) connect() (*peer.Conn, error) {
 	f.mu.Unlock()
 
 	f.guest.Leave()
-	f.followed.loseSession()
+	f.session.loseSession()
 	if source == nil {
 		return nil, errors.New("it is not registered")
 	}
@@ -264,6 +265,31 @@ func (f *fetcher) connect() (*peer.Conn, error) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.conn, f.wakerClient = conn, f.m.dialer.Client(address)
+	f.conn, f.sideClient = conn, f.m.dialer.Client(address)
 	return conn, ctx.Err()
+}
+
+// errLeaderSilent ends a reply's handling, so that its other partitions do not each wait for the leader in turn.
+var errLeaderSilent = errors.New("the leader does not answer")
+
+func (f *fetcher) askForBatches(wanted wire.WantedBatches) (wire.VerifiedBatches, error) {
+	return askLeader(f, wire.ReadVerified, wanted)
+}
+
+// askLeader leaves the fetcher's own connection alone, whose buffer holds the reply in hand.
+func askLeader[Q, A any](f *fetcher, own wire.Own[Q, A], question Q) (answer A, err error) {
+	f.guest.Leave()
+	f.mu.Lock()
+	client := f.sideClient
+	f.mu.Unlock()
+	if client == nil {
+		return answer, errLeaderSilent
+	}
+	ctx, cancel := context.WithTimeout(f.m.ctx, f.timeout)
+	defer cancel()
+	answer, err = peer.Ask(ctx, client, own, question)
+	if err != nil && !isRefusal(err) {
+		err = fmt.Errorf("%w: %w", errLeaderSilent, err)
+	}
+	return answer, err
 }

@@ -141,7 +141,7 @@ func (w *world) drop(id metadata.BrokerID) {
 
 // nextFetch is what a follower's fetcher would send, which acknowledges all below its offsets.
 func nextFetch(p *partition) (offsets []int64) {
-	var session followedSet
+	var session fetcherSession
 	session.init(p.fetcher)
 	session.obey(map[*partition]order{p: {epoch: p.epoch}})
 	for _, topic := range session.request().Topics {

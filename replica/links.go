@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -65,11 +64,6 @@ func (m *Manager) silentLeaders(patience time.Duration) (silent []metadata.Broke
 	return silent
 }
 
-// clock is a monotonic time that fits in an atomic integer, and is never zero.
-func (m *Manager) clock() time.Duration { return m.clockAt(time.Now()) }
-
-func (m *Manager) clockAt(t time.Time) time.Duration { return max(t.Sub(m.started), 0) + 1 }
-
 type probe struct {
 	broker *metadata.Broker
 	err    error
@@ -102,15 +96,6 @@ func (m *Manager) probe(dialer peer.Dialer, b *metadata.Broker) error {
 		conn.Close()
 	}
 	return err
-}
-
-// addressOf is where other brokers find b.
-func (m *Manager) addressOf(b *metadata.Broker) (string, error) {
-	endpoint, ok := b.Endpoint(m.config.InterBrokerListener)
-	if !ok {
-		return "", fmt.Errorf("it has no listener %s, which inter.broker.listener.name asks for", m.config.InterBrokerListener)
-	}
-	return endpoint.Address(), nil
 }
 
 func (m *Manager) reportLinks(report wire.LinkReport) {

@@ -2,27 +2,28 @@ package replica
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/tier"
-	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// Options is what a Manager needs.
+// Options is what a Manager needs. Only Network and Tiers may be left out.
 type Options struct {
+	// Config is the broker's own settings, without those that the metadata overrides.
 	Config *config.Config
-	Store  *logstore.Store
+	// Store holds the logs. It is closed after the Manager.
+	Store *logstore.Store
 	// Controller reaches the active controller.
 	Controller peer.Doer
 	// Dialer reaches other brokers.
@@ -30,7 +31,8 @@ type Options struct {
 	// Network, if set, has the fetchers as its guests.
 	Network *reactor.Server
 	// Tiers, if set, uploads and reads back the segments of tiered topics.
-	Tiers  *tier.Service
+	Tiers *tier.Service
+	// Logger gets all that the Manager logs.
 	Logger hclog.Logger
 }
 
@@ -56,19 +58,19 @@ type Manager struct {
 	sessions   sessionCache
 	proposer   proposer
 	starts     startSyncer
-	leaderless pause.Signal
+	leaderless pause.Signal // wakes reportLeaderlessLogs
 	repairs    repairer
 
 	offline     sync.Map // the metadata.PartitionIDs that are assigned here, and in a failed directory
 	offlineDirs atomic.Pointer[[]string]
-	failures    pause.Signal
+	offlineNews pause.Signal // wakes reportFailures
 
 	started     time.Time
-	trust       time.Duration
-	sureness    time.Duration
-	informed    atomic.Int64 // by clock
-	doubted     sync.Map     // metadata.PartitionID to *partition, where a write may wait for Informed
-	unreachable atomic.Int32 // how many brokers
+	trust       time.Duration // the age of the image at which a leader is in doubt
+	sureness    time.Duration // that at which it tells no client of lost records
+	informed    atomic.Int64  // by clock
+	doubted     sync.Map      // metadata.PartitionID to *partition, where a write may wait for Informed
+	unreachable atomic.Int32  // how many brokers
 
 	leaderThrottle, followerThrottle throttle
 
@@ -102,7 +104,7 @@ func NewManager(o Options) *Manager {
 		trust:            trustIn(o.Config, leastTrust),
 		sureness:         trustIn(o.Config, leastSureness),
 		leaderless:       pause.NewSignal(),
-		failures:         pause.NewSignal(),
+		offlineNews:      pause.NewSignal(),
 		fetchers:         map[fetcherID]*fetcher{},
 		led:              map[metadata.PartitionID]*partition{},
 		unopened:         map[metadata.PartitionID]struct{}{},
@@ -140,68 +142,24 @@ func (m *Manager) Close() {
 	m.followerThrottle.takeWaiting()
 }
 
-// TopicPartition names a partition as a request does: by Topic, or by TopicID if
-// ByID is set.
-type TopicPartition struct {
-	Topic   string
-	TopicID metadata.UUID
-	ByID    bool
-	Index   int32
-}
-
-// topicIn returns the topic in img, or nil.
-func (tp TopicPartition) topicIn(img *metadata.Image) *metadata.Topic {
-	if tp.ByID {
-		return img.TopicByID(tp.TopicID)
-	}
-	return img.Topic(tp.Topic)
-}
-
-// find returns the local replica, or the refusal that Kafka gives without one.
-func (m *Manager) find(tp TopicPartition) (*partition, error) {
-	topic := tp.topicIn(m.image.Load())
-	switch {
-	case topic == nil && tp.ByID:
-		return nil, kerr.UnknownTopicID
-	case topic == nil || tp.Index < 0 || tp.Index >= topic.PartitionCount():
-		return nil, kerr.UnknownTopicOrPartition
-	}
-	id := metadata.PartitionID{Topic: topic.ID, Index: tp.Index}
-	if p := m.hostedAs(id); p != nil {
-		return p, nil
-	}
-	if m.isOffline(id) {
-		return nil, m.offlineError(topic.Name, tp.Index)
-	}
-	return nil, wire.Errorf(kerr.NotLeaderForPartition, "broker %d has no replica of %s-%d", m.self, topic.Name, tp.Index)
-}
-
-// Leader returns the partition's leader and epoch as far as this broker knows,
-// for a refusal to point the client there (KIP-951).
-func (m *Manager) Leader(tp TopicPartition) (metadata.BrokerID, metadata.LeaderEpoch) {
-	if topic := tp.topicIn(m.image.Load()); topic != nil {
-		if state := topic.Partition(tp.Index); state != nil {
-			return state.Leader, state.LeaderEpoch
-		}
-	}
-	return metadata.NoBroker, metadata.NoLeaderEpoch
-}
-
-func (m *Manager) hostedAs(id metadata.PartitionID) *partition {
-	found, _ := m.partitions.Load(id)
-	p, _ := found.(*partition)
-	return p
-}
-
-// hosted iterates over the local replicas.
-func (m *Manager) hosted(yield func(*partition) bool) {
-	m.partitions.Range(func(_, p any) bool { return yield(p.(*partition)) })
-}
-
 // brokerEpoch is this process's: a superseded broker publishes no more images.
 func (m *Manager) brokerEpoch() metadata.BrokerEpoch {
 	return m.image.Load().Broker(m.self).Epoch
 }
+
+// addressOf is where other brokers find b.
+func (m *Manager) addressOf(b *metadata.Broker) (string, error) {
+	endpoint, ok := b.Endpoint(m.config.InterBrokerListener)
+	if !ok {
+		return "", fmt.Errorf("it has no listener %s, which inter.broker.listener.name asks for", m.config.InterBrokerListener)
+	}
+	return endpoint.Address(), nil
+}
+
+// clock is a monotonic time that fits in an atomic integer, and is never zero.
+func (m *Manager) clock() time.Duration { return m.clockAt(time.Now()) }
+
+func (m *Manager) clockAt(t time.Time) time.Duration { return max(t.Sub(m.started), 0) + 1 }
 
 // pause waits for d or early, and returns false once the Manager is closing.
 func (m *Manager) pause(d time.Duration, early pause.Signal) bool { return pause.For(m.ctx, d, early) }

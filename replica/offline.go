@@ -23,7 +23,7 @@ func (m *Manager) DirFailed() {
 		}
 	}
 	m.offlineDirs.Store(new(m.store.OfflineDirs()))
-	m.failures.Raise()
+	m.offlineNews.Raise()
 }
 
 // FailureUnreported reports whether the metadata has yet to show that a directory or replica is offline.
@@ -70,7 +70,7 @@ func (m *Manager) offlineReport() *wire.OfflineReport {
 
 // reportFailures repeats itself until the metadata shows what it has said.
 func (m *Manager) reportFailures() {
-	for m.await(m.failures) {
+	for m.await(m.offlineNews) {
 		for report := m.settledReport(); report != nil; report = m.settledReport() {
 			ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
 			if _, err := peer.Ask(ctx, m.controller, wire.ReportOffline, *report); err != nil {

@@ -76,7 +76,7 @@ func (m *Manager) ListOffset(q OffsetQuery) (logstore.Found, error) {
 	case q.Timestamp >= 0:
 		found, ok, err = s.offsetForTime(q.Timestamp, visible)
 	case q.Timestamp == earliestOffset, q.Timestamp <= earliestLocalOffset && q.Timestamp >= earliestPendingOffset:
-		found, ok = p.position(q.Timestamp)
+		found, ok = p.specialOffset(q.Timestamp)
 	case q.Timestamp == latestOffset:
 		found, ok = logstore.Found{Offset: visible, Timestamp: -1, Epoch: epoch}, settled
 	case q.Timestamp == largestTimestamp && settled:

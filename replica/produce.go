@@ -3,7 +3,6 @@ package replica
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -67,6 +66,7 @@ type produce struct {
 	doubted   bool // it asks for the leader's word alone, and the metadata is old
 }
 
+// A pendingWrite is one Write of a produce. While it waits it is among its leader's waiters.
 type pendingWrite struct {
 	request   *produce
 	result    *Write
@@ -111,15 +111,7 @@ func (m *Manager) Produce(writes []Write, o ProduceOptions) {
 	request.enlist()
 }
 
-// await follows the request's last append.
-func (r *produce) await(w *wakeups) {
-	r.Appended()
-	if r.pending.Load() > 1 {
-		r.timer = time.AfterFunc(r.Timeout, r.expire)
-	}
-	w.release(r)
-}
-
+// write validates a batch with no lock held, and then stores it or holds it for its transaction's coordinator.
 func (m *Manager) write(w *wakeups, write *pendingWrite, now time.Time) error {
 	p, err := m.find(write.result.TopicPartition)
 	if err != nil {
@@ -186,17 +178,6 @@ func (p *partition) store(w *wakeups, write *pendingWrite, valid batch.Batch, no
 	return nil
 }
 
-// awaitReplicas leaves a write waiting for the offsets below next.
-func (p *partition) awaitReplicas(w *wakeups, write *pendingWrite, next logstore.Offset, now time.Time) {
-	write.partition, write.next = p, next
-	p.leader.waiters = append(p.leader.waiters, write)
-	if write.request.doubted {
-		p.m.doubted.Store(p.log.ID().Partition, p)
-	}
-	p.notify(w, grew)
-	p.noteAppend(w, now)
-}
-
 // compressionOf is how a topic stores batches, unless it leaves that to the producer.
 func compressionOf(settings *config.Topic) (c batch.Compression, imposed bool) {
 	switch settings.Compression {
@@ -227,85 +208,4 @@ func (p *partition) acceptsWrites(replicated bool) error {
 func (p *partition) tooFewReplicas(kind *kerr.Error) error {
 	size, minimum := p.leader.InSync()
 	return wire.Errorf(kind, "%v has %d in-sync replicas, and min.insync.replicas is %d", p, size, minimum)
-}
-
-// noteAppend tells the leader's state of the log's end, and starts a sync if the
-// topic's flush settings ask for one.
-func (p *partition) noteAppend(w *wakeups, now time.Time) {
-	p.carryOut(w, p.leader.Appended(now, p.log.End(), p.log.SyncDue()))
-	p.startSync()
-}
-
-func (p *partition) startSync() {
-	if leader := p.leader; leader.AwaitsSync() && !leader.syncing {
-		leader.syncing = true
-		p.m.workers.Go(func() { p.syncFor(leader) })
-	}
-}
-
-// syncFor syncs until no append waits. All that arrive during one sync share the next.
-func (p *partition) syncFor(leader *leadership) {
-	for again := true; again; {
-		synced, err := p.log.Sync()
-		p.locked(func(w *wakeups) {
-			if again = false; p.leader != leader {
-				return
-			}
-			if err != nil {
-				for _, write := range leader.waiters {
-					w.finish(write, translate(err))
-				}
-				leader.waiters = nil
-			} else {
-				p.carryOut(w, leader.Synced(time.Now(), synced))
-				again = leader.AwaitsSync()
-			}
-			leader.syncing = again
-		})
-	}
-}
-
-// releaseWaiters settles the writes whose fate is known. The high watermark
-// stands still below the minimum ISR, so passing a batch proves enough copies.
-func (p *partition) releaseWaiters(w *wakeups) {
-	leader := p.leader
-	leader.waiters = slices.DeleteFunc(leader.waiters, func(write *pendingWrite) bool {
-		replicated := write.request.Replicated
-		switch {
-		case write.next <= leader.HighWatermark(), !replicated && write.next <= leader.Stored() && p.standsBy(write):
-			w.finish(write, nil)
-		case replicated && leader.UnderMinISR():
-			w.finish(write, p.tooFewReplicas(kerr.NotEnoughReplicasAfterAppend))
-		default:
-			return false
-		}
-		return true
-	})
-}
-
-func (r *produce) expire() {
-	for i := range r.writes {
-		write := &r.writes[i]
-		p := write.partition
-		if p == nil {
-			continue
-		}
-		p.locked(func(w *wakeups) {
-			if p.leader == nil {
-				return
-			}
-			if at := slices.Index(p.leader.waiters, write); at >= 0 {
-				p.leader.waiters = slices.Delete(p.leader.waiters, at, at+1)
-				w.finish(write, wire.Errorf(kerr.RequestTimedOut,
-					"%v: the batch is in the leader's log, but was not confirmed within %v", p, r.Timeout))
-			}
-		})
-	}
-}
-
-func (r *produce) complete() {
-	if r.timer != nil {
-		r.timer.Stop()
-	}
-	r.Done()
 }

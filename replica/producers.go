@@ -19,12 +19,6 @@ const (
 	lateMargin = 5 * time.Minute
 )
 
-// Hosts reports whether this broker has a replica of the partition.
-func (m *Manager) Hosts(tp TopicPartition) bool {
-	_, err := m.find(tp)
-	return err == nil
-}
-
 // Producers lists the producers that the local replica knows, whether it leads or follows (KIP-664).
 func (m *Manager) Producers(tp TopicPartition) ([]logstore.ProducerState, error) {
 	p, err := m.find(tp)

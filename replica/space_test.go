@@ -39,26 +39,26 @@ func TestR14AFullFollowerRestsButFollowsTheLeadersStart(t *testing.T) {
 
 		p := follower.partition()
 		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
-		f.followed.init(f)
+		f.session.init(f)
 		f.follow(p, p.epoch)
 		fetch := func() (askedBytes int32) {
-			f.followed.obey(f.takeOrders())
-			askedBytes = f.followed.request().Topics[0].Partitions[0].PartitionMaxBytes
+			f.session.obey(f.takeOrders())
+			askedBytes = f.session.request().Topics[0].Partitions[0].PartitionMaxBytes
 			reply := []kmsg.FetchResponseTopicPartition{*w.ask(2, 1).reply}
-			w.check(f.followed.apply(&kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{TopicID: w.topic, Partitions: reply}}}))
+			w.check(f.session.apply(&kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{TopicID: w.topic, Partitions: reply}}}))
 			return askedBytes
 		}
 		expect(t, "bytes asked for", fetch(), 1)
 		expect(t, "follower", follower.holds(), "b")
 		time.Sleep(fullDiskRest - time.Millisecond)
 		synctest.Wait()
-		f.followed.obey(f.takeOrders())
-		expect(t, "idle", f.followed.isIdle(), true)
+		f.session.obey(f.takeOrders())
+		expect(t, "idle", f.session.isIdle(), true)
 
 		follower.store.Configure(logstore.Settings{ReserveBytes: 0})
 		time.Sleep(time.Millisecond)
 		synctest.Wait()
-		expect(t, "bytes asked for", fetch(), f.followed.partitionMaxBytes)
+		expect(t, "bytes asked for", fetch(), f.session.partitionMaxBytes)
 		expect(t, "follower", follower.holds(), "bc")
 	})
 }

@@ -73,18 +73,18 @@ func TestFollowerThrottlesItselfOnlyWhileOutOfSync(t *testing.T) {
 		// The test runs this fetcher's loop, for one batch at a time.
 		p := w.brokers[3].partition()
 		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
-		f.followed.init(f)
+		f.session.init(f)
 		p.locked(func(*wakeups) { p.fetcher = f })
 		f.follow(p, p.epoch)
 		copyTo := func(end int64) time.Duration {
 			start := time.Now()
 			for int64(p.log.End()) < end {
-				f.followed.obey(f.takeOrders())
-				if f.followed.pace(); f.followed.isIdle() {
+				f.session.obey(f.takeOrders())
+				if f.session.pace(); f.session.isIdle() {
 					<-f.work
 					continue
 				}
-				w.check(f.followed.apply(<-w.pollOne(3, f.followed.request().Topics[0].Partitions[0].FetchOffset)))
+				w.check(f.session.apply(<-w.pollOne(3, f.session.request().Topics[0].Partitions[0].FetchOffset)))
 			}
 			return time.Since(start).Round(time.Second)
 		}

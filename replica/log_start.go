@@ -40,6 +40,15 @@ func (p *partition) noteStart(w *wakeups) {
 	}
 }
 
+// raiseStart carries out a deletion that this log may have slept through. What was deleted had been committed.
+func (p *partition) raiseStart(w *wakeups, to logstore.Offset) {
+	if to > p.log.Start() {
+		p.log.SetHighWatermark(max(to, p.log.HighWatermark()))
+		_ = p.log.AdvanceStart(to) // It fails only for a log that serves nothing.
+		p.notify(w, startMoved)
+	}
+}
+
 // secureStart has a follower's start synced and reported, if it needs that.
 func (p *partition) secureStart() {
 	start := int64(p.log.Start())

@@ -82,15 +82,3 @@ func (p *partition) appendMarker(m batch.Marker, version int16, now time.Time) (
 	p.leader.closeOpenings(m.ProducerID, ended)
 	return appended.Next, nil
 }
-
-// leadingMarkers returns the whole control batches with which data starts.
-func leadingMarkers(data []byte) []byte {
-	rest := data
-	for {
-		b, after, err := batch.Next(rest)
-		if err != nil || !b.IsControl() {
-			return data[:len(data)-len(rest)]
-		}
-		rest = after
-	}
-}

@@ -95,3 +95,10 @@ func (m *Manager) leaderlessLogs() []wire.LogReport {
 	}
 	return reports
 }
+
+func unreadable(damage []logstore.Damage) (offsets int64) {
+	for _, d := range damage {
+		offsets += int64(d.To - d.From)
+	}
+	return offsets
+}

@@ -87,10 +87,3 @@ func (c *sessionCache) expire(now time.Time) {
 		}
 	}
 }
-
-// WakeFetch ends the long poll of a follower's fetch session, or its next one. A guarded reader's session is woken only by its owner.
-func (m *Manager) WakeFetch(sessionID int32, principal string) {
-	if s := m.sessions.find(sessionID); s != nil && s.isFollower() && (s.owner == "" || s.owner == principal) {
-		s.wake()
-	}
-}

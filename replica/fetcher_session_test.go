@@ -18,11 +18,11 @@ func TestRetryIsNotLostBehindOneOfAnEarlierEpoch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		p := w.brokers[2].partition()
 		f := &fetcher{m: p.m, work: pause.NewSignal(), maxBackoff: time.Second}
-		f.followed.init(f)
+		f.session.init(f)
 		failIn := func(epoch metadata.LeaderEpoch) {
 			f.follow(p, epoch)
-			f.followed.obey(f.takeOrders())
-			f.followed.rest(f.followed.all[p.log.ID().Partition], kerr.UnknownLeaderEpoch)
+			f.session.obey(f.takeOrders())
+			f.session.rest(f.session.all[p.log.ID().Partition], kerr.UnknownLeaderEpoch)
 		}
 		failIn(1)
 		time.Sleep(firstBackoff / 2)
@@ -30,8 +30,8 @@ func TestRetryIsNotLostBehindOneOfAnEarlierEpoch(t *testing.T) {
 		// Both retries fall due while the fetcher is busy.
 		time.Sleep(firstBackoff)
 		synctest.Wait()
-		f.followed.obey(f.takeOrders())
-		expect(t, "resting partitions", f.followed.resting, 0)
+		f.session.obey(f.takeOrders())
+		expect(t, "resting partitions", f.session.resting, 0)
 	})
 }
 
@@ -40,7 +40,7 @@ func TestPartitionsJoinASessionInPortionsThatTheLeaderTolerates(t *testing.T) {
 		const partitions = joinsPerRequest + 10
 		follower := w.brokers[2]
 		f := &fetcher{m: follower.Manager, work: pause.NewSignal(), maxBackoff: time.Second}
-		f.followed.init(f)
+		f.session.init(f)
 		unknown := metadata.NewUUID()
 		for index := range int32(partitions) {
 			log, err := follower.store.Create(logstore.ID{Name: "new", Partition: metadata.PartitionID{Topic: unknown, Index: index}}, config.DefaultTopic())
@@ -51,13 +51,13 @@ func TestPartitionsJoinASessionInPortionsThatTheLeaderTolerates(t *testing.T) {
 		}
 		for _, want := range []int{joinsPerRequest, partitions - joinsPerRequest} {
 			f.obeyOrders()
-			req := f.followed.request()
+			req := f.session.request()
 			expect(t, "partitions named", len(req.Topics[0].Partitions), want)
 			expect(t, "it may wait", req.MaxWaitMillis > 0, want < joinsPerRequest)
 			req.Version = 17
-			w.check(f.followed.apply(<-w.brokers[1].poll(req)))
+			w.check(f.session.apply(<-w.brokers[1].poll(req)))
 		}
-		expect(t, "partitions refused", f.followed.resting, partitions)
+		expect(t, "partitions refused", f.session.resting, partitions)
 	})
 }
 

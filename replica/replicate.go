@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -80,6 +81,18 @@ func (p *partition) copyBatches(reply *kmsg.FetchResponseTopicPartition, vouched
 		return full
 	}
 	return nil
+}
+
+// leadingMarkers returns the whole control batches with which data starts.
+func leadingMarkers(data []byte) []byte {
+	rest := data
+	for {
+		b, after, err := batch.Next(rest)
+		if err != nil || !b.IsControl() {
+			return data[:len(data)-len(rest)]
+		}
+		rest = after
+	}
 }
 
 // cutBack truncates to where epoch ends in both logs. If this log never had that

@@ -2,9 +2,7 @@ package replica
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"sort"
@@ -14,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/batch"
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -124,34 +121,4 @@ func (p *partition) replicateVouched(
 		reply.RecordBatches = checked.Batches
 	}
 	return p.applyReply(w, asked, reply, true, time.Now())
-}
-
-// errLeaderSilent ends a reply's handling, so that its other partitions do not each wait for the leader in turn.
-var errLeaderSilent = errors.New("the leader does not answer")
-
-func (f *fetcher) askForBatches(wanted wire.WantedBatches) (wire.VerifiedBatches, error) {
-	return askLeader(f, wire.ReadVerified, wanted)
-}
-
-// askLeader leaves the fetcher's own connection alone, whose buffer holds the reply in hand.
-func askLeader[Q, A any](f *fetcher, own wire.Own[Q, A], question Q) (answer A, err error) {
-	f.guest.Leave()
-	f.mu.Lock()
-	client := f.wakerClient
-	f.mu.Unlock()
-	if client == nil {
-		return answer, errLeaderSilent
-	}
-	ctx, cancel := context.WithTimeout(f.m.ctx, f.timeout)
-	defer cancel()
-	answer, err = peer.Ask(ctx, client, own, question)
-	if err != nil && !isRefusal(err) {
-		err = fmt.Errorf("%w: %w", errLeaderSilent, err)
-	}
-	return answer, err
-}
-
-func isRefusal(err error) bool {
-	_, refused := errors.AsType[*kerr.Error](err)
-	return refused
 }

@@ -14,7 +14,7 @@ type GuardedReader interface {
 // sessionOf finds a session, unless it is another's than this reader's.
 func (m *Manager) sessionOf(f *fetch, id int32, follower bool) *session {
 	s := m.sessions.find(id)
-	if s != nil && f.guard != nil && (s.owner != f.guard.Owner() || s.isFollower() != follower) {
+	if s != nil && f.guarded != nil && (s.owner != f.guarded.Owner() || s.isFollower() != follower) {
 		return nil
 	}
 	return s
@@ -23,10 +23,10 @@ func (m *Manager) sessionOf(f *fetch, id int32, follower bool) *session {
 // review looks again at every partition if the ACLs have changed, so that a consumer
 // learns of a right that it has lost even where nothing is being written.
 func (s *session) review(f *fetch) {
-	if f.guard == nil || s.isFollower() {
+	if f.guarded == nil || s.isFollower() {
 		return
 	}
-	if version := f.guard.RightsVersion(); version != s.rightsVersion {
+	if version := f.guarded.RightsVersion(); version != s.rightsVersion {
 		s.rightsVersion = version
 		for _, a := range s.watches {
 			s.enqueue(a)
@@ -36,8 +36,8 @@ func (s *session) review(f *fetch) {
 
 // check is asked before each look at a partition. A follower's right to all of them is checked for each request.
 func (a *watch) check(f *fetch) error {
-	if f.guard == nil || a.session.isFollower() {
+	if f.guarded == nil || a.session.isFollower() {
 		return nil
 	}
-	return f.guard.MayRead(a.name)
+	return f.guarded.MayRead(a.name)
 }

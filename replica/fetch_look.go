@@ -2,7 +2,6 @@ package replica
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,80 +13,6 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/replica/internal/isr"
 )
-
-// A watch is one partition of a fetch session. The partition marks it when
-// something happens, so that a fetch looks only at what has changed.
-type watch struct {
-	session *session
-	name    TopicPartition
-	marked  bool // guarded by session.mu
-	// overruled says that the leader has since heard of the follower by another session. It is guarded by partition.mu.
-	overruled bool
-
-	// The rest is guarded by session.serving.
-	partition *partition // nil while this broker has no such replica
-	forgotten bool
-	queued    bool // in session.candidates
-
-	offset      logstore.Offset
-	start       logstore.Offset // of a follower's log
-	maxBytes    int
-	leaderEpoch metadata.LeaderEpoch
-	lastEpoch   metadata.LeaderEpoch // of the last batch that the reader holds
-
-	toldHighWatermark, toldStable, toldStart logstore.Offset
-}
-
-// A change is what a partition tells its watchers of.
-type change int
-
-const (
-	grew change = iota
-	committed
-	startMoved
-	roleChanged
-)
-
-// notify marks the watchers that c concerns. News that a reader is not waiting for
-// ends no long poll, and travels with the next reply.
-func (p *partition) notify(w *wakeups, c change) {
-	for _, watch := range p.watchers {
-		follower := watch.session.isFollower()
-		if c == grew && !follower {
-			continue
-		}
-		urgent := true
-		switch c {
-		case startMoved:
-			urgent = follower
-		case committed:
-			urgent = !follower || p.m.rackAware
-		}
-		watch.session.mark(w, watch, urgent)
-	}
-}
-
-func (a *watch) attach(m *Manager) error {
-	p, err := m.find(a.name)
-	if err != nil {
-		return err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	a.partition, p.watchers = p, append(p.watchers, a)
-	return nil
-}
-
-func (a *watch) detach() {
-	p := a.partition
-	if p == nil {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at := slices.Index(p.watchers, a)
-	a.partition, p.watchers = nil, slices.Delete(p.watchers, at, at+1)
-}
 
 // A view is what one look at a partition found.
 type view struct {
@@ -114,6 +39,9 @@ type view struct {
 	lastEpoch metadata.LeaderEpoch
 	epochEnd  logstore.Offset
 }
+
+// turnsAway reports whether the reader must do something else than read on.
+func (v *view) turnsAway() bool { return v.err != nil || v.diverged || v.redirected }
 
 // look finds the bounds of a read. With arrived, which holds once for each
 // request, a follower's offset also counts as its acknowledgement.
@@ -191,6 +119,7 @@ func (p *partition) overruleOthers(w *wakeups, a *watch) {
 	}
 }
 
+// bounds judges the reader's epochs and offset, and finds how far it may read. It needs the lock.
 func (p *partition) bounds(a *watch, f *fetch) view {
 	v := view{start: -1}
 	follower := a.session.isFollower()
@@ -253,64 +182,6 @@ func (p *partition) compareHistories(a *watch, v *view) {
 	}
 }
 
-// turnsAway reports whether the reader must do something else than read on.
-func (v *view) turnsAway() bool { return v.err != nil || v.diverged || v.redirected }
-
-// unread reports whether the partition has records that the reader may have.
-func (a *watch) unread(v *view) bool { return !v.turnsAway() && a.offset < v.readable }
-
-// isAwaited reports whether a follower must hear of v at once: a deletion waits
-// for it to move its start, and its own consumers for its high watermark.
-func (a *watch) isAwaited(v *view) bool {
-	return a.session.isFollower() && (v.start > max(a.start, 0) && v.start != a.toldStart ||
-		a.session.m.rackAware && v.highWatermark != a.toldHighWatermark)
-}
-
-// read adds up to budget bytes of records to v, holding no lock.
-func (a *watch) read(v *view, budget int, atLeastOne bool) {
-	budget = max(min(budget, a.maxBytes), 0)
-	if !a.unread(v) || budget == 0 && !atLeastOne {
-		return
-	}
-	p := a.partition
-	err := a.readLog(v, a.offset, budget, atLeastOne)
-	// The offset may have left the log since the look, and is then no less readable.
-	if errors.Is(err, logstore.ErrOffsetOutOfRange) && !a.session.isFollower() && a.offset >= p.first() && a.offset < p.log.Start() {
-		if err = nil; v.tier == nil {
-			err = p.notLeader()
-		} else if resume := a.readRemote(v, budget, atLeastOne); resume == 0 {
-			return
-		} else if err = a.readLog(v, resume, budget, atLeastOne); errors.Is(err, logstore.ErrOffsetOutOfRange) {
-			err = coded{errors.New(err.Error()), kerr.KafkaStorageError} // The consumer must not give up its position.
-		}
-	}
-	if a.session.isFollower() && errors.Is(err, logstore.ErrOffsetOutOfRange) && p.hasRemotePast() {
-		err = kerr.OffsetMovedToTieredStorage
-	}
-	v.err = translate(err)
-	if err == nil && atLeastOne && v.records.Length == 0 && a.session.isFollower() {
-		p.log.Suspect(a.offset) // A sound log always ends in a batch.
-	}
-}
-
-func (a *watch) readLog(v *view, from logstore.Offset, budget int, atLeastOne bool) (err error) {
-	switch log := a.partition.log; {
-	case from < log.Start():
-		return logstore.ErrOffsetOutOfRange
-	case a.session.stableOnly:
-		v.records, v.aborted, err = log.ReadCommitted(from, v.readable, budget, atLeastOne)
-	default:
-		v.records, err = log.Read(from, v.readable, budget, atLeastOne)
-	}
-	return err
-}
-
-// isNews reports whether an incremental reply must mention the partition.
-func (a *watch) isNews(v *view) bool {
-	return v.turnsAway() || v.records.Length > 0 ||
-		v.highWatermark != a.toldHighWatermark || v.stable != a.toldStable || v.start != a.toldStart
-}
-
 // forgot reports whether this log has lost what would show that another, which ends at an offset
 // in an epoch, has its history. EndOfEpoch has every epoch from before the start end there.
 func (p *partition) forgot(epoch metadata.LeaderEpoch, end logstore.Offset) bool {
@@ -319,4 +190,21 @@ func (p *partition) forgot(epoch metadata.LeaderEpoch, end logstore.Offset) bool
 		return false
 	}
 	return end == p.log.Start() || before == metadata.NoLeaderEpoch
+}
+
+// nearest returns the follower to which this leader should send a consumer, or
+// NoBroker if none is nearer to it than the leader is (KIP-392).
+func (p *partition) nearest(f *fetch, offset logstore.Offset) metadata.BrokerID {
+	img := p.m.image.Load()
+	if img.Broker(p.m.self).Rack == f.rack {
+		return metadata.NoBroker
+	}
+	return p.leader.Holder(offset, func(id metadata.BrokerID) bool {
+		broker := img.Broker(id)
+		if !broker.Active() || broker.Rack != f.rack {
+			return false
+		}
+		_, reachable := broker.Endpoint(f.reader.ListenerName())
+		return reachable
+	})
 }

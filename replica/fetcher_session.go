@@ -25,9 +25,9 @@ const joinsPerRequest = maxUnknownPartitions
 // fullDiskRest is how often a partition that has no room to catch up asks for the leader's offsets.
 const fullDiskRest = time.Second
 
-// followedSet is a fetcher's side of its fetch session: which partitions the
+// A fetcherSession is a fetcher's side of its fetch session: which partitions the
 // leader knows of, and which must be named in the next request.
-type followedSet struct {
+type fetcherSession struct {
 	fetcher           *fetcher
 	partitionMaxBytes int32
 	maxWaitMillis     int32
@@ -43,6 +43,7 @@ type followedSet struct {
 	partitions []kmsg.FetchRequestTopicPartition
 }
 
+// followed is one partition of a fetcherSession.
 type followed struct {
 	partition *partition
 	asked     position
@@ -57,7 +58,7 @@ type followed struct {
 	levelAt time.Time // when it last reached its goal
 }
 
-func (s *followedSet) init(f *fetcher) {
+func (s *fetcherSession) init(f *fetcher) {
 	cfg := f.m.config
 	s.fetcher = f
 	s.partitionMaxBytes = int32(config.ReplicaFetchMaxBytes.Get(cfg))
@@ -70,12 +71,12 @@ func (s *followedSet) init(f *fetcher) {
 	s.req.SessionEpoch = openSession
 }
 
-func (s *followedSet) isIdle() bool { return len(s.all) == s.resting && len(s.joining) == 0 }
+func (s *fetcherSession) isIdle() bool { return len(s.all) == s.resting && len(s.joining) == 0 }
 
 // loseSession makes the next request a full one, which closes the old session.
-func (s *followedSet) loseSession() { s.req.SessionEpoch = openSession }
+func (s *fetcherSession) loseSession() { s.req.SessionEpoch = openSession }
 
-func (s *followedSet) obey(orders map[*partition]order) {
+func (s *fetcherSession) obey(orders map[*partition]order) {
 	for p, o := range orders {
 		id := p.log.ID().Partition
 		entry := s.all[id]
@@ -103,7 +104,7 @@ func (s *followedSet) obey(orders map[*partition]order) {
 	s.admit()
 }
 
-func (s *followedSet) join(entry *followed) {
+func (s *fetcherSession) join(entry *followed) {
 	if !entry.joining {
 		entry.joining = true
 		s.joining = append(s.joining, entry)
@@ -111,7 +112,7 @@ func (s *followedSet) join(entry *followed) {
 }
 
 // admit ends the rest of those that the next request has room for.
-func (s *followedSet) admit() {
+func (s *fetcherSession) admit() {
 	n := min(len(s.joining), joinsPerRequest)
 	for _, entry := range s.joining[:n] {
 		if entry.joining {
@@ -125,7 +126,7 @@ func (s *followedSet) admit() {
 	}
 }
 
-func (s *followedSet) drop(id metadata.PartitionID) {
+func (s *fetcherSession) drop(id metadata.PartitionID) {
 	entry := s.all[id]
 	if entry == nil {
 		return
@@ -138,7 +139,7 @@ func (s *followedSet) drop(id metadata.PartitionID) {
 	s.forgotten = append(s.forgotten, id)
 }
 
-func (s *followedSet) move(entry *followed) {
+func (s *fetcherSession) move(entry *followed) {
 	if !entry.moved {
 		entry.moved = true
 		s.moved = append(s.moved, entry)
@@ -146,7 +147,7 @@ func (s *followedSet) move(entry *followed) {
 }
 
 // rest takes a failing partition out of the session, so that the rest go on.
-func (s *followedSet) rest(entry *followed, err error) {
+func (s *fetcherSession) rest(entry *followed, err error) {
 	f, p := s.fetcher, entry.partition
 	if errors.Is(err, logstore.ErrDiskFull) {
 		entry.backoff = fullDiskRest // The store has logged it, once for all partitions.
@@ -160,7 +161,7 @@ func (s *followedSet) rest(entry *followed, err error) {
 	time.AfterFunc(entry.backoff, func() { f.askAgain(p, epoch) })
 }
 
-func (s *followedSet) leaveOut(entry *followed) {
+func (s *fetcherSession) leaveOut(entry *followed) {
 	entry.resting = true
 	s.resting++
 	s.forgotten = append(s.forgotten, entry.partition.log.ID().Partition)
@@ -174,7 +175,7 @@ func isElectionNoise(err error) bool {
 }
 
 // request is valid until the next call.
-func (s *followedSet) request() *kmsg.FetchRequest {
+func (s *fetcherSession) request() *kmsg.FetchRequest {
 	req := &s.req
 	if req.SessionEpoch == openSession {
 		for _, entry := range s.all {
@@ -191,7 +192,7 @@ func (s *followedSet) request() *kmsg.FetchRequest {
 	return req
 }
 
-func (s *followedSet) nameForgotten() {
+func (s *fetcherSession) nameForgotten() {
 	req := &s.req
 	req.ForgottenTopics = nil
 	for _, id := range s.forgotten {
@@ -209,7 +210,7 @@ func (s *followedSet) nameForgotten() {
 
 // syncMoved syncs the logs whose flush settings ask for it. A fetch offset is the
 // follower's acknowledgement of all that is below it.
-func (s *followedSet) syncMoved() {
+func (s *fetcherSession) syncMoved() {
 	var due []*followed
 	for _, entry := range s.moved {
 		if !entry.resting && entry.partition.log.SyncDue() {
@@ -239,7 +240,7 @@ func (s *followedSet) syncMoved() {
 	}
 }
 
-func (s *followedSet) nameMoved() {
+func (s *fetcherSession) nameMoved() {
 	req := &s.req
 	req.Topics, s.partitions = req.Topics[:0], s.partitions[:0]
 	if cap(s.partitions) < len(s.moved) || cap(s.partitions) > 4*len(s.moved)+keptFindings {
@@ -271,7 +272,7 @@ func (s *followedSet) nameMoved() {
 }
 
 // apply hands each partition its part of the leader's reply.
-func (s *followedSet) apply(resp *kmsg.FetchResponse) error {
+func (s *fetcherSession) apply(resp *kmsg.FetchResponse) error {
 	if err := wire.ErrorFor(resp.ErrorCode, nil); err != nil {
 		return err
 	}
