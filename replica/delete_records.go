@@ -48,11 +48,14 @@ func (m *Manager) DeleteRecords(ctx context.Context, deletions []Deletion) {
 	var remote errgroup.Group
 	remote.SetLimit(concurrentDeletions)
 	for i := range deletions {
-		all[i] = &pendingDeletion{result: &deletions[i], settled: make(chan struct{})}
-		remote.Go(func() error {
-			all[i].before, failures[i] = m.deleteRemote(ctx, &deletions[i])
-			return nil
-		})
+		all[i] = &pendingDeletion{result: &deletions[i], before: deletions[i].Before, settled: make(chan struct{})}
+		// beginDeletion gives the refusal for a partition that is not here.
+		if p, _ := m.find(deletions[i].TopicPartition); p != nil && p.tiering.Load() != nil {
+			remote.Go(func() error {
+				all[i].before, failures[i] = p.deleteRemote(ctx, deletions[i].Before)
+				return nil
+			})
+		}
 	}
 	_ = remote.Wait() // Each has its own error.
 	w := newWakeups()
@@ -82,13 +85,9 @@ func (m *Manager) DeleteRecords(ctx context.Context, deletions []Deletion) {
 }
 
 // deleteRemote carries out the part of a deletion that the controller must record, if there is one.
-func (m *Manager) deleteRemote(ctx context.Context, d *Deletion) (before logstore.Offset, err error) {
-	p, _ := m.find(d.TopicPartition) // What follows gives the refusal.
-	if p == nil || p.tiering.Load() == nil {
-		return d.Before, nil
-	}
+func (p *partition) deleteRemote(ctx context.Context, asked logstore.Offset) (before logstore.Offset, err error) {
 	p.mu.Lock()
-	before, err = p.deletableBefore(d.Before)
+	before, err = p.deletableBefore(asked)
 	var remote *tier.Partition
 	if err == nil && p.awaitsRemoteDeletion(before) {
 		remote = p.leader.tier
@@ -106,6 +105,7 @@ func (p *partition) awaitsRemoteDeletion(before logstore.Offset) bool {
 	return tiering != nil && logstore.Offset(tiering.Start) < before
 }
 
+// beginDeletion moves the leader's start, and leaves d waiting for the followers.
 func (m *Manager) beginDeletion(w *wakeups, d *pendingDeletion) error {
 	if topic := d.result.topicIn(m.image.Load()); topic != nil && topic.Partition(d.result.Index) != nil && metadata.IsInternalTopic(topic.Name) {
 		return wire.Errorf(kerr.InvalidTopicException, "%s is an internal topic, whose records clients cannot delete", topic.Name)

@@ -59,13 +59,8 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 	p.mu.Lock()
 	withdrawn := p.withdrawn
 	v := p.bounds(a, f)
-	if a.session.isFollower() && errors.Is(v.err, kerr.OffsetOutOfRange) && a.offset <= v.start && p.hasRemotePast() {
-		v.err = kerr.OffsetMovedToTieredStorage
-	}
-	if !a.session.isFollower() && a.offset >= v.start && (v.diverged || errors.Is(v.err, kerr.OffsetOutOfRange)) {
-		if err := p.doubtLoss(time.Now()); err != nil {
-			v = view{err: err, start: -1}
-		}
+	if v.turnsAway() {
+		a.reviseRefusal(&v)
 	}
 	if a.session.isFollower() && v.err == nil {
 		a.lookAsFollower(w, f, &v, arrived)
@@ -86,6 +81,21 @@ func (a *watch) look(w *wakeups, f *fetch, arrived bool) view {
 		return a.look(w, f, arrived)
 	}
 	return v
+}
+
+// reviseRefusal replaces an answer that would make a reader give up records which exist: in the
+// remote store, or on a leader that may have replaced this one. It needs the partition's lock.
+func (a *watch) reviseRefusal(v *view) {
+	p, outOfRange := a.partition, errors.Is(v.err, kerr.OffsetOutOfRange)
+	if a.session.isFollower() {
+		if outOfRange && a.offset <= v.start && p.hasRemotePast() {
+			v.err = kerr.OffsetMovedToTieredStorage
+		}
+	} else if a.offset >= v.start && (v.diverged || outOfRange) {
+		if err := p.doubtLoss(time.Now()); err != nil {
+			*v = view{err: err, start: -1}
+		}
+	}
 }
 
 // lookAsFollower needs the partition's lock.

@@ -20,13 +20,8 @@ func (a *watch) read(v *view, budget int, atLeastOne bool) {
 	err := a.readLog(v, a.offset, budget, atLeastOne)
 	// The offset may have left the log since the look, and is then no less readable.
 	if errors.Is(err, logstore.ErrOffsetOutOfRange) && !a.session.isFollower() && a.offset >= p.first() && a.offset < p.log.Start() {
-		if err = nil; v.tier == nil {
-			err = p.notLeader()
-		} else if resume := a.readRemote(v, budget, atLeastOne); resume == 0 {
-			return
-		} else if err = a.readLog(v, resume, budget, atLeastOne); errors.Is(err, logstore.ErrOffsetOutOfRange) {
-			err = coded{errors.New(err.Error()), kerr.KafkaStorageError} // The consumer must not give up its position.
-		}
+		a.readBeforeLog(v, budget, atLeastOne)
+		return
 	}
 	if a.session.isFollower() && errors.Is(err, logstore.ErrOffsetOutOfRange) && p.hasRemotePast() {
 		err = kerr.OffsetMovedToTieredStorage
@@ -47,6 +42,23 @@ func (a *watch) readLog(v *view, from logstore.Offset, budget int, atLeastOne bo
 		v.records, err = log.Read(from, v.readable, budget, atLeastOne)
 	}
 	return err
+}
+
+// readBeforeLog serves a consumer from the remote store, or from the log if the store has nothing more for it.
+func (a *watch) readBeforeLog(v *view, budget int, atLeastOne bool) {
+	if v.tier == nil {
+		v.err = a.partition.notLeader()
+		return
+	}
+	resume := a.readRemote(v, budget, atLeastOne)
+	if resume == 0 {
+		return
+	}
+	err := a.readLog(v, resume, budget, atLeastOne)
+	if errors.Is(err, logstore.ErrOffsetOutOfRange) {
+		err = coded{errors.New(err.Error()), kerr.KafkaStorageError} // The consumer must not give up its position.
+	}
+	v.err = translate(err)
 }
 
 // readRemote is read for a consumer whose offset has left the log. It never waits.

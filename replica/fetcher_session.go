@@ -289,28 +289,34 @@ func (s *fetcherSession) apply(resp *kmsg.FetchResponse) error {
 			if entry == nil || entry.resting {
 				continue
 			}
-			err := entry.partition.replicate(w, entry.asked, reply, now)
-			if errors.Is(err, errDoubtful) {
-				err = entry.partition.replicateVouched(w, entry.asked, reply, s.fetcher.askForBatches)
-			} else if errors.Is(err, kerr.OffsetMovedToTieredStorage) {
-				err = entry.partition.restartAtTail(entry.asked, s.fetcher)
-			}
-			if errors.Is(err, errLeaderSilent) {
+			if err := s.applyTo(w, entry, reply, now); errors.Is(err, errLeaderSilent) {
 				return err
-			}
-			if err != nil {
+			} else if err != nil {
 				s.rest(entry, err)
-				continue
-			}
-			entry.backoff = 0
-			if entry.partition.throttled.Load() {
-				s.account(entry, now, reply)
-			}
-			if entry.partition.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 ||
-				entry.starved && entry.partition.log.Full() == nil {
-				s.move(entry)
 			}
 		}
+	}
+	return nil
+}
+
+// applyTo gives one partition its reply, and has the next request name it if it has moved.
+func (s *fetcherSession) applyTo(w *wakeups, entry *followed, reply *kmsg.FetchResponseTopicPartition, now time.Time) error {
+	p := entry.partition
+	err := p.replicate(w, entry.asked, reply, now)
+	if errors.Is(err, errDoubtful) {
+		err = p.replicateVouched(w, entry.asked, reply, s.fetcher.askForBatches)
+	} else if errors.Is(err, kerr.OffsetMovedToTieredStorage) {
+		err = p.restartAtTail(entry.asked, s.fetcher)
+	}
+	if err != nil {
+		return err
+	}
+	entry.backoff = 0
+	if p.throttled.Load() {
+		s.account(entry, now, reply)
+	}
+	if p.log.End() != entry.asked.offset || reply.DivergingEpoch.EndOffset >= 0 || entry.starved && p.log.Full() == nil {
+		s.move(entry)
 	}
 	return nil
 }

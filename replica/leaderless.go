@@ -1,11 +1,9 @@
 package replica
 
 import (
-	"context"
 	"slices"
 	"time"
 
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 )
@@ -44,11 +42,9 @@ func (m *Manager) report(reports []wire.LogReport) error {
 			synced = append(synced, r)
 		}
 	}
-	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
-	defer cancel()
 	for _, chunk := range splitReports(synced) {
 		body := wire.LogReports{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Logs: chunk}
-		if _, err := peer.Ask(ctx, m.controller, wire.ReportLogs, body); err != nil {
+		if err := tellController(m, wire.ReportLogs, body); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -100,9 +99,7 @@ func (m *Manager) probe(dialer peer.Dialer, b *metadata.Broker) error {
 
 func (m *Manager) reportLinks(report wire.LinkReport) {
 	report.From = registrationOf(m.image.Load().Broker(m.self))
-	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
-	defer cancel()
-	if _, err := peer.Ask(ctx, m.controller, wire.ReportLinks, report); err != nil {
+	if err := tellController(m, wire.ReportLinks, report); err != nil {
 		m.log.Debug("cannot report which leaders are out of reach", "error", err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/reactor"
 	"github.com/kontiki-log/kontiki/internal/tier"
+	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -154,6 +155,14 @@ func (m *Manager) addressOf(b *metadata.Broker) (string, error) {
 		return "", fmt.Errorf("it has no listener %s, which inter.broker.listener.name asks for", m.config.InterBrokerListener)
 	}
 	return endpoint.Address(), nil
+}
+
+// tellController sends one of the reports that are repeated until they have had their effect.
+func tellController[Q any](m *Manager, own wire.Own[Q, struct{}], report Q) error {
+	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
+	defer cancel()
+	_, err := peer.Ask(ctx, m.controller, own, report)
+	return err
 }
 
 // clock is a monotonic time that fits in an atomic integer, and is never zero.

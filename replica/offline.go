@@ -1,12 +1,10 @@
 package replica
 
 import (
-	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -72,11 +70,9 @@ func (m *Manager) offlineReport() *wire.OfflineReport {
 func (m *Manager) reportFailures() {
 	for m.await(m.offlineNews) {
 		for report := m.settledReport(); report != nil; report = m.settledReport() {
-			ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
-			if _, err := peer.Ask(ctx, m.controller, wire.ReportOffline, *report); err != nil {
+			if err := tellController(m, wire.ReportOffline, *report); err != nil {
 				m.log.Debug("cannot report offline replicas; will try again", "error", err)
 			}
-			cancel()
 			if !m.pause(reportInterval, nil) {
 				return
 			}

@@ -1,11 +1,9 @@
 package replica
 
 import (
-	"context"
 	"slices"
 	"time"
 
-	"github.com/kontiki-log/kontiki/internal/peer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
@@ -26,9 +24,7 @@ func (r *damageReporter) tell(m *Manager, damaged []*partition) bool {
 	if slices.Equal(list, r.said) && (r.saidAt.IsZero() || time.Since(r.saidAt) < damageReportInterval) {
 		return r.heard || r.saidAt.IsZero()
 	}
-	ctx, cancel := context.WithTimeout(m.ctx, controllerTimeout)
-	defer cancel()
-	_, err := peer.Ask(ctx, m.controller, wire.ReportDamage, wire.DamageReport{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Partitions: list})
+	err := tellController(m, wire.ReportDamage, wire.DamageReport{BrokerID: int32(m.self), BrokerEpoch: int64(m.brokerEpoch()), Partitions: list})
 	if err != nil {
 		m.log.Debug("cannot report damaged logs; will try again", "error", err)
 	}

@@ -22,6 +22,11 @@ type position struct {
 	offset logstore.Offset
 }
 
+// followsAt reports whether a leader's answer to a fetch from asked still applies. It needs the lock.
+func (p *partition) followsAt(asked position) bool {
+	return p.fetcher != nil && asked == (position{p.epoch, p.log.End()})
+}
+
 var errNoProgress = errors.New("the leader's reply left the log as it was")
 
 // replicate applies the leader's reply to a fetch from asked. A reply to an
@@ -34,7 +39,7 @@ func (p *partition) replicate(w *wakeups, asked position, reply *kmsg.FetchRespo
 func (p *partition) applyReply(w *wakeups, asked position, reply *kmsg.FetchResponseTopicPartition, vouched bool, now time.Time) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fetcher == nil || asked != (position{p.epoch, p.log.End()}) {
+	if !p.followsAt(asked) {
 		return nil
 	}
 	defer p.secureStart()

@@ -101,7 +101,7 @@ func (p *partition) restartAtTail(asked position, f *fetcher) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fetcher == nil || asked != (position{p.epoch, p.log.End()}) {
+	if !p.followsAt(asked) {
 		return nil
 	}
 	defer p.secureStart()
