@@ -31,7 +31,8 @@ type fetcherID struct {
 type fetcher struct {
 	m          *Manager
 	id         fetcherID
-	work       pause.Signal
+	work       pause.Signal // there are orders
+	redial     pause.Signal // the leader may be back, so a back-off is to end
 	maxBackoff time.Duration
 	timeout    time.Duration
 	// unanswered is since when, by Manager.clock, it has asked in vain, or 0.
@@ -64,7 +65,7 @@ func (m *Manager) fetcherFor(source metadata.BrokerID, partition metadata.Partit
 	f := m.fetchers[id]
 	if f == nil {
 		f = &fetcher{
-			m: m, id: id, work: pause.NewSignal(),
+			m: m, id: id, work: pause.NewSignal(), redial: pause.NewSignal(),
 			maxBackoff: config.ReplicaFetchBackoff.Get(m.config),
 			timeout:    config.ReplicaSocketTimeout.Get(m.config),
 			source:     m.image.Load().Broker(source),
@@ -95,6 +96,9 @@ func (f *fetcher) give(p *partition, o order) {
 	}
 	f.orders[p] = o
 	f.work.Raise()
+	if o.epoch != metadata.NoLeaderEpoch && !o.retry {
+		f.redial.Raise()
+	}
 	// Writes to the partition would otherwise wait out the poll that lacks it.
 	if o.epoch != metadata.NoLeaderEpoch && f.polling != 0 && f.m.ctx.Err() == nil {
 		session, client := f.polling, f.sideClient
@@ -120,7 +124,7 @@ func (f *fetcher) sourceIs(source *metadata.Broker) {
 	f.source = source
 	if source != nil && (old == nil || old.Epoch != source.Epoch) {
 		f.disconnectLocked()
-		f.work.Raise()
+		f.redial.Raise()
 	}
 }
 
@@ -169,7 +173,7 @@ func (f *fetcher) run(guest *reactor.Guest) {
 				f.m.log.Warn("cannot fetch from a leader; will keep trying", "leader", f.id.source, "error", err)
 			}
 		}
-		f.m.pause(backoff, f.work)
+		f.m.pause(backoff, f.redial)
 	}
 }
 

@@ -37,6 +37,8 @@ type world struct {
 	disk vfs.FS
 	// donors has, by address, the *Manager of each broker that answers ReadVerified.
 	donors sync.Map
+	// dials counts the attempts to connect.
+	dials atomic.Int32
 }
 
 type testBroker struct {

@@ -32,6 +32,7 @@ func (w *world) donate(ids ...metadata.BrokerID) {
 }
 
 func (w *world) connect(_ context.Context, _, address string) (net.Conn, error) {
+	w.dials.Add(1)
 	donor, ok := w.donors.Load(address)
 	if !ok {
 		return nil, errors.ErrUnsupported
