@@ -13,7 +13,8 @@ import (
 // AbortedTransaction tells a consumer to drop a producer's transactional records from an offset up to its next marker.
 type AbortedTransaction struct {
 	ProducerID int64
-	First      Offset
+	// First is the offset of the transaction's first record.
+	First Offset
 }
 
 // ReadCommitted is Read up to the last stable offset or less. It also lists the aborted

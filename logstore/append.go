@@ -29,6 +29,7 @@ const (
 
 // Appended says where a batch is.
 type Appended struct {
+	// First is the offset of its first record, and Next the one after its last.
 	First, Next Offset
 	// Timestamp is the batch's largest.
 	Timestamp int64

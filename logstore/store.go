@@ -29,7 +29,8 @@ type Options struct {
 	Dirs []string
 	// Unusable says why some of Dirs could not be locked. They are offline from the start.
 	Unusable map[string]error
-	Logger   hclog.Logger
+	// Logger hears of recovery, damage and failures; by default nothing does.
+	Logger hclog.Logger
 	// RecoveryThreads is how many logs of each directory are opened, or closed, at once; by default, one a CPU.
 	RecoveryThreads int
 	// ProducerIDExpiration is how long an idle producer is remembered; a day by default.

@@ -44,9 +44,11 @@ func (l *Log) Backlog(from Offset) (b Backlog) {
 
 // Final is the rest of a closed segment in which every transaction has ended, and all is committed.
 type Final struct {
+	// From is its first offset, and To the base of the next segment.
 	From, To Offset
 	// Bytes is the size of the batches, the first of which may begin before From.
-	Bytes  int64
+	Bytes int64
+	// Epochs are those of its batches.
 	Epochs []EpochStart
 	// Aborts are those that overlap it, by marker, wherever that lies.
 	Aborts []Abort
@@ -57,6 +59,7 @@ type Final struct {
 // Abort is an aborted transaction.
 type Abort struct {
 	AbortedTransaction
+	// Marker is the offset of the marker that aborted it.
 	Marker Offset
 	// Stable is an offset before which no transaction with a later marker began.
 	Stable Offset

@@ -10,9 +10,11 @@ import (
 
 // Found is a record that a lookup by time found.
 type Found struct {
-	Offset    Offset
+	Offset Offset
+	// Timestamp is in Unix milliseconds.
 	Timestamp int64
-	Epoch     metadata.LeaderEpoch
+	// Epoch is that in which the record was written.
+	Epoch metadata.LeaderEpoch
 }
 
 // OffsetForTime finds the first record below upTo whose timestamp is at least the one given.

@@ -14,6 +14,7 @@ type ProducerState struct {
 	ProducerID int64
 	// Known is false for a producer that has not written here, or has been forgotten.
 	Known bool
+	// Epoch is the producer's own, not a leader's.
 	Epoch int16
 	// LastSequence is of its last batch at that epoch.
 	LastSequence int32

@@ -6,10 +6,12 @@ import "slices"
 type DirUsage struct {
 	Path string
 	// Err is why the directory is offline. The other fields are then empty.
-	Err  error
+	Err error
+	// Logs are by name and partition.
 	Logs []*Log
 	// Futures are on their way here from other directories.
-	Futures  []Future
+	Futures []Future
+	// Cordoned says that it is to get no new log.
 	Cordoned bool
 	// TotalBytes and UsableBytes are those of its file system, or -1 if that does not tell.
 	TotalBytes, UsableBytes int64

@@ -33,19 +33,23 @@ const (
 
 // Fault is something wrong with a file.
 type Fault struct {
-	Kind     FaultKind
-	File     string
+	Kind FaultKind
+	File string
+	// Position is the byte of File at which it begins.
 	Position int64
 	// From and To bound the offsets that it affects. Either is -1 if there is none, or none is known.
 	From, To Offset
-	Cause    string
+	// Cause says what is wrong, for people.
+	Cause string
 }
 
 // Verified is the outcome of Verify.
 type Verified struct {
+	// Logs, Segments, Batches and Bytes count what was checked.
 	Logs, Segments int
 	Batches, Bytes int64
-	Faults         []Fault
+	// Faults is empty if all is well.
+	Faults []Fault
 }
 
 type verifier struct {

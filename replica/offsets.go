@@ -26,7 +26,8 @@ const (
 type OffsetQuery struct {
 	TopicPartition
 	// Replica is the asker's replica ID: -1 for a consumer.
-	Replica     metadata.BrokerID
+	Replica metadata.BrokerID
+	// LeaderEpoch is the one that the asker believes current, or NoLeaderEpoch.
 	LeaderEpoch metadata.LeaderEpoch
 	// Timestamp is a time in milliseconds, or one of Kafka's negative values.
 	Timestamp int64

@@ -27,7 +27,8 @@ type Write struct {
 	// have been stored all the same.
 	Err error
 	// Offset is that of the first record.
-	Offset   logstore.Offset
+	Offset logstore.Offset
+	// LogStart is the first offset that a consumer can read.
 	LogStart logstore.Offset
 	// AppendTime is -1 unless the topic stamps records with the broker's time.
 	AppendTime int64
@@ -39,8 +40,10 @@ type ProduceOptions struct {
 	Replicated bool
 	// Unanswered says that the producer is told nothing (acks=0).
 	Unanswered bool
-	Timeout    time.Duration
-	AllowZstd  bool
+	// Timeout bounds the wait for replicas and for the disk.
+	Timeout time.Duration
+	// AllowZstd is false before version 7 of Produce (KIP-110).
+	AllowZstd bool
 	// Transaction is set for a request with a transactional ID.
 	Transaction Transaction
 	// Appended is called, from any goroutine, once every batch is in its log or refused, before Done.

@@ -34,9 +34,11 @@ type OpenTransaction struct {
 	Partition     int32
 	ProducerID    int64
 	ProducerEpoch int16
-	First         logstore.Offset
+	// First is the offset of its first record on the partition.
+	First logstore.Offset
 	// Lag is how many offsets lie between First and the high watermark.
 	Lag int64
+	// Age is the time since that record.
 	Age time.Duration
 	// Late says that no coordinator would have left it open for so long: it hangs.
 	Late bool

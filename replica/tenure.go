@@ -35,6 +35,7 @@ func (m *Manager) Tenure(id metadata.PartitionID, committed func()) (Tenure, boo
 
 // Progress is how far a led partition has got.
 type Progress struct {
+	// Start and End are the log's, and Committed is its high watermark.
 	Start, Committed, End logstore.Offset
 	// Stalled is NOT_ENOUGH_REPLICAS while nothing can commit.
 	Stalled error
