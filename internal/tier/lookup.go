@@ -9,6 +9,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/batch"
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/logstore"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -27,9 +28,9 @@ type lookup struct {
 	woken      waker
 }
 
-type waker chan struct{}
+type waker pause.Signal
 
-func (w waker) Wake() { signal(w) }
+func (w waker) Wake() { pause.Signal(w).Raise() }
 
 func (p *Partition) lookUp(ctx context.Context, state *State, upTo logstore.Offset) (l *lookup, err error) {
 	l = &lookup{Partition: p, request: ctx, state: state, from: state.Start, upTo: int64(upTo), woken: make(waker, 1)}

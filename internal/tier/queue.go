@@ -3,25 +3,27 @@ package tier
 import (
 	"context"
 	"sync"
+
+	"github.com/kontiki-log/kontiki/internal/pause"
 )
 
 // A queue is first in, first out, and holds a partition at most once.
 type queue struct {
-	news chan struct{}
+	news pause.Signal
 
 	mu      sync.Mutex
 	waiting []*Partition
 	has     map[*Partition]bool
 }
 
-func newQueue() *queue { return &queue{news: make(chan struct{}, 1), has: map[*Partition]bool{}} }
+func newQueue() *queue { return &queue{news: pause.NewSignal(), has: map[*Partition]bool{}} }
 
 func (q *queue) push(p *Partition) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !q.has[p] {
 		q.has[p], q.waiting = true, append(q.waiting, p)
-		signal(q.news)
+		q.news.Raise()
 	}
 }
 
@@ -33,28 +35,16 @@ func (q *queue) pop() (p *Partition) {
 	}
 	p, q.waiting[0], q.waiting = q.waiting[0], nil, q.waiting[1:]
 	if delete(q.has, p); len(q.waiting) > 0 {
-		signal(q.news)
+		q.news.Raise()
 	}
 	return p
 }
 
 // serve is one of the queue's workers.
 func (q *queue) serve(ctx context.Context, work func(*Partition)) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-q.news:
-		}
+	for pause.Until(ctx, q.news) {
 		if p := q.pop(); p != nil && p.ctx.Err() == nil {
 			work(p)
 		}
-	}
-}
-
-func signal(news chan<- struct{}) {
-	select {
-	case news <- struct{}{}:
-	default:
 	}
 }

@@ -48,7 +48,7 @@ type Service struct {
 	image           atomic.Pointer[metadata.Image]
 	cache           *cache
 	uploads, upkeep *queue
-	sweepDue        chan struct{}
+	sweepDue        pause.Signal
 	storeFailure    atomic.Pointer[string]
 
 	uploadErrors, readErrors, deleteErrors atomic.Int64
@@ -67,7 +67,7 @@ type Service struct {
 func New(o Options) *Service {
 	s := &Service{
 		self: metadata.BrokerID(o.Config.NodeID), config: o.Config, clusterID: o.ClusterID, controller: o.Controller, log: o.Logger,
-		uploads: newQueue(), upkeep: newQueue(), sweepDue: make(chan struct{}, 1), led: map[*Partition]struct{}{},
+		uploads: newQueue(), upkeep: newQueue(), sweepDue: pause.NewSignal(), led: map[*Partition]struct{}{},
 		uploadWarnings: rate.Sometimes{Interval: warnInterval}, workWarnings: rate.Sometimes{Interval: warnInterval}, readWarnings: rate.Sometimes{Interval: warnInterval},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -116,7 +116,7 @@ func (s *Service) Publish(img *metadata.Image, d metadata.Delta) {
 		setRate(s.store.downloads, config.RemoteFetchRate.Get(c))
 	}
 	if len(d.DeletedTopics) > 0 {
-		signal(s.sweepDue)
+		s.sweepDue.Raise()
 	}
 }
 
@@ -125,7 +125,7 @@ func (s *Service) tick() {
 		for _, p := range s.partitions() {
 			s.upkeep.push(p)
 		}
-		signal(s.sweepDue)
+		s.sweepDue.Raise()
 	}
 }
 
