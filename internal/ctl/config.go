@@ -153,10 +153,6 @@ func configUnsetCommand() *cobra.Command {
 	})
 }
 
-func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
-	cmd.Flags().BoolVar(dryRun, "dry-run", false, "have the cluster check the change, and not make it")
-}
-
 // changingConfig completes a command whose arguments are settings to set or unset.
 func changingConfig(cmd *cobra.Command, parse func(args []string) (set []assignment, unset []string, err error)) *cobra.Command {
 	var (

@@ -256,3 +256,11 @@ func pause(ctx context.Context) bool {
 		return true
 	}
 }
+
+// expired is true from the deadline on, which a socket may notice before ctx does.
+func expired(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && !time.Now().Before(deadline)
+}
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

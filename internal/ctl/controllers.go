@@ -108,3 +108,8 @@ func askController[Q, A any](ctx context.Context, c *controllers, own wire.Own[Q
 func (c *controllers) nodes(ctx context.Context) (wire.Nodes, error) {
 	return askController(ctx, c, wire.DescribeNodes, struct{}{})
 }
+
+// withControllers is for a command that needs the brokers too, and so starts from one of them.
+func (c *connection) withControllers(ctx context.Context, do func(*controllers) error) error {
+	return (&controllerFlags{connection: *c}).withControllers(ctx, do)
+}

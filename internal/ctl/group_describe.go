@@ -12,9 +12,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// unknown fills a cell whose value exists but could not be learnt.
-const unknown = "unknown"
-
 func groupDescribeCommand() *cobra.Command {
 	var (
 		conn   connection

@@ -2,11 +2,8 @@ package ctl
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,14 +33,6 @@ func (f *controllerFlags) onNode(do func(*cobra.Command, *controllers, int32) er
 		}
 		return f.withControllers(cmd.Context(), func(c *controllers) error { return do(cmd, c, id) })
 	}
-}
-
-func parseNodeID(text string) (int32, error) {
-	id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
-	if err != nil {
-		return 0, fmt.Errorf("node ID %q: want a node.id, as `kctl node list` shows them", text)
-	}
-	return int32(id), nil
 }
 
 func nodeListCommand() *cobra.Command {
@@ -111,60 +100,3 @@ func remarkOnLeases(w io.Writer, nodes wire.Nodes) {
 
 func awaits(l *wire.LeaseState) string { return cmp.Or(l.Awaits, "the controller to end the lease") }
 
-// say writes one line that may hold the cluster's text.
-func say(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
-}
-
-func nodeCheckStopCommand() *cobra.Command {
-	var f controllerFlags
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "check-stop ID",
-		Short: "Say whether a node is safe to stop",
-		Long: `Exit with 0 only if stopping the node now leaves every partition at or above its minimum ISR, and a caught-up majority of
-controllers. Nodes with a stop lease count as down. Otherwise name what is at risk, and fail.
-
-A partition or quorum with no replica to spare is a warning and does not block. The check reserves nothing:
-"kctl node maintenance begin" makes the same check and holds the result.`,
-		Example: `  kctl node check-stop 2
-  kctl node check-stop 101 --json --bootstrap-controller c1:9093`,
-		Args: operands(1, 1),
-		RunE: f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {
-			check, err := askController(cmd.Context(), c, wire.CheckStop, wire.NodeChoice{Node: id})
-			if err != nil {
-				return err
-			}
-			return reportStop(cmd.OutOrStdout(), id, check, asJSON, fmt.Sprintf("Node %d is safe to stop.", id))
-		}),
-	}
-	f.addFlags(cmd)
-	jsonFlag(cmd, &asJSON)
-	return cmd
-}
-
-// reportStop prints a check, and returns an error if it has risks.
-func reportStop(w io.Writer, id int32, check wire.StopCheck, asJSON bool, ifSafe string) (err error) {
-	if len(check.Risks) > 0 {
-		err = fmt.Errorf("node %d is not safe to stop: %s", id, check.Risks[0])
-	}
-	if asJSON {
-		return errors.Join(err, writeJSON(w, map[string]any{
-			"node": id, "safe": err == nil, "risks": append([]string{}, check.Risks...), "warnings": append([]string{}, check.Warnings...),
-		}))
-	}
-	writeCheck(w, "", check)
-	if err == nil {
-		say(w, "%s", ifSafe)
-	}
-	return err
-}
-
-func writeCheck(w io.Writer, prefix string, check wire.StopCheck) {
-	for _, warning := range check.Warnings {
-		say(w, "%swarning: %s", prefix, warning)
-	}
-	for _, risk := range check.Risks {
-		say(w, "%sat risk: %s", prefix, risk)
-	}
-}

@@ -140,3 +140,22 @@ func isTerminal(stream any) bool {
 	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
 	return err == nil
 }
+
+// say writes one line that may hold the cluster's text.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
+}
+
+func formatMillis[N int32 | int64](millis *N) string {
+	if millis == nil {
+		return absent
+	}
+	d := time.Duration(*millis) * time.Millisecond
+	if d >= time.Second {
+		d = d.Round(time.Second)
+	}
+	return d.String()
+}
+
+// unknown fills a cell whose value exists but could not be learnt.
+const unknown = "unknown"

@@ -21,8 +21,6 @@ type moveTarget struct {
 	logDirs  []string // None, or one for each replica.
 }
 
-func (p topicPartition) name() string { return fmt.Sprintf("%s-%d", p.Topic, p.Partition) }
-
 // readPlan reads the file at path, or stdin for "-".
 func readPlan(path string, stdin io.Reader) ([]moveTarget, error) {
 	source := stdin

@@ -69,23 +69,6 @@ even. No other replica moves. The brokers may be down, and they stay cordoned.` 
 	return cmd
 }
 
-func parseBrokerIDs(args []string) (ids []metadata.BrokerID, err error) {
-	for _, arg := range args {
-		id, err := parseNodeID(arg)
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, metadata.BrokerID(id))
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
-}
-
-// withControllers is for a command that needs the brokers too, and so starts from one of them.
-func (c *connection) withControllers(ctx context.Context, do func(*controllers) error) error {
-	return (&controllerFlags{connection: *c}).withControllers(ctx, do)
-}
-
 // planStatus waits a while for brokers that lag, since a plan made from an old view would have its moves skipped.
 // The controller holds each such request, which paces them.
 func (c *controllers) planStatus(ctx context.Context) (moveapi.Status, error) {
@@ -95,11 +78,6 @@ func (c *controllers) planStatus(ctx context.Context) (moveapi.Status, error) {
 			return status, err
 		}
 	}
-}
-
-func (c *controllers) cordon(ctx context.Context, id metadata.BrokerID, closed bool) error {
-	_, err := askController(ctx, c, moveapi.Cordon, moveapi.CordonOrder{Broker: id, Closed: closed})
-	return err
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {

@@ -49,3 +49,7 @@ func propose[P proposal](cmd *cobra.Command, f *proposalFlags,
 		return err
 	})
 }
+
+func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "have the cluster check the change, and not make it")
+}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -98,12 +96,6 @@ func (f *quorumFlags) run(cmd *cobra.Command) error {
 	return report.writeReplication(cmd.OutOrStdout(), f.humanReadable, time.Now())
 }
 
-// expired is true from the deadline on, which a socket may notice before ctx does.
-func expired(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ok && !time.Now().Before(deadline)
-}
-
 // awaitQuorum asks through the node at address until a leader answers. It gives
 // up early only if that node is itself out of reach or of the wrong kind.
 func awaitQuorum(ctx context.Context, address string, endpoints int8) (*quorumReport, error) {
@@ -141,4 +133,3 @@ func describeQuorum(ctx context.Context, address string, cluster *kmsg.DescribeC
 	return newQuorumReport(cluster.ClusterID, resp)
 }
 
-func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

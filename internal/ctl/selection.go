@@ -16,6 +16,8 @@ type topicPartition struct {
 	Partition int32  `json:"partition"`
 }
 
+func (p topicPartition) name() string { return fmt.Sprintf("%s-%d", p.Topic, p.Partition) }
+
 func (p topicPartition) compare(other topicPartition) int {
 	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Partition, other.Partition))
 }

@@ -86,17 +86,6 @@ func remarkOnHanging(cmd *cobra.Command, transactions []*transaction) {
 	}
 }
 
-func formatMillis[N int32 | int64](millis *N) string {
-	if millis == nil {
-		return absent
-	}
-	d := time.Duration(*millis) * time.Millisecond
-	if d >= time.Second {
-		d = d.Round(time.Second)
-	}
-	return d.String()
-}
-
 func txnDescribeCommand() *cobra.Command {
 	var (
 		conn   connection

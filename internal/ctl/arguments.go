@@ -1,0 +1,63 @@
+package ctl
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/metadata"
+)
+
+// assignment is an argument of the form name=value.
+type assignment struct{ name, value string }
+
+func parseAssignments(what string, texts []string) ([]assignment, error) {
+	parsed := make([]assignment, len(texts))
+	for i, text := range texts {
+		name, value, found := strings.Cut(text, "=")
+		if name = strings.TrimSpace(name); !found || name == "" {
+			return nil, fmt.Errorf("%s %q: want name=value", what, config.NameOnly(text))
+		}
+		parsed[i] = assignment{name, value}
+	}
+	return parsed, nil
+}
+
+// choose returns the choice that a flag's value names in any letter case.
+func choose(flag, value string, choices []string) (string, error) {
+	i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, strings.TrimSpace(value)) })
+	if i < 0 {
+		return "", fmt.Errorf("--%s %q: want %s", flag, value, alternatives(choices))
+	}
+	return choices[i], nil
+}
+
+// chooseEach replaces each value with its choice.
+func chooseEach(flag string, values, choices []string) (err error) {
+	for i := 0; i < len(values) && err == nil; i++ {
+		values[i], err = choose(flag, values[i], choices)
+	}
+	return err
+}
+
+func parseNodeID(text string) (int32, error) {
+	id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("node ID %q: want a node.id, as `kctl node list` shows them", text)
+	}
+	return int32(id), nil
+}
+
+func parseBrokerIDs(args []string) (ids []metadata.BrokerID, err error) {
+	for _, arg := range args {
+		id, err := parseNodeID(arg)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, metadata.BrokerID(id))
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
+}
