@@ -70,7 +70,7 @@ func TestR15AClusterGrowsFromThreeBrokersToFiveAndDrainsBackUnderLoad(t *testing
 	s.Kill(active)
 	s.awaitActive(allBut(s.ControllerIDs(), active)...)
 	s.awaitProgress()
-	s.kctlOnBrokers("cluster plan show", 0, "The rebalance is running")
+	s.kctlOnBrokers("cluster plan describe", 0, "The rebalance is running")
 	s.Stop(4, 5)
 	second := s.watchPlan("cluster rebalance --throttle 1000000000 --yes")
 	second.await("running already")

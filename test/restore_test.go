@@ -163,7 +163,7 @@ func TestRestoreALostQuorumFromAnOldBackupUnderLoad(t *testing.T) {
 	rig.Eventually(t, "the restore to show as pending", func() error {
 		return s.checkRestoreStep("cluster health --bootstrap-controller "+s.Node(101).Address, 1, "kctl metadata recover")
 	})
-	s.restoreStep(recoverLine+" --brokers 1,2,3,4", 0, "Nothing was changed", `^__consumer_offsets +2 +adopted`, `^archive +1 +adopted`,
+	s.restoreStep(recoverLine+" --broker 1,2,3,4", 0, "Nothing was changed", `^__consumer_offsets +2 +adopted`, `^archive +1 +adopted`,
 		`^deleted +1 +dropped`, `^grown +1 +grown`, `^load +1 +moved`, `^recreated +1 +adopted`, `^recreated +1 +superseded`)
 
 	// The next controller to lead has to be told of the logs again.
@@ -171,7 +171,7 @@ func TestRestoreALostQuorumFromAnOldBackupUnderLoad(t *testing.T) {
 	s.Kill(active)
 	s.Start(active)
 	s.awaitActive(101, 102)
-	s.restoreStep(recoverLine+" --brokers 1,2,3,4 --yes", 0, "is finished")
+	s.restoreStep(recoverLine+" --broker 1,2,3,4 --yes", 0, "is finished")
 	s.AwaitBrokers(s.BrokerIDs()...)
 	s.awaitProgress()
 
@@ -259,7 +259,7 @@ func TestRestoreKeepsWhatALateBrokerAloneHolds(t *testing.T) {
 	s.AwaitLog(3, "has reported its logs")
 	s.Stop(3)
 	s.Start(3)
-	s.restoreStep(recoverLine+" --brokers 2,3 --yes", 0, `^Absent: 1 broker`, `^shared +1 +incomplete`)
+	s.restoreStep(recoverLine+" --broker 2,3 --yes", 0, `^Absent: 1 broker`, `^shared +1 +incomplete`)
 	s.AwaitBrokers(2, 3)
 	s.writeRestoreRecords("shared", 0, kgo.AllISRAcks(), "after")
 
@@ -276,7 +276,7 @@ func TestRestoreKeepsWhatALateBrokerAloneHolds(t *testing.T) {
 	// The same backup serves again, under a later number.
 	unused := s.freshProducerID(2)
 	s.Kill(101)
-	s.restoreStep(s.restoreControllers(backup, generation+1, 101)+" --brokers 1,2,3 --yes", 0, "generation "+strconv.FormatInt(generation+1, 10)+" is finished")
+	s.restoreStep(s.restoreControllers(backup, generation+1, 101)+" --broker 1,2,3 --yes", 0, "generation "+strconv.FormatInt(generation+1, 10)+" is finished")
 	s.AwaitBrokers(1, 2, 3)
 	s.wantRestoredRecords("solo", 0, "only here")
 	s.wantRestoredRecords("shared", 0, "on all", "after")

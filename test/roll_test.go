@@ -92,7 +92,7 @@ func TestHaltedRollResumesWhereItStopped(t *testing.T) {
 	roll.exit(1, 3)
 	roll.wantEnd(1, "the command for node 1 failed: exit status 3", "run the same command to resume")
 	s.operate(0, "node list", "halted with 1 of 4 nodes done", "waits for the broker to restart")
-	s.operate(1, "cluster roll --abandon", "pass --yes")
+	s.operate(0, "cluster roll --abandon", "pass --yes")
 
 	roll = s.startRoll()
 	roll.restart(1)
@@ -171,7 +171,7 @@ func TestMaintenanceLastsAcrossRestarts(t *testing.T) {
 	s.operate(0, "node maintenance begin 3")
 	s.Stop(3)
 	s.operate(1, "node maintenance end 3 --node-timeout 1s", "maintenance has ended, but node 3 is not back")
-	s.operate(1, "node abandon 3", "pass --yes")
+	s.operate(0, "node abandon 3", "pass --yes")
 	s.operate(0, "node abandon 3 --yes", "Abandoned the stop lease on node 3.")
 	s.operate(0, "node maintenance begin 3")
 	s.Start(3)

@@ -26,7 +26,7 @@ func TestACLsUsersAndQuotas(t *testing.T) {
 func TestCompletionOfUsersAndPrincipals(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, startWithAuthorizer(t))
-	u.expect("acl add -p User:bob -t orders -o read --timeout=90s", "", 0)
+	u.expect("acl add --principal User:bob -t orders --operation read --timeout=90s", "", 0)
 	if status := Main(t.Context(), []string{"user", "set", "alice", "--password-stdin", u.bootstrap, "--timeout=90s"}, strings.NewReader("x"), io.Discard, io.Discard); status != 0 {
 		t.Fatal("cannot add a user")
 	}

@@ -84,9 +84,9 @@ func aclAddCommand() *cobra.Command {
 RESOURCE is any of --topic, --group, --transactional-id and --cluster. OPERATIONS is --operation or the shorthands:
 ` + shorthandHelp,
 		Example: `  kctl acl add --principal User:alice --producer --topic orders
-  kctl acl add -p User:billing --consumer --topic orders- --group billing- --pattern prefixed
-  kctl acl add -p User:ops --cluster --operation describe,describe-configs --host 10.1.0.0/16
-  kctl acl add -p 'User:*' --deny --operation delete --topic '*'`,
+  kctl acl add --principal User:billing --consumer --topic orders- --group billing- --pattern prefixed
+  kctl acl add --principal User:ops --cluster --operation describe,describe-configs --host 10.1.0.0/16
+  kctl acl add --principal 'User:*' --deny --operation delete --topic '*'`,
 		Args: operands(0, 0),
 	}
 	which.addFlags(cmd, "literal", "prefixed")
@@ -193,8 +193,8 @@ func (a admin) findACLs(ctx context.Context, filters []kmsg.DescribeACLsRequest)
 
 // aclRemoval is the ACLs that a removal would take, or took.
 type aclRemoval struct {
+	Applied bool       `json:"applied"`
 	ACLs    aclReports `json:"acls"`
-	Removed bool       `json:"removed"`
 
 	acls []metadata.ACL
 }
@@ -203,9 +203,9 @@ func (r *aclRemoval) write(w io.Writer) error { return r.ACLs.write(w, false) }
 
 func (r *aclRemoval) invitation() string {
 	if len(r.acls) == 0 {
-		return "No ACL matches."
+		return ""
 	}
-	return fmt.Sprintf("Nothing was removed; pass --yes to remove %s.", count(len(r.acls), "ACL"))
+	return "remove " + count(len(r.acls), "ACL")
 }
 
 func aclRemoveCommand() *cobra.Command {
@@ -215,7 +215,7 @@ func aclRemoveCommand() *cobra.Command {
 		all, ifExists bool
 	)
 	cmd := &cobra.Command{
-		Use:   "remove [--yes]",
+		Use:   "remove",
 		Short: "Remove ACLs",
 		Long: `Print the ACLs that fit all the flags given, and with --yes remove them. The flags of an add find what it added. A flag that is
 left out matches anything, so a removal that names neither a principal nor a resource needs --all.
@@ -272,7 +272,7 @@ func (a admin) removeACLs(ctx context.Context, r *aclRemoval) error {
 		}
 		done += len(part)
 	}
-	r.Removed = true
+	r.Applied = true
 	return nil
 }
 

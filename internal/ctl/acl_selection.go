@@ -53,19 +53,19 @@ func (f *aclFlags) addFlags(cmd *cobra.Command, patterns ...string) {
 	f.patterns = patterns
 	flags := cmd.Flags()
 	// Distinguished names and group IDs may hold commas, so these lists are not split.
-	flags.StringArrayVarP(&f.principals, "principal", "p", nil, "a `PRINCIPAL`, such as User:alice, or User:* for everyone; may be repeated")
+	flags.StringArrayVar(&f.principals, "principal", nil, "a `PRINCIPAL`, such as User:alice, or User:* for everyone; may be repeated")
 	flags.StringArrayVarP(&f.topics, "topic", "t", nil, "a `TOPIC`, or * for all; may be repeated")
 	flags.StringArrayVarP(&f.groups, "group", "g", nil, "a `GROUP`, or * for all; may be repeated")
 	flags.StringArrayVar(&f.transactionalIDs, "transactional-id", nil, "a `TRANSACTIONAL-ID`, or * for all; may be repeated")
 	flags.BoolVar(&f.cluster, "cluster", false, "the cluster itself")
 	flags.StringVar(&f.pattern, "pattern", patterns[0], "the `KIND` of the names: "+alternatives(patterns))
 	flags.StringSliceVar(&f.hosts, "host", nil, "the clients' addresses or CIDR ranges, as `ADDRESS,...`")
-	flags.StringSliceVarP(&f.operations, "operation", "o", nil, "operations such as read, write, describe-configs or all, as `NAME,...`")
+	flags.StringSliceVar(&f.operations, "operation", nil, "operations such as read, write, describe-configs or all, as `NAME,...`")
 	flags.BoolVar(&f.producer, "producer", false, "the operations that a producer needs")
 	flags.BoolVar(&f.consumer, "consumer", false, "the operations that a consumer needs")
 	flags.BoolVar(&f.allow, "allow", false, "ACLs that allow")
 	flags.BoolVar(&f.deny, "deny", false, "ACLs that deny")
-	cmd.MarkFlagsMutuallyExclusive("allow", "deny")
+	demand(cmd, atMostOne, "allow", "deny")
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"operation": choices(aclOperations...), "pattern": choices(patterns...), "principal": fromCluster(principalCandidates),
 	} {

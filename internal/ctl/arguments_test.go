@@ -12,7 +12,7 @@ import (
 
 // FuzzArguments requires that what a user types is refused in one line, or means the same once it is printed.
 func FuzzArguments(f *testing.F) {
-	for _, text := range []string{"orders:0, 1", "2026-03-01 09:00+01", "7d12h", "P1DT1H", "a=b=c", " 12 ", "k\tv\r\nk\t\n"} {
+	for _, text := range []string{"orders:0, 1", "2026-03-01 09:00+01", "7d12h", "P1DT1H", "a=b=c", " 12 ", "1.5 MiB/s", "k\tv\r\nk\t\n"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -38,6 +38,9 @@ func FuzzArguments(f *testing.F) {
 		if pairs, err := parseAssignments("--config", []string{text}); accepted(err) && !strings.HasSuffix(text, "="+pairs[0].value) {
 			t.Errorf("the value became %q", pairs[0].value)
 		}
+		if rate := new(byteRate); accepted(rate.Set(text)) && *rate < 1 {
+			t.Errorf("a rate of %d", *rate)
+		}
 		if ids, err := parseBrokerIDs([]string{text}); accepted(err) && ids[0] < 0 {
 			t.Errorf("broker %d", ids[0])
 		}
@@ -51,4 +54,16 @@ func FuzzArguments(f *testing.F) {
 			t.Errorf("%d bytes hold %d topics", len(text), len(assignment))
 		}
 	})
+}
+
+func TestByteRate(t *testing.T) {
+	for text, want := range map[string]byteRate{
+		"1": 1, " 50000000 ": 50_000_000, "50MB": 50_000_000, "50 MB/s": 50_000_000, "1.5KiB": 1536, "2GiB": 2 << 30,
+		"": 0, "0": 0, "-1": 0, "0.1": 0, "1,5MB": 0, "50Mb": 0, "50M": 0, "9000000TiB": 0, "fast": 0,
+	} {
+		var got byteRate
+		if err := got.Set(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q: got %d and %v, want %d", text, got, err, want)
+		}
+	}
 }

@@ -42,15 +42,15 @@ command resumes it, from any machine.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.command, "exec", "", "restart one node with the shell command `CMD`")
-	flags.DurationVar(&f.nodeTimeout, "node-timeout", defaultNodeTimeout, "how long a node has from the start of CMD until it is back")
+	flags.DurationVar(&f.nodeTimeout, "node-timeout", defaultNodeTimeout, "give a node this `DURATION` from the start of CMD until it is back")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the steps and their risks, and restart nothing")
 	flags.BoolVar(&f.byRack, "by-rack", false, "restart together as many of a rack's brokers as is safe")
 	flags.BoolVar(&f.abandon, "abandon", false, "forget the unfinished roll, and end its leases")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "confirm --abandon")
+	yesFlag(cmd, &f.yes, "confirm --abandon")
 	jsonFlag(cmd, &f.asJSON)
 	f.addFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("abandon", "exec")
-	cmd.MarkFlagsMutuallyExclusive("abandon", "dry-run")
+	demand(cmd, atMostOne, "abandon", "exec")
+	demand(cmd, atMostOne, "abandon", "dry-run")
 	return cmd
 }
 
@@ -96,22 +96,23 @@ func (r *roller) report(event string, nodes []int32, format string, args ...any)
 }
 
 func (r *roller) abandonRoll(ctx context.Context) error {
+	outcome := func(applied bool, format string, args ...any) error {
+		return writeOutcome(r.cmd, r.asJSON, map[string]any{"applied": applied}, format, args...)
+	}
 	nodes, err := r.cluster.nodes(ctx)
 	switch {
 	case err != nil:
 		return err
 	case nodes.Roll == nil:
-		r.report("abandoned", nil, "There is no unfinished roll.")
-		return nil
+		return outcome(false, "There is no unfinished roll.")
 	case !r.yes:
-		return fmt.Errorf("the roll by %s has %d of %s done, and without its leases another node may be stopped while one restarts; pass --yes to abandon it",
-			nodes.Roll.Operator, len(nodes.Roll.Done), count(len(nodes.Nodes), "node"))
+		defer invite(r.cmd, "abandon the roll and its leases, after which another node may be stopped while one restarts")
+		return outcome(false, "The roll by %s has %d of %s done.", nodes.Roll.Operator, len(nodes.Roll.Done), count(len(nodes.Nodes), "node"))
 	}
 	if _, err := r.order(ctx, wire.AbandonRoll); err != nil {
 		return err
 	}
-	r.report("abandoned", nil, "Abandoned the roll. The next one starts from the first node.")
-	return nil
+	return outcome(true, "Abandoned the roll. The next one starts from the first node.")
 }
 
 // plannedStep is the JSON of a step in a dry run.
@@ -143,7 +144,7 @@ func (r *roller) showPlan(ctx context.Context) error {
 		}
 	}
 	if r.asJSON {
-		return errors.Join(halt, writeJSON(r.cmd.OutOrStdout(), map[string]any{"steps": steps}))
+		return errors.Join(halt, writeJSON(r.cmd.OutOrStdout(), map[string]any{"applied": false, "steps": steps}))
 	}
 	remarkOnLeases(r.cmd.ErrOrStderr(), nodes)
 	err = rows.write(r.cmd.OutOrStdout())

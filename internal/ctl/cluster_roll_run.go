@@ -36,7 +36,7 @@ func (r *roller) roll(ctx context.Context) error {
 	_, unreleased := r.order(context.WithoutCancel(ctx), wire.ReleaseRoll)
 	switch {
 	case err != nil: // If the claim was not released, it lapses.
-		return fmt.Errorf("the roll halted: %w; put that right and run the same command to resume, or give up with `kctl cluster roll --abandon`", err)
+		return fmt.Errorf("the roll halted: %w; put that right and run the same command to resume, or give up with `kctl cluster roll --abandon --yes`", err)
 	case unreleased != nil:
 		return fmt.Errorf("every node is done, but the roll is still on record: %w; run the same command to finish it", unreleased)
 	}

@@ -106,8 +106,8 @@ func TestUnavailablePartitionsFailInTime(t *testing.T) {
 	c := kontikitest.Start(t, kontikitest.Options{Brokers: 2, Properties: map[string]string{"auto.create.topics.enable": "false"}})
 	u := newUser(t, c)
 	u.expect("produce absent", "a\n", 1, "does not exist, and auto.create.topics.enable is false")
-	u.expect("topic create single -p 2 -r 1", "", 0)
-	u.expect("topic create strict -p 1 -r 2 -c min.insync.replicas=2", "", 0)
+	u.expect("topic create single --partitions 2 -r 1", "", 0)
+	u.expect("topic create strict --partitions 1 -r 2 --config min.insync.replicas=2", "", 0)
 	c.StopNode(2)
 	u.expect("topic describe single", "", 0, `^\d +- +1 +2 +\S+ +\S+ +- +-$`, `^\d +1 +0 +1 +1 +- +0 +0$`)
 	t.Run("consume", func(t *testing.T) {

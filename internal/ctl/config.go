@@ -69,7 +69,7 @@ the settings that were set for it.`,
   kctl config get --topic orders retention.ms --json | jq -r '.[0].value'`,
 	}
 	whose.addFlags(cmd)
-	cmd.Flags().BoolVarP(&all, "all", "a", false, "show the settings that are at their defaults too")
+	cmd.Flags().BoolVar(&all, "all", false, "show the settings that are at their defaults too")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 
@@ -191,7 +191,7 @@ func changingConfig(cmd *cobra.Command, parse func(args []string) (set []assignm
 
 func (c configChange) write(w io.Writer) error {
 	set, unset := "Set", "Unset"
-	if c.DryRun {
+	if !c.Applied {
 		set, unset = "Would set", "Would unset"
 	}
 	var lines table

@@ -113,7 +113,6 @@ func (a admin) describeConfig(ctx context.Context, r resource) ([]settingState, 
 
 // findSetting looks for name among the settings of r.
 func findSetting(r resource, settings []settingState, name string) (settingState, error) {
-	const mostTypos = 3
 	nearest, typos := "", mostTypos+1
 	for _, s := range settings {
 		if s.Name == name {
@@ -154,13 +153,13 @@ func (a admin) settingValue(ctx context.Context, r resource, name string) (strin
 type configChange struct {
 	resource resource
 	values   []string // Of the names in Set.
+	Applied  bool     `json:"applied"`
 	Set      []string `json:"set"`
 	Unset    []string `json:"unset"`
-	DryRun   bool     `json:"dryRun"`
 }
 
 func newConfigChange(r resource, set []assignment, unset []string, dryRun bool) configChange {
-	c := configChange{resource: r, Set: []string{}, Unset: []string{}, DryRun: dryRun}
+	c := configChange{resource: r, Set: []string{}, Unset: []string{}, Applied: !dryRun}
 	for _, s := range set {
 		c.Set, c.values = append(c.Set, s.name), append(c.values, s.value)
 	}
@@ -172,11 +171,7 @@ func newConfigChange(r resource, set []assignment, unset []string, dryRun bool) 
 
 func (c configChange) isEmpty() bool { return len(c.Set)+len(c.Unset) == 0 }
 
-// changeConfig sends the whole change as one resource, which the cluster takes or refuses as a whole.
-func (a admin) changeConfig(ctx context.Context, c configChange) error {
-	if err := a.checkReachable(ctx, c.resource); err != nil {
-		return err
-	}
+func (c configChange) onTheWire() kmsg.IncrementalAlterConfigsRequestResource {
 	var changes []kmsg.IncrementalAlterConfigsRequestResourceConfig
 	for i, name := range c.Set {
 		changes = append(changes, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpSet, Value: &c.values[i]})
@@ -184,9 +179,17 @@ func (a admin) changeConfig(ctx context.Context, c configChange) error {
 	for _, name := range c.Unset {
 		changes = append(changes, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
 	}
+	return kmsg.IncrementalAlterConfigsRequestResource{ResourceType: c.resource.kind, ResourceName: c.resource.name, Configs: changes}
+}
+
+// changeConfig sends the whole change as one resource, which the cluster takes or refuses as a whole.
+func (a admin) changeConfig(ctx context.Context, c configChange) error {
+	if err := a.checkReachable(ctx, c.resource); err != nil {
+		return err
+	}
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
-	req.ValidateOnly = c.DryRun
-	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: c.resource.kind, ResourceName: c.resource.name, Configs: changes}}
+	req.ValidateOnly = !c.Applied
+	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{c.onTheWire()}
 	resp, err := req.RequestWith(ctx, a.raw)
 	if err != nil {
 		return c.resource.refused(err)

@@ -46,7 +46,7 @@ type connection struct {
 
 func (c *connection) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	cmd.Flags().StringSliceVarP(&c.bootstrap, "bootstrap-server", "b", []string{defaultBroker}, "brokers to start from, as `HOST:PORT,...`")
-	cmd.Flags().DurationVar(&c.timeout, "timeout", timeout, "how long to wait for the cluster")
+	cmd.Flags().DurationVar(&c.timeout, "timeout", timeout, "wait this `DURATION` for the cluster")
 	cmd.Flags().String(commandConfigFlag, "", "Kafka's client properties for TLS and SASL, in a `FILE`")
 }
 

@@ -62,18 +62,18 @@ with --max-messages, not with head.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "start at the first record, as --offset earliest does")
-	flags.StringVarP(&f.offset, "offset", "o", "latest", "where to start: earliest, latest, or an offset in one partition")
-	flags.Int32VarP(&f.partition, "partition", "p", 0, "read this partition alone")
-	flags.IntVarP(&f.maxRecords, "max-messages", "n", 0, "stop after this many records")
+	flags.StringVarP(&f.offset, "offset", "o", "latest", "where to start: earliest, latest, or an `OFFSET` in one partition")
+	flags.Int32VarP(&f.partition, "partition", "p", 0, "read this `PARTITION` alone")
+	flags.IntVarP(&f.maxRecords, "max-messages", "n", 0, "stop after `N` records")
 	flags.BoolVarP(&f.toEnd, "to-end", "e", false, "stop where the topic ends now; starts at the first record unless --offset is given")
 	flags.StringVarP(&f.group, "group", "g", "", "read as a member of this consumer `GROUP`")
-	flags.StringVar(&f.protocol, "group-protocol", classicGroup, "how to join the group: classic, or consumer (KIP-848) if the cluster offers it")
-	flags.StringVar(&f.isolationLevel, "isolation-level", isolationLevels[readUncommitted], "what to show of transactions: read_uncommitted, or read_committed")
+	flags.StringVar(&f.protocol, "group-protocol", classicGroup, "the `PROTOCOL` to join the group by: classic, or consumer (KIP-848) if the cluster offers it")
+	flags.StringVar(&f.isolationLevel, "isolation-level", isolationLevels[readUncommitted], "the `LEVEL` at which to read transactions: read_uncommitted, or read_committed")
 	flags.BoolVar(&f.format.key, "print-key", false, "print the key and a tab before the value")
 	flags.BoolVar(&f.format.metadata, "print-metadata", false, "print the partition, offset, time and headers first, separated by tabs")
 	jsonFlag(cmd, &f.format.asJSON)
 	f.conn.addFlags(cmd, defaultTimeout)
-	cmd.MarkFlagsMutuallyExclusive("from-beginning", "offset")
+	demand(cmd, atMostOne, "from-beginning", "offset")
 	return cmd
 }
 
@@ -278,7 +278,7 @@ func (r *reader) print(fetches kgo.Fetches) (map[int32]*kgo.Record, error) {
 func (r *reader) checkFetches(fetches kgo.Fetches) error {
 	for _, failure := range fetches.Errors() {
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](failure.Err); ok {
-			r.cmd.PrintErrln("kctl: warning:", loss)
+			warn(r.cmd.ErrOrStderr(), "%v", loss)
 		} else if failure.Topic != "" { // The end of a poll's context has none.
 			return topicError(failure.Topic, failure.Err)
 		} else if err := r.joinRefusal(failure.Err); err != nil {

@@ -59,7 +59,7 @@ func (r *reader) readAsMember(ctx context.Context, from int64) error {
 	leaving, cancel := context.WithTimeout(life, r.conn.patience())
 	defer cancel()
 	if failure := r.client.LeaveGroupContext(leaving); failure != nil && err == nil {
-		r.cmd.PrintErrln("kctl: warning: could not leave the group, which will wait for this member's session to end:", printable(plainCause(failure)))
+		warn(r.cmd.ErrOrStderr(), "could not leave the group, which will wait for this member's session to end: %s", plainCause(failure))
 	}
 	abandon()
 	r.client.Close()

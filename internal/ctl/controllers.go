@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,10 +21,14 @@ type controllerFlags struct {
 }
 
 func (f *controllerFlags) addFlags(cmd *cobra.Command) {
-	f.connection.addFlags(cmd, 2*quorumTimeout)
+	f.addFlagsWithTimeout(cmd, 2*quorumTimeout)
+}
+
+func (f *controllerFlags) addFlagsWithTimeout(cmd *cobra.Command, timeout time.Duration) {
+	f.connection.addFlags(cmd, timeout)
 	cmd.Flags().StringSliceVar(&f.controllers, "bootstrap-controller", nil, "controllers to start from instead of brokers, as `HOST:PORT,...`")
 	addControllerConfigFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
+	demand(cmd, atMostOne, "bootstrap-server", "bootstrap-controller")
 }
 
 // seeds gives the nodes to start from, with their role and the flag that named them.
@@ -107,6 +112,12 @@ func askController[Q, A any](ctx context.Context, c *controllers, own wire.Own[Q
 // nodes lists every node with its lease, and the unfinished roll.
 func (c *controllers) nodes(ctx context.Context) (wire.Nodes, error) {
 	return askController(ctx, c, wire.DescribeNodes, struct{}{})
+}
+
+// addFlagsForControllers is addFlags for a command that calls withControllers.
+func (c *connection) addFlagsForControllers(cmd *cobra.Command) {
+	c.addFlags(cmd, defaultTimeout)
+	addControllerConfigFlag(cmd)
 }
 
 // withControllers is for a command that needs the brokers too, and so starts from one of them.

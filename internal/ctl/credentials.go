@@ -84,7 +84,7 @@ func readClientFile(cmd *cobra.Command, flag string, warnings io.Writer) (*peer.
 		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
 	for _, remark := range remarks {
-		say(warnings, "Warning: %s: %s", path, remark)
+		warn(warnings, "%s: %s", path, remark)
 	}
 	security, err := peer.NewSecurity(settings)
 	if err != nil {

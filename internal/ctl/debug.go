@@ -23,8 +23,9 @@ func debugCommand() *cobra.Command {
 
 func debugBundleCommand() *cobra.Command {
 	var (
-		flags controllerFlags
-		cpu   time.Duration
+		flags  controllerFlags
+		cpu    time.Duration
+		asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:   "bundle FILE",
@@ -52,13 +53,13 @@ The bundle holds no records, no logs and no value of a secret setting. It does n
 			if err := errors.Join(cmd.Context().Err(), writeArchive(file, b.files), file.Close()); err != nil {
 				return errors.Join(fmt.Errorf("cannot write the bundle: %w", err), os.Remove(args[0]))
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s; missing.txt lists %s.\n",
-				count(len(b.files), "file"), printable(args[0]), count(len(b.missing), "gap"))
-			return err
+			return writeOutcome(cmd, asJSON, map[string]any{"path": args[0], "files": len(b.files), "gaps": len(b.missing)},
+				"Wrote %s to %s; missing.txt lists %s.", count(len(b.files), "file"), args[0], count(len(b.missing), "gap"))
 		},
 	}
 	flags.addFlags(cmd)
-	cmd.Flags().DurationVar(&cpu, "cpu-profile", 5*time.Second, "how long to profile each node's CPU; 0 for not at all")
+	jsonFlag(cmd, &asJSON)
+	cmd.Flags().DurationVar(&cpu, "cpu-profile", 5*time.Second, "profile each node's CPU for this `DURATION`; 0 for not at all")
 	return cmd
 }
 

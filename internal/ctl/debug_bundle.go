@@ -132,7 +132,7 @@ func (b *bundle) settingsOf(ctx context.Context, node health.Contact) ([]byte, e
 	for _, setting := range resource.Configs {
 		value := orAbsent(setting.Value)
 		if setting.IsSensitive {
-			value = "(redacted)"
+			value = "(hidden)"
 		}
 		rows = append(rows, []any{setting.Name, setting.Source, value})
 	}

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,6 +32,23 @@ type logDir struct {
 	TotalBytes  int64        `json:"totalBytes"`
 	UsableBytes int64        `json:"usableBytes"`
 	Replicas    []dirReplica `json:"replicas"`
+}
+
+// MarshalJSON gives null for a size that is not known.
+func (d logDir) MarshalJSON() ([]byte, error) {
+	type plain logDir
+	return json.Marshal(struct {
+		plain
+		TotalBytes  *int64 `json:"totalBytes"`
+		UsableBytes *int64 `json:"usableBytes"`
+	}{plain(d), ifKnown(d.TotalBytes), ifKnown(d.UsableBytes)})
+}
+
+func ifKnown(bytes int64) *int64 {
+	if bytes < 0 {
+		return nil
+	}
+	return &bytes
 }
 
 const (
@@ -93,10 +111,10 @@ func diskListCommand() *cobra.Command {
 		Short: "List the brokers' log directories",
 		Long: `List the log directories of the brokers that run. A directory is online, cordoned, or offline after a failure.
 
-STORED counts the batches of its replicas; FREE and SIZE are those of its file system. ARRIVING counts the replicas that are
+SIZE counts the batches of its replicas; FREE and CAPACITY are those of its file system. ARRIVING counts the replicas that are
 being moved to it from another directory.`,
 		Example: `  kctl disk list
-  kctl disk list --broker 2 --replicas`,
+  kctl disk list --broker 2 --per-replica`,
 		Args: operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
@@ -115,8 +133,8 @@ being moved to it from another directory.`,
 			})
 		},
 	}
-	cmd.Flags().Int32SliceVar(&brokers, "broker", nil, "ask only the brokers with these `IDS`")
-	cmd.Flags().BoolVar(&replicas, "replicas", false, "list each replica with its directory")
+	cmd.Flags().Int32SliceVar(&brokers, "broker", nil, "ask only these brokers, as `ID,...`")
+	cmd.Flags().BoolVar(&replicas, "per-replica", false, "list each replica with its directory")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd
@@ -153,13 +171,8 @@ func (a admin) allLogDirs(ctx context.Context, cmd *cobra.Command, named []int32
 }
 
 func logDirTable(dirs []logDir) table {
-	size := func(bytes int64) any {
-		if bytes < 0 {
-			return absent
-		}
-		return vfs.Bytes(bytes).String()
-	}
-	rows := table{{"BROKER", "DIRECTORY", "STATE", "REPLICAS", "ARRIVING", "STORED", "FREE", "SIZE"}}
+	size := func(bytes int64) any { return sizeOrAbsent(ifKnown(bytes)) }
+	rows := table{{"BROKER", "DIRECTORY", "STATE", "REPLICAS", "ARRIVING", "SIZE", "FREE", "CAPACITY"}}
 	for _, d := range dirs {
 		if d.State == dirOffline {
 			rows = append(rows, []any{d.Broker, d.Path, d.State, absent, absent, absent, absent, absent})
@@ -178,7 +191,7 @@ func logDirTable(dirs []logDir) table {
 }
 
 func dirReplicaTable(dirs []logDir) table {
-	rows := table{{"BROKER", "DIRECTORY", "TOPIC", "PARTITION", "STORED", "STATE"}}
+	rows := table{{"BROKER", "DIRECTORY", "TOPIC", "PARTITION", "SIZE", "STATE"}}
 	for _, d := range dirs {
 		for _, r := range d.Replicas {
 			state := dirOnline

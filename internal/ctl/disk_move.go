@@ -31,7 +31,7 @@ func diskMoveCommand() *cobra.Command {
 	var from string
 	var wait, asJSON bool
 	cmd := &cobra.Command{
-		Use:   "move",
+		Use:   "move --broker ID (--topic TOPIC | --from DIR) --to DIR",
 		Short: "Move replicas to another directory of their broker",
 		Long: `Move a broker's replicas to another of its log directories: those of some topics, all those in one directory, or both.
 They stay in service, and the broker carries on after kctl exits and after a restart. To cancel, move them to where they are.
@@ -78,9 +78,9 @@ The broker setting replica.alter.log.dirs.io.max.bytes.per.second limits the rat
 	cmd.Flags().StringVar(&from, "from", "", "move the replicas in this `DIR`")
 	cmd.Flags().StringVar(&m.To, "to", "", "the `DIR` to move them to, one of the broker's log.dirs")
 	cmd.Flags().BoolVar(&wait, "wait", false, "return once they have arrived")
-	cmd.MarkFlagsOneRequired("topic", "from")
-	cmd.MarkFlagsOneRequired("broker")
-	cmd.MarkFlagsOneRequired("to")
+	demand(cmd, atLeastOne, "topic", "from")
+	demand(cmd, atLeastOne, "broker")
+	demand(cmd, atLeastOne, "to")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd
@@ -140,11 +140,11 @@ func (m *dirMove) choose(ctx context.Context, a admin, chosen selection, from st
 func (m *dirMove) checkCovers(chosen selection, place string) error {
 	for _, topic := range slices.Sorted(maps.Keys(chosen)) {
 		if !slices.ContainsFunc(m.Replicas, func(p topicPartition) bool { return p.Topic == topic }) && chosen[topic] == nil {
-			return fmt.Errorf("%s has no replica of topic %q online; see `kctl disk list --replicas`", place, topic)
+			return fmt.Errorf("%s has no replica of topic %q online; see `kctl disk list --per-replica`", place, topic)
 		}
 		for _, index := range chosen[topic] {
 			if !slices.Contains(m.Replicas, topicPartition{topic, index}) {
-				return fmt.Errorf("%s has no replica of %s-%d online; see `kctl disk list --replicas`", place, topic, index)
+				return fmt.Errorf("%s has no replica of %s-%d online; see `kctl disk list --per-replica`", place, topic, index)
 			}
 		}
 	}

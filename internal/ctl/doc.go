@@ -5,9 +5,9 @@
 // table or, with --json, as JSON; remarks go to standard error. A failure is
 // one line that names the cause and, where there is one, the remedy. Every wait
 // for the cluster has a deadline. Text that came from the cluster reaches a
-// terminal only through printable, quoted or writeJSON. A command that moves
-// offsets, deletes records or aborts a transaction shows its plan, and acts only
-// with --yes.
+// terminal only through printable, quoted or writeJSON. docs/kctl.md
+// begins with the conventions for flags, confirmation and JSON, and
+// conventions_test.go holds every command to them.
 //
 // A file's name starts with its noun. The methods of admin gather from the
 // cluster and return values, which are also the JSON; they never print.

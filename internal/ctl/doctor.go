@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kontiki-log/kontiki/internal/config"
+	"github.com/kontiki-log/kontiki/internal/daemon"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/health"
@@ -34,9 +35,9 @@ func doctorCommand() *cobra.Command {
 problem. Warnings do not change the exit status. Run it as the user that will run the node.
 
 It checks the settings; the key stores and trust stores; each data directory's format, permissions, file system, device,
-free space and fsync time; the limit on open files; that the ports are free and the advertised names resolve; and that the
-controllers answer, admit this node and are of this cluster. Controllers that are not up yet are only a warning, since
-nodes start in any order.
+free space and fsync time; the kernel; the limit on open files; that the ports are free and the advertised names resolve;
+and that the controllers answer, admit this node and are of this cluster. Controllers that are not up yet are only a warning,
+since nodes start in any order.
 
 It writes a few kilobytes to each disk and leaves nothing behind. It is safe beside a running node.`,
 		Example: `  sudo -u kontiki kctl doctor --config /etc/kontiki/broker.properties
@@ -44,7 +45,7 @@ It writes a few kilobytes to each disk and leaves nothing behind. It is safe bes
 		Args: operands(0, 0),
 	}
 	file.addFlags(cmd)
-	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Second, "how long to wait for a name or a controller; a disk gets twice as long")
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Second, "wait this `DURATION` for a name or a controller; a disk gets twice as long")
 	jsonFlag(cmd, &asJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -69,6 +70,7 @@ It writes a few kilobytes to each disk and leaves nothing behind. It is safe bes
 // machine is what the doctor learns from the system. Tests describe machines that they cannot build.
 type machine struct {
 	isRoot    bool
+	kernel    string
 	openFiles func() (uint64, error)
 	disk      func(dir string) (diskFacts, error)
 	syncTime  func(dir string) (time.Duration, error)
@@ -77,6 +79,7 @@ type machine struct {
 
 var thisMachine = machine{
 	isRoot: os.Geteuid() == 0,
+	kernel: daemon.KernelRelease(),
 	openFiles: func() (uint64, error) {
 		var limit unix.Rlimit
 		err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
@@ -188,6 +191,11 @@ func (e *examination) limits() (found checks) {
 	want := uint64(4096)
 	if e.cfg.HasRole(config.RoleBroker) {
 		want = 100_000
+		if err := daemon.CheckKernel(e.kernel); err != nil {
+			found.add(health.Warning, "kernel", err.Error(), "upgrade the kernel before this machine holds records that matter")
+		} else {
+			found.pass("kernel", "the kernel is Linux %s", e.kernel)
+		}
 	}
 	remedy := fmt.Sprintf("raise the hard limit (ulimit -Hn) to %d or more where the node starts; Kontiki's systemd units do", want)
 	switch limit, err := e.openFiles(); {

@@ -38,6 +38,7 @@ func newPatient(t *testing.T) *patient {
 	}
 	t.Cleanup(release)
 	p := &patient{T: t, host: host, dir: t.TempDir(), timeout: time.Minute, machine: machine{
+		kernel:    "6.1.0",
 		openFiles: func() (uint64, error) { return 524288, nil },
 		disk: func(dir string) (diskFacts, error) {
 			return diskFacts{dir, unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 39}, nil
@@ -164,6 +165,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		{"nearly full", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 33}), "warning free-space", "8.0 GiB free, of 1.0 TiB"},
 		{"within the reserve", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 20}), "problem disk-full", "the reserve is 128.0 MiB"},
 		{"too large a reserve", withSettings("kontiki.disk.reserve.bytes=1099511627776"), "problem disk-full", "the reserve is 1.0 TiB"},
+		{"old kernel", func(p *patient) { p.kernel = "5.4.0" }, "warning kernel", "needs Linux 5.8 or later"},
 		{"few files", func(p *patient) { p.openFiles = func() (uint64, error) { return 4096, nil } }, "warning open-files", "only 4096"},
 		{"root", func(p *patient) { p.isRoot = true }, "warning root", "sudo -u kontiki"},
 		{"port taken", func(p *patient) { p.occupy(9092) }, "problem port", "address already in use"},

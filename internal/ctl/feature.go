@@ -52,7 +52,7 @@ node supports, and HELD-BACK-BY the nodes that do not support that one. A broker
 				return writeJSON(cmd.OutOrStdout(), state)
 			}
 			for _, id := range state.SilentControllers {
-				cmd.PrintErrf("kctl: warning: controller %d does not answer, and no level can be raised until it does\n", id)
+				warn(cmd.ErrOrStderr(), "controller %d does not answer, and no level can be raised until it does", id)
 			}
 			rows := table{{"FEATURE", "LEVEL", "SUPPORTED", "NEWEST", "HELD-BACK-BY"}}
 			for _, f := range state.Features {
@@ -81,7 +81,7 @@ From then on, a release that lacks a level cannot join the cluster. kontiki.meta
 	}
 	update.addFlags(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "raise every feature to the highest level that any node supports")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only check that it would be accepted")
+	dryRunFlag(cmd, &dryRun)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		wanted, err := config.ParseLevels(strings.Join(args, ","))
 		if err != nil {
@@ -108,7 +108,7 @@ those with group.protocol=consumer. No data is deleted. Without --yes, kctl only
 		Example: `  kctl feature downgrade group.version=0 --yes`,
 	}
 	update.addFlags(cmd)
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "lower the levels")
+	yesFlag(cmd, &yes, "lower the levels")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		wanted, err := config.ParseLevels(strings.Join(args, ","))
 		if err != nil {
@@ -118,7 +118,7 @@ those with group.protocol=consumer. No data is deleted. Without --yes, kctl only
 			return usageError(cmd, errors.New("name a feature and its new level"))
 		}
 		if err = update.run(cmd, wanted, yes); err == nil && !yes {
-			cmd.PrintErrln("Nothing was changed. Clients that depend on the present level would fail; pass --yes to lower it.")
+			invite(cmd, "lower the levels, after which clients that depend on the present ones fail")
 		}
 		return err
 	}

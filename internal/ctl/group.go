@@ -75,7 +75,7 @@ func groupDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete GROUP...",
 		Short: "Delete groups, or their offsets for one topic",
-		Long: `Delete groups and their committed offsets. It needs --yes, and a group must have no members.
+		Long: `Delete groups and their committed offsets. A group must have no members. Without --yes, kctl only checks.
 
 With --topic the group stays and loses only its offsets for that topic, to which no member may be subscribed.`,
 		Example: `  kctl group delete billing --yes
@@ -88,13 +88,18 @@ With --topic the group stays and loses only its offsets for that topic, to which
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		d := deletion{what: "group", loss: "the record of what was consumed", absent: []error{kerr.GroupIDNotFound, errNoOffsets}}
 		remove := admin.deleteGroup
+		d.check = admin.checkGroupEmpty
 		if cmd.Flags().Changed("topic") {
 			chosen, err := parseSelection([]string{topic})
 			if err != nil {
 				return err
 			}
 			remove = func(a admin, ctx context.Context, name string) error { return a.deleteOffsets(ctx, name, chosen) }
-			d.what = "the offsets for " + printable(topic) + " of group"
+			d.check = func(a admin, ctx context.Context, name string) error {
+				_, err := a.findOffsets(ctx, name, chosen)
+				return err
+			}
+			d.what = "the offsets for " + topic + " of group"
 		}
 		d.remove = func(a admin, ctx context.Context, name string) error {
 			if _, err := a.findCoordinator(ctx, name); err != nil {
@@ -105,6 +110,14 @@ With --topic the group stays and loses only its offsets for that topic, to which
 		return f.run(cmd, d, names)
 	}
 	return cmd
+}
+
+func (a admin) checkGroupEmpty(ctx context.Context, name string) error {
+	g, err := a.describeGroup(ctx, name)
+	if err == nil && len(g.Members) > 0 {
+		return groupError(name, kerr.NonEmptyGroup)
+	}
+	return err
 }
 
 func (a admin) deleteGroup(ctx context.Context, name string) error {
@@ -123,11 +136,11 @@ func (a admin) deleteGroup(ctx context.Context, name string) error {
 
 var errNoOffsets = errors.New("no committed offsets")
 
-// deleteOffsets deletes the group's offsets for the chosen partitions of one topic.
-func (a admin) deleteOffsets(ctx context.Context, name string, chosen selection) error {
+// findOffsets returns those of the chosen partitions that the group has an offset for, and fails if there is none.
+func (a admin) findOffsets(ctx context.Context, name string, chosen selection) (kadm.TopicsSet, error) {
 	g, err := a.describeGroup(ctx, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var doomed kadm.TopicsSet
 	for _, p := range g.Partitions {
@@ -136,7 +149,16 @@ func (a admin) deleteOffsets(ctx context.Context, name string, chosen selection)
 		}
 	}
 	if len(doomed) == 0 {
-		return fmt.Errorf("group %q has %w for %s; see `kctl group describe`", name, errNoOffsets, partitionList(chosen))
+		return nil, fmt.Errorf("group %q has %w for %s; see `kctl group describe`", name, errNoOffsets, partitionList(chosen))
+	}
+	return doomed, nil
+}
+
+// deleteOffsets deletes the group's offsets for the chosen partitions of one topic.
+func (a admin) deleteOffsets(ctx context.Context, name string, chosen selection) error {
+	doomed, err := a.findOffsets(ctx, name, chosen)
+	if err != nil {
+		return err
 	}
 	err = ofGroups.outwait(ctx, func() error {
 		responses, err := a.DeleteOffsets(ctx, name, doomed)

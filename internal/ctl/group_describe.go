@@ -63,7 +63,7 @@ func (g *groupState) write(w io.Writer) error {
 		{"Total lag:", total},
 	}
 	if len(g.Members) > 0 {
-		rows = append(rows, nil, []any{"MEMBER", "INSTANCE", "CLIENT", "HOST", "ASSIGNMENT"})
+		rows = append(rows, nil, []any{"MEMBER", "INSTANCE-ID", "CLIENT-ID", "HOST", "ASSIGNMENT"})
 	}
 	for _, m := range g.Members {
 		rows = append(rows, []any{m.ID, orAbsent(m.InstanceID), cmp.Or(m.ClientID, absent), m.Host, m.assignmentCell()})

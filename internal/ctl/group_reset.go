@@ -26,7 +26,7 @@ type resetFlags struct {
 func groupResetCommand() *cobra.Command {
 	var f resetFlags
 	cmd := &cobra.Command{
-		Use:   "reset-offsets GROUP --topic TOPIC|--all-topics TARGET",
+		Use:   "reset-offsets GROUP (--topic TOPIC | --all-topics) TARGET",
 		Short: "Move a group's committed offsets",
 		Long: `Move a group's committed offsets, so that it reads records again or skips them.
 
@@ -222,7 +222,7 @@ func (plan *resetPlan) write(w io.Writer) error {
 
 func (plan *resetPlan) invitation() string {
 	if plan.NewGroup {
-		return fmt.Sprintf("Nothing was changed. Group %s does not exist; pass --yes to create it with these offsets.", plan.Group)
+		return fmt.Sprintf("create group %s, which does not exist, with these offsets", plan.Group)
 	}
-	return "Nothing was changed; pass --yes to commit these offsets."
+	return "commit these offsets"
 }

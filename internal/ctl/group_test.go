@@ -61,7 +61,7 @@ func TestConsumeInAGroup(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				u := newUser(t, c)
-				u.expect("topic create -p 2 "+name, "", 0)
+				u.expect("topic create --partitions 2 "+name, "", 0)
 				u.expect("produce -p 0 "+name, "a\nb\nc\n", 0)
 				test(u, name, protocol, "consume "+name+" -g "+name+" --group-protocol "+protocol)
 			})
@@ -105,7 +105,7 @@ func TestToEndCountsWhatOtherMembersRead(t *testing.T) {
 	t.Parallel()
 	c := startForGroups(t, 1, "1")
 	u := newUser(t, c)
-	u.expect("topic create shared -p 2", "", 0)
+	u.expect("topic create shared --partitions 2", "", 0)
 	u.expect("produce shared -p 0", "a\n", 0)
 	u.expect("produce shared -p 1", "b\n", 0)
 	other, err := kgo.NewClient(kgo.SeedBrokers(c.BootstrapServers()...), kgo.ConsumerGroup("pair"), kgo.ConsumeTopics("shared"),
@@ -164,7 +164,7 @@ func TestLagIsUnknownWithoutALeader(t *testing.T) {
 	t.Parallel()
 	c := startForGroups(t, 2, "2")
 	u := newUser(t, c)
-	u.expect("topic create split -p 2 -r 1", "", 0)
+	u.expect("topic create split --partitions 2 -r 1", "", 0)
 	u.expect("produce split -p 0", "a\nb\n", 0)
 	u.expect("produce split -p 1", "a\nb\n", 0)
 	u.expect("group reset-offsets behind -t split --to-earliest --yes", "", 0)

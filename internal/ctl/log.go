@@ -61,8 +61,8 @@ writing may seem torn.`,
 	flags.BoolVar(&f.noRecords, "no-records", false, "check the records, but print only the batches")
 	flags.BoolVar(&f.offsetsDecoder, "offsets-decoder", false, "decode the records as those of __consumer_offsets, wherever the file is")
 	flags.BoolVar(&f.transactionsDecoder, "transaction-log-decoder", false, "decode the records as those of __transaction_state, wherever the file is")
-	cmd.MarkFlagsMutuallyExclusive("offsets-decoder", "transaction-log-decoder")
-	flags.IntVar(&f.limit, "max-batch-bytes", defaultBatchLimit, "the most that a batch may take, on disk or expanded")
+	demand(cmd, atMostOne, "offsets-decoder", "transaction-log-decoder")
+	flags.IntVar(&f.limit, "max-batch-bytes", defaultBatchLimit, "the most `BYTES` that a batch may take, on disk or expanded")
 	jsonFlag(cmd, &f.asJSON)
 	return cmd
 }

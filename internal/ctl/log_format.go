@@ -28,7 +28,7 @@ type dumpedBatch struct {
 	LastSequence  int32  `json:"lastSequence"`
 	Transactional bool   `json:"transactional"`
 	Control       bool   `json:"control"`
-	DeleteHorizon *int64 `json:"deleteHorizon"` // When compaction may drop the batch's tombstones.
+	DeleteHorizon *int64 `json:"deleteHorizonTimestamp"` // When compaction may drop the batch's tombstones.
 }
 
 func newDumpedBatch(b batch.Batch, position int64, crcValid bool) dumpedBatch {

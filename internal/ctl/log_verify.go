@@ -70,11 +70,11 @@ type verifyReport struct {
 
 type verifyFault struct {
 	Kind        logstore.FaultKind `json:"kind"`
-	File        string             `json:"file"`
+	File        string             `json:"path"`
 	Position    int64              `json:"position"`
 	FirstOffset *logstore.Offset   `json:"firstOffset"`
 	LastOffset  *logstore.Offset   `json:"lastOffset"`
-	Cause       string             `json:"cause"`
+	Cause       string             `json:"problem"`
 }
 
 func (r *verifyReport) add(ctx context.Context, path string) error {
@@ -107,7 +107,7 @@ func (r *verifyReport) add(ctx context.Context, path string) error {
 func (r verifyReport) write(w io.Writer) error {
 	verdict := "no fault"
 	if len(r.Faults) > 0 {
-		rows := table{{"KIND", "FILE", "POSITION", "FIRST-OFFSET", "LAST-OFFSET", "CAUSE"}}
+		rows := table{{"KIND", "PATH", "POSITION", "FIRST-OFFSET", "LAST-OFFSET", "PROBLEM"}}
 		for _, f := range r.Faults {
 			rows = append(rows, []any{f.Kind, f.File, f.Position, orAbsent(f.FirstOffset), orAbsent(f.LastOffset), f.Cause})
 		}
@@ -116,6 +116,6 @@ func (r verifyReport) write(w io.Writer) error {
 		}
 		verdict = count(len(r.Faults), "fault")
 	}
-	_, err := fmt.Fprintf(w, "Checked %s, %s and %s: %s.\n", count(r.Logs, "log"), count(r.Segments, "segment"), count(r.Bytes, "byte"), verdict)
+	_, err := fmt.Fprintf(w, "Checked %s, %s and %s: %s.\n", count(r.Logs, "log"), count(r.Segments, "segment"), vfs.Bytes(r.Bytes), verdict)
 	return err
 }

@@ -19,18 +19,22 @@ import (
 
 // backupReport describes a backup.
 type backupReport struct {
+	// Applied is for restore, and says that the controller has been given the backup.
+	Applied    *bool   `json:"applied,omitempty"`
 	ClusterID  string  `json:"clusterId"`
 	Generation int64   `json:"generation"`
-	Taken      string  `json:"taken"`
+	Taken      int64   `json:"timestamp"`
 	Offset     int64   `json:"offset"`
 	Brokers    []int32 `json:"brokers"`
 	Topics     int     `json:"topics"`
 	Partitions int     `json:"partitions"`
 }
 
-func reportBackup(w io.Writer, b restore.Backup, asJSON bool) error {
+func reportBackup(w io.Writer, b restore.Backup, applied *bool, asJSON bool) error {
 	img := b.Image
-	r := backupReport{ClusterID: img.ClusterID(), Generation: img.Generation().Number, Taken: formatTime(b.Taken), Offset: img.Offset(), Brokers: []int32{}}
+	r := backupReport{
+		Applied: applied, ClusterID: img.ClusterID(), Generation: img.Generation().Number, Taken: b.Taken.UnixMilli(), Offset: img.Offset(), Brokers: []int32{},
+	}
 	for broker := range img.Brokers() {
 		r.Brokers = append(r.Brokers, int32(broker.ID))
 	}
@@ -43,7 +47,7 @@ func reportBackup(w io.Writer, b restore.Backup, asJSON bool) error {
 	}
 	return table{
 		{"CLUSTER", "GENERATION", "TAKEN", "OFFSET", "BROKERS", "TOPICS", "PARTITIONS"},
-		{r.ClusterID, r.Generation, r.Taken, r.Offset, idList(r.Brokers), r.Topics, r.Partitions},
+		{r.ClusterID, r.Generation, formatTime(b.Taken), r.Offset, idList(r.Brokers), r.Topics, r.Partitions},
 	}.write(w)
 }
 
@@ -75,12 +79,12 @@ With --from-node it works without a quorum: a broker that has run since before t
 			if err := backup.WriteFile(args[0]); err != nil {
 				return err
 			}
-			return reportBackup(cmd.OutOrStdout(), backup, asJSON)
+			return reportBackup(cmd.OutOrStdout(), backup, nil, asJSON)
 		},
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().StringVar(&node, "from-node", "", "take the copy of the broker or controller at `HOST:PORT`, however old")
-	cmd.MarkFlagsMutuallyExclusive("from-node", "bootstrap-controller")
+	demand(cmd, atMostOne, "from-node", "bootstrap-controller")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
@@ -105,4 +109,3 @@ func copyImage(ctx context.Context, flags *controllerFlags, node string) (snapsh
 	defer conn.Close()
 	return peer.Ask(ctx, conn, restore.CopyImage, restore.ImageWanted{Any: true})
 }
-

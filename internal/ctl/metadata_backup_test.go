@@ -64,6 +64,6 @@ func TestRestoreTakesOnlyASoundBackupIntoAnUnusedDirectory(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(into("own", 2)+" --yes", 1, "has already run")
-	run("metadata recover --yes", 1, "--brokers is missing")
+	run("metadata recover --yes", 1, "--broker is missing")
 	run("metadata confirm --yes", 1, "either topics or --all")
 }

@@ -1,11 +1,9 @@
 package ctl
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +16,7 @@ func metadataConfirmCommand() *cobra.Command {
 		all, yes, asJSON bool
 	)
 	cmd := &cobra.Command{
-		Use:   "confirm [TOPIC...] [--all] [--yes]",
+		Use:   "confirm [TOPIC...]",
 		Short: "Let retention and compaction run on restored topics",
 		Long: `After a restore, no topic is trimmed or compacted until its settings are confirmed: the backup's may be out of date, and an adopted
 topic has none, so the defaults would apply. Without --yes, kctl lists the unconfirmed topics with their own settings. Correct those
@@ -28,7 +26,7 @@ and the cluster's defaults with kctl config set, then confirm. Records that the 
   kctl metadata confirm --all --yes`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if all && len(names) > 0 || yes && !all && len(names) == 0 {
-				return usageError(cmd, errors.New("give either topics or --all"))
+				return usageError(cmd, errors.New("pass either TOPIC or --all"))
 			}
 			return flags.withControllers(cmd.Context(), func(c *controllers) error {
 				topics, err := askController(cmd.Context(), c, restore.ConfirmTopics, restore.Confirmation{Topics: names, Commit: yes})
@@ -40,36 +38,29 @@ and the cluster's defaults with kctl config set, then confirm. Records that the 
 				case yes:
 					defer cmd.PrintErrf("Confirmed %s.\n", count(len(topics), "topic"))
 				default:
-					defer cmd.PrintErrln("Nothing was changed. With --yes, records that these settings and the defaults do not keep are deleted.")
+					defer invite(cmd, "confirm topics by name or with --all, and delete the records that these settings and the defaults do not keep")
 				}
-				return writeUnconfirmed(cmd.OutOrStdout(), topics, asJSON)
+				if asJSON {
+					return writeJSON(cmd.OutOrStdout(), map[string]any{"applied": yes, "topics": append([]restore.UnconfirmedTopic{}, topics...)})
+				}
+				return writeUnconfirmed(cmd.OutOrStdout(), topics)
 			})
 		},
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "every unconfirmed topic")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "confirm the settings")
+	yesFlag(cmd, &yes, "confirm the settings")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-func writeUnconfirmed(w io.Writer, topics []restore.UnconfirmedTopic, asJSON bool) error {
-	if asJSON {
-		return writeJSON(w, append([]restore.UnconfirmedTopic{}, topics...))
-	}
+func writeUnconfirmed(w io.Writer, topics []restore.UnconfirmedTopic) error {
 	if len(topics) == 0 {
 		return nil
 	}
-	rows := table{{"TOPIC", "SETTINGS"}}
+	rows := table{{"TOPIC", "CONFIG"}}
 	for _, t := range topics {
-		var settings []string
-		for _, name := range slices.Sorted(maps.Keys(t.Config)) {
-			settings = append(settings, name+"="+t.Config[name])
-		}
-		if settings == nil {
-			settings = []string{"(the defaults)"}
-		}
-		rows = append(rows, []any{t.Name, strings.Join(settings, " ")})
+		rows = append(rows, []any{t.Name, cmp.Or(settingList(t.Config), "(the defaults)")})
 	}
 	return rows.write(w)
 }

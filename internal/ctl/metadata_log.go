@@ -63,27 +63,27 @@ type historyFilters struct {
 }
 
 func (f *historyFilters) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.topic, "topic", "", "only changes to the topic with this `NAME`, which may have been deleted")
-	cmd.Flags().Int32Var(&f.partition, "partition", 0, "only changes to partition `N` of --topic")
+	cmd.Flags().StringVarP(&f.topic, "topic", "t", "", "only changes to this `TOPIC`, which may have been deleted")
+	cmd.Flags().Int32VarP(&f.partition, "partition", "p", 0, "only changes to this `PARTITION` of --topic")
 	cmd.Flags().Int32Var(&f.node, "node", 0, "only changes to the node with this `ID`, or to its part in a partition")
 	cmd.Flags().StringVar(&f.since, "since", "", "only changes at or after a `TIME`")
 	cmd.Flags().StringVar(&f.until, "until", "", "only changes at or before a `TIME`")
-	cmd.Flags().IntVarP(&f.limit, "limit", "n", 50, "show the last `N` decisions that match, or 0 for all")
+	cmd.Flags().IntVar(&f.limit, "limit", 50, "show the last `N` decisions that match, or 0 for all")
 }
 
 func (f *historyFilters) query(cmd *cobra.Command) (q history.Query, err error) {
-	given := cmd.Flags().Changed
+	changed := cmd.Flags().Changed
 	switch {
 	case f.limit < 0 || f.partition < 0 || f.node < 0:
 		return q, errors.New("--limit, --partition and --node take a number from 0")
-	case f.topic == "" && (given("topic") || given("partition")):
+	case f.topic == "" && (changed("topic") || changed("partition")):
 		return q, errors.New("give the topic's name with --topic")
 	}
 	q.Topic, q.Limit = f.topic, f.limit
-	if given("partition") {
+	if changed("partition") {
 		q.Partition = &f.partition
 	}
-	if given("node") {
+	if changed("node") {
 		q.Node = &f.node
 	}
 	if q.SinceMillis, err = pastMillis(cmd, "since", f.since); err != nil {
@@ -92,7 +92,7 @@ func (f *historyFilters) query(cmd *cobra.Command) (q history.Query, err error) 
 	if q.UntilMillis, err = pastMillis(cmd, "until", f.until); err != nil {
 		return q, err
 	}
-	if given("since") && given("until") && *q.SinceMillis > *q.UntilMillis {
+	if changed("since") && changed("until") && *q.SinceMillis > *q.UntilMillis {
 		return q, fmt.Errorf("--since %q is later than --until %q", f.since, f.until)
 	}
 	return q, nil

@@ -19,36 +19,39 @@ func metadataRecoverCommand() *cobra.Command {
 		asJSON bool
 	)
 	cmd := &cobra.Command{
-		Use:   "recover --bootstrap-controller HOST:PORT [--brokers ID,... --yes]",
+		Use:   "recover --bootstrap-controller HOST:PORT [--broker ID,... --yes]",
 		Short: "Finish a restore from the brokers' logs",
-		Long: `Finish the restore that kctl metadata restore began. It waits, up to --timeout, until each of --brokers has reported its logs, and
+		Long: `Finish the restore that kctl metadata restore began. It waits, up to --timeout, until each --broker has reported its logs, and
 shows how the result differs from the backup. With --yes it makes that the cluster's metadata, and the brokers serve again.
 
 List every broker that has data, also those newer than the backup. One that is left out may hold acknowledged records that the others
 lack: they are set aside when it returns, and not served.`,
 		Example: `  kctl metadata recover --bootstrap-controller c1:9093
-  kctl metadata recover --bootstrap-controller c1:9093 --brokers 1,2,3,4 --yes`,
+  kctl metadata recover --bootstrap-controller c1:9093 --broker 1,2,3,4 --yes`,
 		Args: operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if req.Commit && len(req.Brokers) == 0 {
-				return errors.New("--brokers is missing: list every broker that has data, since the backup may not know them all")
+				return errors.New("--broker is missing: list every broker that has data, since the backup may not know them all")
 			}
 			return flags.withControllers(cmd.Context(), func(c *controllers) error {
 				plan, err := c.awaitRecovery(cmd.Context(), req)
 				if err != nil {
 					return err
 				}
-				defer remarkOnRecovery(cmd.ErrOrStderr(), plan)
+				defer remarkOnRecovery(cmd, plan)
 				if asJSON {
-					return writeJSON(cmd.OutOrStdout(), plan)
+					return writeJSON(cmd.OutOrStdout(), struct {
+						Applied bool `json:"applied"`
+						restore.Plan
+					}{req.Commit, plan})
 				}
 				return writeRecovery(cmd.OutOrStdout(), plan)
 			})
 		},
 	}
 	flags.addFlags(cmd)
-	cmd.Flags().Int32SliceVar(&req.Brokers, "brokers", nil, "the brokers to wait for, as `ID,...`")
-	cmd.Flags().BoolVarP(&req.Commit, "yes", "y", false, "finish the restore")
+	cmd.Flags().Int32SliceVar(&req.Brokers, "broker", nil, "the brokers to wait for, as `ID,...`")
+	yesFlag(cmd, &req.Commit, "finish the restore")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
@@ -60,7 +63,7 @@ func (c *controllers) awaitRecovery(ctx context.Context, req restore.Recovery) (
 			return plan, err
 		}
 		if time.Now().After(deadline) || !pause(ctx) {
-			return plan, fmt.Errorf("nothing was changed, as %s of --brokers did not report: %s. Start kbroker there and check that it names these controllers; "+
+			return plan, fmt.Errorf("nothing was changed, as %s did not report (%s); start kbroker there and check that it names these controllers, "+
 				"raise --timeout if it is recovering, or leave it out if it is gone", count(len(plan.Awaited), "broker"), idList(plan.Awaited))
 		}
 	}
@@ -96,14 +99,13 @@ func writeRecovery(w io.Writer, plan restore.Plan) error {
 	return rows.write(w)
 }
 
-func remarkOnRecovery(w io.Writer, plan restore.Plan) {
-	switch {
+func remarkOnRecovery(cmd *cobra.Command, plan restore.Plan) {
+	switch w := cmd.ErrOrStderr(); {
 	case plan.Finished:
 		say(w, "The restore of generation %d is finished. Retention and compaction wait for `kctl metadata confirm`.", plan.Generation)
 	case len(plan.Reported) == 0:
 		say(w, "No broker has reported yet. Start them, and check that they name these controllers.")
 	default:
-		say(w, "Nothing was changed. If every broker that has data has reported, pass --brokers and --yes; it cannot be undone.")
+		invite(cmd, "finish the restore for good, with --broker naming every broker that has data")
 	}
 }
-

@@ -41,27 +41,28 @@ Without --yes, kctl only checks and describes the backup.`,
 			if err != nil {
 				return err
 			}
-			next := "The backup is sound. Nothing was changed; to restore it, pass --config, --generation and --yes."
-			if yes || file.path != "" {
-				cfg, err := file.load(cmd)
-				if err == nil {
-					err = stageBackup(cfg, backup, generation, yes)
-				}
-				if err != nil {
-					return err
-				}
-				next = "Nothing was changed. A restore shuts out the old controllers for good, and stops the brokers until it is finished; pass --yes."
-				if yes {
-					next = fmt.Sprintf("Controller %d is ready for generation %d. Do the same on the others, start them, and run `kctl metadata recover`.", cfg.NodeID, generation)
-				}
+			if !yes && file.path == "" {
+				defer cmd.PrintErrln("The backup is sound. To restore it, pass --config, --generation and --yes.")
+				return reportBackup(cmd.OutOrStdout(), backup, &yes, asJSON)
 			}
-			defer cmd.PrintErrln(next)
-			return reportBackup(cmd.OutOrStdout(), backup, asJSON)
+			cfg, err := file.load(cmd)
+			if err == nil {
+				err = stageBackup(cfg, backup, generation, yes)
+			}
+			switch {
+			case err != nil:
+				return err
+			case yes:
+				defer say(cmd.ErrOrStderr(), "Controller %d is ready for generation %d. Do the same on the others, start them, and run `kctl metadata recover`.", cfg.NodeID, generation)
+			default:
+				defer invite(cmd, "begin a restore, which shuts out the old controllers for good and stops the brokers until it is finished")
+			}
+			return reportBackup(cmd.OutOrStdout(), backup, &yes, asJSON)
 		},
 	}
 	file.addFlags(cmd)
 	cmd.Flags().Int64Var(&generation, "generation", 0, "the `NUMBER` of this restore: the time in seconds since 1970, taken once for all controllers")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "put the backup in the controller's directory")
+	yesFlag(cmd, &yes, "put the backup in the controller's directory")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

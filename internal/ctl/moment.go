@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -27,7 +28,10 @@ func (m *momentFlags) parse(cmd *cobra.Command) (*time.Time, error) {
 		return &t, err
 	case cmd.Flags().Changed("by-duration"):
 		ago, err := parseAge(m.ago)
-		return new(time.Now().Add(-ago)), err
+		if err != nil {
+			return nil, fmt.Errorf("--by-duration %q: %w", m.ago, err)
+		}
+		return new(time.Now().Add(-ago)), nil
 	}
 	return nil, nil
 }
@@ -57,7 +61,7 @@ var (
 )
 
 func parseAge(text string) (time.Duration, error) {
-	malformed := fmt.Errorf("--by-duration %q: want a length of time with its unit, as in 90m, 1h30m, 7d or PT1H", text)
+	malformed := errors.New("want a length of time with its unit, as in 90m, 1h30m, 7d or PT1H")
 	clean := strings.TrimSpace(text)
 	parts := plainAge.FindStringSubmatch(clean)
 	if parts == nil {

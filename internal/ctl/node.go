@@ -68,7 +68,7 @@ LEADS counts the partitions that it leads, of those that prefer it. A * marks th
 }
 
 func nodeTable(nodes wire.Nodes) table {
-	rows := table{{"ID", "ROLE", "HOST", "RACK", "STATE", "IN-SYNC", "LEADS", "LEASE"}}
+	rows := table{{"NODE", "ROLE", "HOST", "RACK", "STATE", "IN-SYNC", "LEADS", "LEASE"}}
 	for _, n := range nodes.Nodes {
 		role, inSync, leads, lease := n.Role, absent, absent, absent
 		if n.Role != "controller" {
@@ -100,3 +100,8 @@ func remarkOnLeases(w io.Writer, nodes wire.Nodes) {
 
 func awaits(l *wire.LeaseState) string { return cmp.Or(l.Awaits, "the controller to end the lease") }
 
+// nodeChange is the JSON of a change to one node.
+type nodeChange struct {
+	Applied bool  `json:"applied"`
+	Node    int32 `json:"node"`
+}

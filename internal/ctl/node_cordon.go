@@ -29,15 +29,16 @@ func nodeUncordonCommand() *cobra.Command {
 
 func cordonCommand(closed bool, done string, cmd *cobra.Command) *cobra.Command {
 	var f controllerFlags
+	var asJSON bool
 	cmd.Args = operands(1, 1)
 	cmd.RunE = f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {
-		err := c.cordon(cmd.Context(), metadata.BrokerID(id), closed)
-		if err == nil {
-			say(cmd.OutOrStdout(), done, id)
+		if err := c.cordon(cmd.Context(), metadata.BrokerID(id), closed); err != nil {
+			return err
 		}
-		return err
+		return writeOutcome(cmd, asJSON, nodeChange{true, id}, done, id)
 	})
 	f.addFlags(cmd)
+	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 

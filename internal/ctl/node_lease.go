@@ -107,6 +107,7 @@ One broker and one controller may be in maintenance at a time, and none while a 
 func maintenanceEndCommand() *cobra.Command {
 	var f controllerFlags
 	var limit time.Duration
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "end ID",
 		Short: "End maintenance, and wait until the node is back",
@@ -116,10 +117,16 @@ Its stop lease ends then, even if kctl has given up waiting. A repeat only waits
   kctl node maintenance end 2 --node-timeout 1h`,
 		Args:    operands(1, 1),
 		PreRunE: func(*cobra.Command, []string) error { return checkNodeTimeout(limit) },
-		RunE:    f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error { return endMaintenance(cmd, c, id, limit) }),
+		RunE: f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error {
+			if err := endMaintenance(cmd, c, id, limit); err != nil {
+				return err
+			}
+			return writeOutcome(cmd, asJSON, nodeChange{true, id}, "Node %d is back in service.", id)
+		}),
 	}
 	f.addFlags(cmd)
-	cmd.Flags().DurationVar(&limit, "node-timeout", defaultNodeTimeout, "how long to wait for the node to be back")
+	jsonFlag(cmd, &asJSON)
+	cmd.Flags().DurationVar(&limit, "node-timeout", defaultNodeTimeout, "wait this `DURATION` for the node to be back")
 	return cmd
 }
 
@@ -140,28 +147,28 @@ func endMaintenance(cmd *cobra.Command, c *controllers, id int32, limit time.Dur
 	if err != nil {
 		return fmt.Errorf("maintenance has ended, but node %d is not back: %w; it counts as down until it is", id, err)
 	}
-	say(cmd.OutOrStdout(), "Node %d is back in service.", id)
 	return nil
 }
 
 func nodeAbandonCommand() *cobra.Command {
 	var f controllerFlags
-	var yes bool
+	var yes, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "abandon ID",
 		Short: "End a stop lease without waiting for its node",
 		Long: `End a stop lease without waiting for its node. Whoever took the lease may still stop the node, and other stops are
-then granted as if it would stay up. So this acts only with --yes.`,
+then granted as if it would stay up. Without --yes, kctl only shows the lease.`,
 		Example: "  kctl node abandon 2 --yes",
 		Args:    operands(1, 1),
-		RunE:    f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error { return abandonLease(cmd, c, id, yes) }),
+		RunE:    f.onNode(func(cmd *cobra.Command, c *controllers, id int32) error { return abandonLease(cmd, c, id, yes, asJSON) }),
 	}
 	f.addFlags(cmd)
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "end the lease")
+	yesFlag(cmd, &yes, "end the lease")
+	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-func abandonLease(cmd *cobra.Command, c *controllers, id int32, yes bool) error {
+func abandonLease(cmd *cobra.Command, c *controllers, id int32, yes, asJSON bool) error {
 	nodes, err := c.nodes(cmd.Context())
 	if err != nil {
 		return err
@@ -171,15 +178,13 @@ func abandonLease(cmd *cobra.Command, c *controllers, id int32, yes bool) error 
 	case n.Role == "":
 		return fmt.Errorf("the cluster has no node %d; see `kctl node list`", id)
 	case n.Lease == nil:
-		say(cmd.OutOrStdout(), "Node %d has no stop lease.", id)
-		return nil
+		return writeOutcome(cmd, asJSON, nodeChange{false, id}, "Node %d has no stop lease.", id)
 	case !yes:
-		return fmt.Errorf("node %d has a stop lease (%s, by %s), and without it another node may be stopped while this one is; pass --yes to end it",
-			id, n.Lease.Kind, n.Lease.Operator)
+		defer invite(cmd, "end the lease, after which another node may be stopped while this one is")
+		return writeOutcome(cmd, asJSON, nodeChange{false, id}, "Node %d has a stop lease (%s, by %s).", id, n.Lease.Kind, n.Lease.Operator)
 	}
 	if _, err := c.changeLease(cmd.Context(), wire.AbandonLease, id); err != nil {
 		return err
 	}
-	say(cmd.OutOrStdout(), "Abandoned the stop lease on node %d.", id)
-	return nil
+	return writeOutcome(cmd, asJSON, nodeChange{true, id}, "Abandoned the stop lease on node %d.", id)
 }

@@ -13,7 +13,7 @@ import (
 
 func nodeRemoveCommand() *cobra.Command {
 	var conn connection
-	var yes bool
+	var yes, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "remove ID",
 		Short: "Unregister a broker that is stopped and empty",
@@ -31,21 +31,22 @@ holds replicas is refused. Without --yes, kctl only checks. If the broker is sta
 					return err
 				}
 				if !yes {
-					cmd.PrintErrf("Nothing was changed; broker %d is stopped and empty, so pass --yes to unregister it.\n", id)
-					return nil
+					defer invite(cmd, "unregister it")
+					return writeOutcome(cmd, asJSON, nodeChange{false, id}, "Broker %d is stopped and empty.", id)
 				}
 				resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, a.raw)
 				if err == nil {
 					err = wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
 				}
-				if err == nil {
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed broker %d.\n", id)
+				if err != nil {
+					return err
 				}
-				return err
+				return writeOutcome(cmd, asJSON, nodeChange{true, id}, "Removed broker %d.", id)
 			})
 		},
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "unregister the broker")
+	yesFlag(cmd, &yes, "unregister the broker")
+	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {
@@ -127,6 +129,9 @@ func count[N ~int | ~int16 | ~int32 | ~int64](n N, thing string) string {
 // alternatives gives "a, b or c".
 func alternatives(words []string) string {
 	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
@@ -159,3 +164,22 @@ func formatMillis[N int32 | int64](millis *N) string {
 
 // unknown fills a cell whose value exists but could not be learnt.
 const unknown = "unknown"
+
+// warn writes a remark on something that does not stop the command.
+func warn(w io.Writer, format string, args ...any) { say(w, "kctl: warning: "+format, args...) }
+
+// sizeOrAbsent is a number of bytes in a table.
+func sizeOrAbsent(bytes *int64) any {
+	if bytes == nil {
+		return absent
+	}
+	return vfs.Bytes(*bytes)
+}
+
+// writeOutcome writes what a command did: a sentence, or v as JSON.
+func writeOutcome(cmd *cobra.Command, asJSON bool, v any, format string, args ...any) error {
+	if asJSON {
+		return writeJSON(cmd.OutOrStdout(), v)
+	}
+	return table{{fmt.Sprintf(format, args...)}}.write(cmd.OutOrStdout())
+}

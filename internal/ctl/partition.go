@@ -19,7 +19,7 @@ func partitionMovesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "moves",
 		Short: "List the moves that are under way",
-		Long: `List the moves that are under way. BYTES is the size of the partition, and COPIED how much of that the slowest
+		Long: `List the moves that are under way. SIZE is that of the partition, and COPIED how much of that the slowest
 new replica holds.`,
 		Example: `  kctl partition moves
   kctl partition moves --wait`,
@@ -68,9 +68,9 @@ func printMoves(cmd *cobra.Command, moves []move, asJSON bool) error {
 		return nil
 	}
 	rows := moveTable(moves)
-	rows[0] = append(rows[0], "BYTES", "COPIED")
+	rows[0] = append(rows[0], "SIZE", "COPIED")
 	for i, m := range moves {
-		rows[i+1] = append(rows[i+1], orAbsent(m.Bytes), orAbsent(m.CopiedBytes))
+		rows[i+1] = append(rows[i+1], sizeOrAbsent(m.Bytes), sizeOrAbsent(m.CopiedBytes))
 	}
 	return rows.write(cmd.OutOrStdout())
 }
@@ -92,9 +92,9 @@ func (plan *movePlan) print(cmd *cobra.Command, asJSON bool, done string) error 
 	}
 	rows := moveTable(plan.Moves)
 	if plan.measured {
-		rows[0] = append(rows[0], "BYTES")
+		rows[0] = append(rows[0], "SIZE")
 		for i, m := range plan.Moves {
-			rows[i+1] = append(rows[i+1], orAbsent(m.Bytes))
+			rows[i+1] = append(rows[i+1], sizeOrAbsent(m.Bytes))
 		}
 	}
 	if plan.Applied {

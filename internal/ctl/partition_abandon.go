@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,7 +31,7 @@ func partitionAbandonCommand() *cobra.Command {
 	var asked wire.Abandonment
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "abandon",
+		Use:   "abandon --topic TOPIC",
 		Short: "Give up damaged records that no replica can supply",
 		Long: `Give up the damaged records of which no replica has a good copy, so that consumers, coordinators and new replicas can get
 past them. Their offsets become a gap, as compaction leaves, and all other records stay. It works on any topic.
@@ -49,6 +47,9 @@ Without --yes, kctl only lists the offsets. It refuses while a replica that may 
 			}
 			result := abandonment{Applied: asked.Apply, Ranges: []lostRange{}}
 			err = conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error { return result.run(ctx, a, chosen, asked) })
+			if !result.Applied && len(result.Ranges) > 0 {
+				defer invite(cmd, "give those records up")
+			}
 			switch {
 			case err != nil && len(result.Ranges) == 0:
 				return err
@@ -60,9 +61,9 @@ Without --yes, kctl only lists the offsets. It refuses while a replica that may 
 		},
 	}
 	cmd.Flags().StringArrayVarP(&topics, "topic", "t", nil, "look at `TOPIC[:PARTITION,...]`; may be repeated")
-	cmd.Flags().BoolVarP(&asked.Apply, "yes", "y", false, "give the records up")
+	yesFlag(cmd, &asked.Apply, "give the records up")
 	cmd.Flags().BoolVar(&asked.Force, "force", false, "do not wait for replicas that do not answer")
-	cmd.MarkFlagsOneRequired("topic")
+	demand(cmd, atLeastOne, "topic")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd
@@ -79,7 +80,7 @@ func (r *abandonment) run(ctx context.Context, a admin, chosen selection, asked 
 	}
 	leaders := map[int32]*peer.Client{}
 	for _, b := range brokers {
-		leaders[b.NodeID] = dialerOf(ctx).Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+		leaders[b.NodeID] = dialerOf(ctx).Client(hostPort(b.Host, int(b.Port)))
 		defer leaders[b.NodeID].Close()
 	}
 	for _, t := range topics {
@@ -115,14 +116,11 @@ func (r *abandonment) write(cmd *cobra.Command) {
 	for _, l := range r.Ranges {
 		caveat := ""
 		if len(l.Silent) > 0 {
-			caveat = fmt.Sprintf(" Brokers %v have not answered.", l.Silent)
+			caveat = fmt.Sprintf(" There is no answer from %s.", nameNodes(l.Silent))
 		}
 		say(cmd.OutOrStdout(), "%s offsets %d to %d of %s-%d.%s", verb, l.First, l.Last, l.Topic, l.Partition, caveat)
 	}
-	switch {
-	case len(r.Ranges) == 0:
+	if len(r.Ranges) == 0 {
 		say(cmd.OutOrStdout(), "The leaders of those partitions know of no records that cannot be repaired.")
-	case !r.Applied:
-		cmd.PrintErrln("Nothing was changed. Pass --yes to give those records up.")
 	}
 }

@@ -39,17 +39,16 @@ The cluster refuses if acknowledged records depend on a new replica. Without --y
 				case len(plan.Moves) == 0:
 					cmd.PrintErrln("There is no such move to cancel.")
 				case !yes:
-					cmd.PrintErrf("Nothing was changed; pass --yes to cancel %s and delete the replicas under ADD.\n", count(len(plan.Moves), "move"))
+					invite(cmd, "cancel %s and delete the replicas under ADD", count(len(plan.Moves), "move"))
 				}
 				return err
 			})
 		},
 	}
-	cmd.Flags().StringArrayVarP(&topics, "topic", "t", nil, "cancel the moves of `TOPIC[:PARTITION,...]`; repeatable")
+	cmd.Flags().StringArrayVarP(&topics, "topic", "t", nil, "cancel the moves of `TOPIC[:PARTITION,...]`; may be repeated")
 	cmd.Flags().Bool("all", false, "cancel every move")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "cancel the moves")
+	yesFlag(cmd, &yes, "cancel the moves")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd
 }
-

@@ -3,7 +3,6 @@ package ctl
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 )
@@ -28,30 +27,26 @@ FILE, or - for standard input, is a plan as kafka-reassign-partitions takes it:
 A plan with any fault is refused whole. Without --yes, kctl shows the moves and starts none. A replica that is removed
 is deleted once the new ones are in sync. The moves go on after kctl has exited.`,
 		Example: `  kctl partition reassign plan.json
-  kctl partition reassign plan.json --throttle 50000000 --yes
+  kctl partition reassign plan.json --throttle 50MB --yes
   kctl partition reassign --topic orders:0,1 --replicas 4,2,3 --yes`,
 		Args: operands(0, 1),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.topics, "topic", "t", nil, "in place of FILE, move `TOPIC[:PARTITION,...]`; repeatable")
-	flags.Int32SliceVar(&f.replicas, "replicas", nil, "with --topic, move it to `BROKER,...`")
-	flags.Lookup("replicas").DefValue = "" // The help would show [].
-	flags.Int64Var(&f.throttle, "throttle", 0, "limit what each broker sends and copies for these moves to `BYTES` a second")
+	flags.StringArrayVarP(&f.topics, "topic", "t", nil, "in place of FILE, move `TOPIC[:PARTITION,...]`; may be repeated")
+	flags.Int32SliceVar(&f.replicas, "replicas", nil, "with --topic, move it to these brokers, as `ID,...`")
+	throttleFlag(cmd, &f.throttle)
 	flags.BoolVar(&f.mayChangeFactor, "change-replication-factor", false, "allow more or fewer replicas than a partition has")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "start the moves")
+	yesFlag(cmd, &f.yes, "start the moves")
 	jsonFlag(cmd, &f.asJSON)
-	f.conn.addFlags(cmd, defaultTimeout)
+	f.conn.addFlagsForControllers(cmd)
 	return cmd
 }
 
 func (f *reassignFlags) run(cmd *cobra.Command, args []string) error {
 	byFlags := len(f.topics) > 0
-	switch {
-	case byFlags == (len(args) > 0), byFlags != (len(f.replicas) > 0):
+	if byFlags == (len(args) > 0) || byFlags != (len(f.replicas) > 0) {
 		return usageError(cmd, errors.New("pass either a FILE, or --topic and --replicas"))
-	case cmd.Flags().Changed("throttle") && f.throttle < 1:
-		return fmt.Errorf("--throttle %d: want a number of bytes from 1", f.throttle)
 	}
 	chosen, err := parseSelection(f.topics)
 	var targets []moveTarget
@@ -91,7 +86,7 @@ func (f *reassignFlags) carryOut(ctx context.Context, cmd *cobra.Command, plan *
 	case len(plan.Moves) == 0:
 		cmd.PrintErrln("Every partition has those replicas already, or is moving to them.")
 	case !f.yes:
-		cmd.PrintErrf("Nothing was changed; pass --yes to start %s. Each deletes the replicas under REMOVE when it ends.\n", count(len(plan.Moves), "move"))
+		invite(cmd, "start %s. Each deletes the replicas under REMOVE when it ends", count(len(plan.Moves), "move"))
 	}
 	return nil
 }

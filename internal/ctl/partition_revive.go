@@ -26,7 +26,7 @@ func partitionReviveCommand() *cobra.Command {
 	var topics []string
 	var yes, asJSON bool
 	cmd := &cobra.Command{
-		Use:   "revive",
+		Use:   "revive --topic TOPIC",
 		Short: "Give offline partitions a leader, at the cost of records",
 		Long: `Hold an unclean election for those of the partitions that have no leader. The most complete replica that runs is elected,
 even if it is empty, and the records that only other replicas hold are lost for good. Use it once those will not return.
@@ -46,6 +46,9 @@ Without --yes, kctl only lists the partitions.`,
 			for _, p := range r.Partitions {
 				byTopic[p.Topic] = append(byTopic[p.Topic], p.Partition)
 			}
+			if err == nil && !yes && len(r.Partitions) > 0 {
+				defer invite(cmd, "elect leaders, and lose the records that they lack")
+			}
 			switch {
 			case err != nil:
 				return err
@@ -57,14 +60,14 @@ Without --yes, kctl only lists the partitions.`,
 				say(cmd.OutOrStdout(), "Revived %s.", partitionList(byTopic))
 			default:
 				say(cmd.OutOrStdout(), "Offline: %s.", partitionList(byTopic))
-				cmd.PrintErrln("Nothing was changed. Pass --yes to elect leaders, and lose the records that they lack.")
+
 			}
 			return nil
 		},
 	}
 	cmd.Flags().StringArrayVarP(&topics, "topic", "t", nil, "revive `TOPIC[:PARTITION,...]`; may be repeated")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "elect, and accept the loss")
-	cmd.MarkFlagsOneRequired("topic")
+	yesFlag(cmd, &yes, "elect, and accept the loss")
+	demand(cmd, atLeastOne, "topic")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 	return cmd

@@ -70,7 +70,7 @@ func TestMovingPartitions(t *testing.T) {
 	t.Parallel()
 	// A follower copies one batch at a time.
 	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Properties: map[string]string{"replica.fetch.max.bytes": "1"}}))
-	u.expect("topic create t -p 2 -r 3", "", 0)
+	u.expect("topic create t --partitions 2 -r 3", "", 0)
 	u.expect("partition reassign -t t --replicas 1 --yes", "", 1, "t-0 would go from 3 replicas to 1; pass --change-replication-factor")
 	u.expect("partition reassign -t t --replicas 1 --change-replication-factor --yes", "", 0, `^Started 2 moves\.$`)
 	for range 3 {
@@ -88,14 +88,14 @@ func TestMovingPartitions(t *testing.T) {
 		u.expect("partition reassign - --yes", planOf(sound, entry), 1, want)
 	}
 	u.expect("partition reassign - --replicas 1", "", 1, "either a FILE, or")
-	u.expect("partition reassign -", planOf(sound), 0, `^t +0 +1 +2 +2 +1 +[1-9]\d+$`, "Nothing was changed")
+	u.expect("partition reassign -", planOf(sound), 0, `^t +0 +1 +2 +2 +1 +[1-9]\d+ B$`, "Nothing was changed")
 	u.expect("partition moves --json", "", 0, `\A\[\]$`)
 	u.expect("partition throttle 5", "", 1, "no move is under way")
 
 	u.expect("partition reassign -t t --replicas 2 --throttle 1 --yes --json", "", 0, `"applied":true`)
 	u.expect("topic describe t --json", "", 0, `"replicationFactor":1,"config":\{\}`, `"replicas":\[2,1\]`)
 	u.expect("topic list", "", 0, `^t +2 +1$`)
-	u.expect("partition moves", "", 0, `^t +0 +1 +2 +2 +1 +\d+ +\d+$`, `^t +1 `)
+	u.expect("partition moves", "", 0, `^t +0 +1 +2 +2 +1 +\d+ B +\d+ B$`, `^t +1 `)
 	u.expect("partition cancel -t none --yes", "", 1, `"none"`)
 	u.expect("partition cancel --all", "", 0, "pass --yes to cancel 2 moves")
 	u.expect("partition cancel -t t:1 --yes", "", 0, `^Cancelled 1 move\.$`)
@@ -103,9 +103,30 @@ func TestMovingPartitions(t *testing.T) {
 	u.expect("node remove 3 --yes", "", 1, "broker 3 is live")
 	u.expect("node remove 9 --yes", "", 1, "broker 9 is not registered")
 
-	u.expect("partition throttle 1000000", "", 0, "throttled to 1000000 bytes")
+	u.expect("partition throttle 1MiB", "", 0, "throttled to 1.0 MiB a second")
 	u.expect("partition moves --wait", "", 0, "No move is under way")
 	u.expect("partition throttle off", "", 0, "not throttled")
 	u.expect("topic describe t --json", "", 0, `"config":\{\}`, `"partition":0,"leader":2,[^}]*"replicas":\[2\]`, `"partition":1,"leader":1,[^}]*"replicas":\[1\]`)
 	u.expect("consume t -p 0 -e", "", 0, `\Aa\na\na\n`)
+}
+
+func TestThrottleIsRemovedFromABrokerThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := kontikitest.Start(t, kontikitest.Options{Brokers: 2})
+	u := newUser(t, c)
+	u.expect("config set --broker 2 leader.replication.throttled.rate=1000", "", 0)
+	u.expect("topic create t -r 1 --config leader.replication.throttled.replicas=*", "", 0)
+	c.StopNode(2)
+	health := func() string {
+		var report strings.Builder
+		u.main(t.Context(), "cluster health --json --timeout 1m", "", &report)
+		return report.String()
+	}
+	if report := health(); !strings.Contains(report, `"examples":["broker 2","topic t"]`) {
+		t.Fatalf("no throttle is left over: %s", report)
+	}
+	u.expect("partition throttle off --timeout 1m", "", 0, "not throttled")
+	if report := health(); !strings.Contains(report, "broker-fenced") || strings.Contains(report, "leftover-throttle") {
+		t.Errorf("afterwards: %s", report)
+	}
 }

@@ -29,12 +29,12 @@ type planFlags struct {
 
 func (f *planFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Int64Var(&f.throttle, "throttle", 0, "limit what each broker sends and copies for the plan to `BYTES` a second")
+	throttleFlag(cmd, &f.throttle)
 	flags.IntVar(&f.concurrency, "concurrency", 16, "copy at most `N` partitions at a time")
 	flags.BoolVar(&f.detach, "detach", false, "exit once the plan has started")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "carry the plan out")
+	yesFlag(cmd, &f.yes, "carry the plan out")
 	jsonFlag(cmd, &f.asJSON)
-	f.conn.addFlags(cmd, defaultTimeout)
+	f.conn.addFlagsForControllers(cmd)
 }
 
 func clusterRebalanceCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func clusterRebalanceCommand() *cobra.Command {
 		Long: `Spread each partition over the racks, and even out replicas, bytes and preferred leaders with as few moves as it takes.
 Brokers that are down or cordoned keep what they have.` + planHelp,
 		Example: `  kctl cluster rebalance
-  kctl cluster rebalance --throttle 50000000 --yes`,
+  kctl cluster rebalance --throttle 50MB --yes`,
 		Args: operands(0, 0),
 		RunE: f.run,
 	}
@@ -61,7 +61,7 @@ func nodeDrainCommand() *cobra.Command {
 		Long: `Cordon brokers, and move each of their replicas to where it keeps its partition's racks and leaves the other brokers most
 even. No other replica moves. The brokers may be down, and they stay cordoned.` + planHelp,
 		Example: `  kctl node drain 4
-  kctl node drain 4 5 --throttle 50000000 --yes`,
+  kctl node drain 4 5 --throttle 50MB --yes`,
 		Args: operands(1, math.MaxInt),
 		RunE: f.run,
 	}
@@ -85,8 +85,6 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	switch {
 	case err != nil:
 		return err
-	case cmd.Flags().Changed("throttle") && f.throttle < 1:
-		return fmt.Errorf("--throttle %d: want a number of bytes from 1", f.throttle)
 	case f.concurrency < 1 || f.concurrency > moveapi.MaxConcurrency:
 		return fmt.Errorf("--concurrency %d: want a number from 1 to %d", f.concurrency, moveapi.MaxConcurrency)
 	}
@@ -98,7 +96,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		case !status.Plan.IsRunning():
 			return f.start(cmd, c, status, drains)
 		case !slices.Equal(status.Plan.Drains, drains):
-			return fmt.Errorf("the %s by %s is running; follow it with `kctl cluster plan show --wait`, or end it with `kctl cluster plan cancel`",
+			return fmt.Errorf("the %s by %s is running; follow it with `kctl cluster plan describe --wait`, or end it with `kctl cluster plan cancel`",
 				planName(status.Plan), printable(status.Plan.Operator))
 		}
 		return f.reattach(cmd, c, status)
@@ -118,7 +116,7 @@ func (f *planFlags) reattach(cmd *cobra.Command, c *controllers, status moveapi.
 		plan.Throttle = f.throttle
 	}
 	if !f.yes || f.detach {
-		return printPlanState(cmd, status, f.asJSON)
+		return printPlanState(cmd, status, nil, f.asJSON)
 	}
 	return followPlan(cmd, c, plan.ID, f.asJSON)
 }
@@ -154,9 +152,9 @@ func (f *planFlags) start(cmd *cobra.Command, c *controllers, status moveapi.Sta
 	case len(draft.Moves) == 0:
 		cmd.PrintErrln("The cluster is balanced; there is nothing to move.")
 	case !f.yes:
-		cmd.PrintErrln("Nothing was changed; pass --yes to start. Each move deletes the replicas under REMOVE when it ends.")
+		invite(cmd, "start %s. Each deletes the replicas under REMOVE when it ends", count(len(draft.Moves), "move"))
 	case f.detach:
-		cmd.PrintErrln("Started; follow it with `kctl cluster plan show --wait`.")
+		cmd.PrintErrln("Started; follow it with `kctl cluster plan describe --wait`.")
 	default:
 		return followPlan(cmd, c, plan.ID, f.asJSON)
 	}

@@ -26,8 +26,8 @@ type planDraft struct {
 	Moves   []move        `json:"moves"`
 	Brokers []*brokerPlan `json:"brokers"`
 
-	planned []metadata.PlannedMove // In the order in which they are to run.
-	notes   []string
+	planned         []metadata.PlannedMove // In the order in which they are to run.
+	notes, warnings []string
 }
 
 type brokerPlan struct {
@@ -167,7 +167,7 @@ func (d *planDraft) add(l layout, moves []balance.Move) {
 	}
 	for _, b := range d.Brokers {
 		if disks, answered := l.disks[b.ID]; answered && b.After.Bytes-b.Before.Bytes > disks.free {
-			d.notes = append(d.notes, fmt.Sprintf("Warning: broker %d is to gain %s and has %s free. A disk that fills refuses writes, and stalls the moves to it.",
+			d.warnings = append(d.warnings, fmt.Sprintf("broker %d is to gain %s and has %s free; a disk that fills refuses writes, and stalls the moves to it",
 				b.ID, vfs.Bytes(b.After.Bytes-b.Before.Bytes), vfs.Bytes(disks.free)))
 		}
 	}
@@ -192,6 +192,9 @@ func (d *planDraft) print(cmd *cobra.Command, asJSON bool) error {
 	defer func() {
 		for _, note := range d.notes {
 			cmd.PrintErrln(note)
+		}
+		for _, warning := range d.warnings {
+			warn(cmd.ErrOrStderr(), "%s", warning)
 		}
 	}()
 	if asJSON {

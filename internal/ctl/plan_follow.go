@@ -39,13 +39,13 @@ func followPlan(cmd *cobra.Command, c *controllers, id metadata.UUID, asJSON boo
 	display.close()
 	switch {
 	case cmd.Context().Err() != nil:
-		return errors.New("stopped watching, and the plan goes on; follow it with `kctl cluster plan show --wait`")
+		return errors.New("stopped watching, and the plan goes on; follow it with `kctl cluster plan describe --wait`")
 	case err != nil:
-		return fmt.Errorf("%w; the cluster keeps the plan, so follow it with `kctl cluster plan show --wait`", err)
+		return fmt.Errorf("%w; the cluster keeps the plan, so follow it with `kctl cluster plan describe --wait`", err)
 	case status.Plan == nil || status.Plan.ID != id:
-		return errors.New("the plan has ended, and another has taken its place; see `kctl cluster plan show`")
+		return errors.New("the plan has ended, and another has taken its place; see `kctl cluster plan describe`")
 	}
-	if err := printPlanState(cmd, status, asJSON); err != nil {
+	if err := printPlanState(cmd, status, nil, asJSON); err != nil {
 		return err
 	}
 	if status.Plan.Stage == metadata.PlanCancelled {
@@ -162,12 +162,14 @@ func (b *planBar) close() {
 
 // planState is the JSON of a plan that the controller has.
 type planState struct {
+	// Applied is for cancel, and says that it has cancelled the plan.
+	Applied     *bool            `json:"applied,omitempty"`
 	Kind        string           `json:"kind"`
 	Drains      []int32          `json:"drains"`
 	Stage       string           `json:"stage"`
 	Operator    string           `json:"operator"`
-	Since       string           `json:"since"`
-	Throttle    int64            `json:"throttle"`
+	Since       int64            `json:"startTimestamp"`
+	Throttle    int64            `json:"throttleBytesPerSecond"`
 	Concurrency int              `json:"concurrency"`
 	Moves       int              `json:"totalMoves"`
 	Done        int              `json:"doneMoves"`
@@ -194,11 +196,11 @@ func runningMoves(status moveapi.Status) []move {
 	return moves
 }
 
-func printPlanState(cmd *cobra.Command, status moveapi.Status, asJSON bool) error {
+func printPlanState(cmd *cobra.Command, status moveapi.Status, applied *bool, asJSON bool) error {
 	plan, out := status.Plan, cmd.OutOrStdout()
 	s := planState{
-		Kind: strings.Fields(planName(plan))[0], Drains: convertIDs[int32](plan.Drains), Stage: cmp.Or(planStages[plan.Stage], "unknown"),
-		Operator: plan.Operator, Since: formatTime(time.UnixMilli(plan.SinceMillis)), Throttle: plan.Throttle, Concurrency: plan.Concurrency,
+		Applied: applied, Kind: strings.Fields(planName(plan))[0], Drains: convertIDs[int32](plan.Drains), Stage: cmp.Or(planStages[plan.Stage], "unknown"),
+		Operator: plan.Operator, Since: plan.SinceMillis, Throttle: plan.Throttle, Concurrency: plan.Concurrency,
 		Moves: plan.Total.Moves, Done: plan.Done.Moves, Skipped: plan.Skipped.Moves, Bytes: plan.Total.Bytes, DoneBytes: plan.Done.Bytes,
 		Running: runningMoves(status), Holdups: append([]moveapi.Holdup{}, status.Holdups...),
 	}
@@ -206,9 +208,9 @@ func printPlanState(cmd *cobra.Command, status moveapi.Status, asJSON bool) erro
 		return writeJSON(out, s)
 	}
 	say(out, "The %s is %s: %d of %s done, %s of %s. %s started it at %s.", planName(plan), s.Stage,
-		s.Done, count(s.Moves, "move"), vfs.Bytes(s.DoneBytes), vfs.Bytes(s.Bytes), s.Operator, s.Since)
+		s.Done, count(s.Moves, "move"), vfs.Bytes(s.DoneBytes), vfs.Bytes(s.Bytes), s.Operator, formatTime(time.UnixMilli(s.Since)))
 	if plan.IsRunning() && s.Throttle > 0 {
-		say(out, "It is throttled to %s a second on each broker.", count(s.Throttle, "byte"))
+		say(out, "It is throttled to %s a second on each broker.", vfs.Bytes(s.Throttle))
 	}
 	if s.Skipped > 0 {
 		say(out, "It skipped %s that other changes had overtaken; a new plan takes account of them.", count(s.Skipped, "move"))

@@ -8,7 +8,7 @@ import (
 )
 
 func clusterPlanCommand() *cobra.Command {
-	return noun("plan", "Follow or cancel a drain or a rebalance", planShowCommand(), planCancelCommand())
+	return noun("plan", "Follow or cancel a drain or a rebalance", planDescribeCommand(), planCancelCommand())
 }
 
 // onPlan runs do if the controller has a plan, be it one that has ended.
@@ -29,27 +29,27 @@ func onPlan(conn *connection, asJSON *bool, do func(*cobra.Command, *controllers
 	}
 }
 
-func planShowCommand() *cobra.Command {
+func planDescribeCommand() *cobra.Command {
 	var conn connection
 	var wait, asJSON bool
 	cmd := &cobra.Command{
-		Use:   "show",
+		Use:   "describe",
 		Short: "Show how far the latest plan has got",
 		Long: `Show how far the latest drain or rebalance has got, what holds it up, and its moves that are under way.
 With --wait, kctl fails if the plan is cancelled, or leaves a replica on a broker that it drains.`,
-		Example: `  kctl cluster plan show
-  kctl cluster plan show --wait`,
+		Example: `  kctl cluster plan describe
+  kctl cluster plan describe --wait`,
 		Args: operands(0, 0),
 		RunE: onPlan(&conn, &asJSON, func(cmd *cobra.Command, c *controllers, status moveapi.Status) error {
 			if wait {
 				return followPlan(cmd, c, status.Plan.ID, asJSON)
 			}
-			return printPlanState(cmd, status, asJSON)
+			return printPlanState(cmd, status, nil, asJSON)
 		}),
 	}
 	cmd.Flags().BoolVar(&wait, "wait", false, "show the progress until it ends")
 	jsonFlag(cmd, &asJSON)
-	conn.addFlags(cmd, defaultTimeout)
+	conn.addFlagsForControllers(cmd)
 	return cmd
 }
 
@@ -65,11 +65,12 @@ shows the plan.`,
 		Example: `  kctl cluster plan cancel --yes`,
 		Args:    operands(0, 0),
 		RunE: onPlan(&conn, &asJSON, func(cmd *cobra.Command, c *controllers, status moveapi.Status) (err error) {
+			cancels := yes && status.Plan.Stage <= metadata.PlanRunning
 			switch plan := status.Plan; {
 			case plan.Stage > metadata.PlanRunning:
 				cmd.PrintErrln("No plan is running.")
 			case !yes:
-				defer cmd.PrintErrln("Nothing was changed; pass --yes to cancel the plan and delete the replicas under ADD.")
+				defer invite(cmd, "cancel the plan and delete the replicas under ADD")
 			default:
 				if _, err = askController(cmd.Context(), c, moveapi.CancelPlan, moveapi.PlanChoice{ID: plan.ID}); err == nil {
 					status, err = c.planStatus(cmd.Context())
@@ -81,12 +82,11 @@ shows the plan.`,
 					defer cmd.PrintErrf("Broker %d stays cordoned until `kctl node uncordon %[1]d`.\n", id)
 				}
 			}
-			return printPlanState(cmd, status, asJSON)
+			return printPlanState(cmd, status, &cancels, asJSON)
 		}),
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "cancel the plan")
+	yesFlag(cmd, &yes, "cancel the plan")
 	jsonFlag(cmd, &asJSON)
-	conn.addFlags(cmd, defaultTimeout)
+	conn.addFlagsForControllers(cmd)
 	return cmd
 }
-

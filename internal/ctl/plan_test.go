@@ -17,7 +17,7 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Properties: map[string]string{
 		"replica.fetch.max.bytes": "1", "broker.session.timeout.ms": "600000",
 	}}))
-	u.expect("cluster plan show", "", 0, "There is no plan")
+	u.expect("cluster plan describe", "", 0, "There is no plan")
 	u.expect("cluster plan cancel --json --yes", "", 0, `\Anull$`)
 	u.expect("cluster rebalance --yes", "", 0, "is balanced")
 	u.expect("cluster rebalance --concurrency 0", "", 1, "from 1 to 1000")
@@ -25,16 +25,16 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u.expect("node drain x", "", 1, `node ID "x"`)
 	u.expect("node drain 1 9 --yes", "", 1, "broker 9 is not registered; the brokers are 1,2,3")
 
-	u.expect("topic create wide -p 1 -r 3", "", 0)
+	u.expect("topic create wide --partitions 1 -r 3", "", 0)
 	u.expect("node drain 3 --yes", "", 1, "wide-0: its replication factor of 3 cannot be kept")
-	u.expect("topic create proof-of-no-cordon -p 1 -r 3", "", 0)
+	u.expect("topic create proof-of-no-cordon --partitions 1 -r 3", "", 0)
 	u.expect("topic delete --yes wide proof-of-no-cordon", "", 0)
 
 	u.expect("node cordon 2", "", 0, "Broker 2 is cordoned")
 	u.expect("config set --broker 3 cordoned.log.dirs=/elsewhere", "", 1, "not in log.dirs")
 	u.expect("config set --cluster cordoned.log.dirs=*", "", 1, "no cluster default")
 	u.expect("config set --broker 3 cordoned.log.dirs=*", "", 0)
-	u.expect("topic create t -p 3 -r 1", "", 0)
+	u.expect("topic create t --partitions 3 -r 1", "", 0)
 	u.expect("partition reassign -t t:0 --replicas 2", "", 1, "t-0: .*cordoned")
 	u.expect("cluster health", "", 0, "keeps new replicas off brokers 2, 3")
 	u.expect("cluster rebalance", "", 0, "Broker 2 is cordoned", "nothing to move")
@@ -48,12 +48,12 @@ func TestDrainingAndRebalancing(t *testing.T) {
 
 	u.expect("cluster rebalance", "", 0, `^1 +- +3 -> 1 +3 -> 1 `, `^The plan has 2 moves, to copy 2 replicas`, "Nothing was changed")
 	u.expect("cluster rebalance --throttle 1 --concurrency 1 --detach --yes --json", "", 0, `"applied":true`)
-	u.expect("cluster rebalance", "", 0, "running already", "0 of 2 moves done", "throttled to 1 byte")
+	u.expect("cluster rebalance", "", 0, "running already", "0 of 2 moves done", "throttled to 1 B a second")
 	u.expect("node drain 1 --yes", "", 1, "the rebalance by .* is running")
 	u.expect("cluster health", "", 0, "A rebalance by")
 	u.expect("cluster plan cancel", "", 0, "Nothing was changed")
 	u.expect("cluster plan cancel --yes", "", 0, "The rebalance is cancelled: 0 of 2")
-	u.expect("cluster plan show --wait", "", 1, "was cancelled")
+	u.expect("cluster plan describe --wait", "", 1, "was cancelled")
 	u.expect("partition moves", "", 0, "No move is under way")
 
 	u.expect("node drain 1 --yes", "", 0, "Cordoned broker 1", `^3 of 3 moves, `, "The drain of broker 1 is finished", "Broker 1 is empty")

@@ -55,15 +55,15 @@ says how many records were written.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&f.key, "key", "k", "", "the key of every record")
+	flags.StringVarP(&f.key, "key", "k", "", "the `KEY` of every record")
 	flags.StringVarP(&f.keySeparator, "key-separator", "K", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header for every record, as `NAME=VALUE`; may be repeated")
-	flags.Int32VarP(&f.partition, "partition", "p", 0, "write to this partition alone")
-	flags.StringVar(&f.acks, "acks", "all", "whose acknowledgement to wait for: all, 1 (the leader's) or 0")
-	flags.StringVarP(&f.compression, "compression", "z", "none", "none, gzip, snappy, lz4 or zstd")
+	flags.Int32VarP(&f.partition, "partition", "p", 0, "write to this `PARTITION` alone")
+	flags.StringVar(&f.acks, "acks", "all", "the `ACKS` to wait for: all, 1 (the leader's) or 0")
+	flags.StringVarP(&f.compression, "compression", "z", "none", "the `CODEC`: none, gzip, snappy, lz4 or zstd")
 	jsonFlag(cmd, &f.asJSON)
 	f.conn.addFlags(cmd, defaultTimeout)
-	cmd.MarkFlagsMutuallyExclusive("key", "key-separator")
+	demand(cmd, atMostOne, "key", "key-separator")
 	return cmd
 }
 

@@ -3,8 +3,6 @@ package ctl
 import (
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,7 +22,7 @@ func fullDiskOf(ctx context.Context, client *kgo.Client, id int32) string {
 		if b.NodeID != id {
 			continue
 		}
-		broker := dialerOf(ctx).Client(net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+		broker := dialerOf(ctx).Client(hostPort(b.Host, int(b.Port)))
 		report, _ := peer.Ask(ctx, broker, health.Describe, health.Question{})
 		broker.Close()
 		for _, dir := range report.Space {

@@ -16,12 +16,12 @@ type proposalFlags struct {
 // A proposal is what such a command would do or has done, and its JSON.
 type proposal interface {
 	write(io.Writer) error
-	// invitation says that nothing was done, and what --yes would do.
+	// invitation says what --yes would do, or is empty if there is nothing to do.
 	invitation() string
 }
 
 func (f *proposalFlags) addFlags(cmd *cobra.Command, yes string) {
-	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, yes)
+	yesFlag(cmd, &f.yes, yes)
 	jsonFlag(cmd, &f.asJSON)
 	f.conn.addFlags(cmd, defaultTimeout)
 }
@@ -43,8 +43,8 @@ func propose[P proposal](cmd *cobra.Command, f *proposalFlags,
 		default:
 			err = p.write(cmd.OutOrStdout())
 		}
-		if !f.yes {
-			cmd.PrintErrln(printable(p.invitation()))
+		if act := p.invitation(); !f.yes && act != "" {
+			invite(cmd, "%s", act)
 		}
 		return err
 	})
@@ -52,4 +52,14 @@ func propose[P proposal](cmd *cobra.Command, f *proposalFlags,
 
 func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
 	cmd.Flags().BoolVar(dryRun, "dry-run", false, "have the cluster check the change, and not make it")
+}
+
+// yesFlag is for a change that cannot be undone, where --dry-run is for one that can.
+func yesFlag(cmd *cobra.Command, yes *bool, usage string) {
+	cmd.Flags().BoolVarP(yes, "yes", "y", false, usage)
+}
+
+// invite ends a run without --yes, by saying what one with it would do.
+func invite(cmd *cobra.Command, format string, args ...any) {
+	say(cmd.ErrOrStderr(), "Nothing was changed; pass --yes to "+format+".", args...)
 }

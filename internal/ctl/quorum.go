@@ -24,15 +24,14 @@ func quorumCommand() *cobra.Command {
 }
 
 type quorumFlags struct {
-	conn                                       connection
-	controllers                                []string
+	controllerFlags
 	status, replication, humanReadable, asJSON bool
 }
 
 func quorumDescribeCommand() *cobra.Command {
 	var f quorumFlags
 	cmd := &cobra.Command{
-		Use:   "describe --status|--replication",
+		Use:   "describe [--status | --replication]",
 		Short: "Show the quorum's leader and how far each node lags",
 		Long: `Show the quorum's leader and how far each controller and broker lags, as kafka-metadata-quorum prints it.
 
@@ -45,35 +44,30 @@ It prints those, names the voters that it cannot reach, and fails.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&f.status, "status", false, "show a summary")
+	flags.BoolVar(&f.status, "status", false, "show a summary, which is the default")
 	flags.BoolVar(&f.replication, "replication", false, "show a row for each voter and observer")
 	flags.BoolVar(&f.humanReadable, "human-readable", false, "with --replication, show times as ages")
-	flags.StringSliceVar(&f.controllers, "bootstrap-controller", nil, "controllers to ask instead of brokers, as `HOST:PORT,...`")
 	jsonFlag(cmd, &f.asJSON)
-	f.conn.addFlags(cmd, quorumTimeout)
-	addControllerConfigFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("bootstrap-server", "bootstrap-controller")
+	f.addFlagsWithTimeout(cmd, quorumTimeout)
+	demand(cmd, atMostOne, "status", "replication")
 	return cmd
 }
 
 func (f *quorumFlags) run(cmd *cobra.Command) error {
-	switch {
-	case f.status == f.replication:
-		return errors.New("pass either --status or --replication")
-	case f.humanReadable && f.status:
+	if f.humanReadable && !f.replication {
 		return errors.New("--human-readable goes only with --replication")
 	}
-	endpoints, role, flag := brokerEndpoints, "broker", "--bootstrap-server"
-	if cmd.Flags().Changed("bootstrap-controller") {
-		endpoints, role, flag = controllerEndpoints, "controller", "--bootstrap-controller"
-		f.conn.bootstrap = f.controllers
+	conn, role, flag := f.seeds()
+	endpoints := brokerEndpoints
+	if f.controllers != nil {
+		endpoints = controllerEndpoints
 	}
-	addresses, err := f.conn.check()
+	addresses, err := conn.check()
 	if err != nil {
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(toRole(cmd.Context(), role), f.conn.timeout)
+	ctx, cancel := context.WithTimeout(toRole(cmd.Context(), role), f.timeout)
 	defer cancel()
 	voters := make(chan []wire.VoterAddress, 1)
 	go func() { voters <- findVoters(ctx, addresses) }()
@@ -90,7 +84,7 @@ func (f *quorumFlags) run(cmd *cobra.Command) error {
 	switch {
 	case f.asJSON:
 		return writeJSON(cmd.OutOrStdout(), report)
-	case f.status:
+	case !f.replication:
 		return report.writeStatus(cmd.OutOrStdout())
 	}
 	return report.writeReplication(cmd.OutOrStdout(), f.humanReadable, time.Now())
@@ -132,4 +126,3 @@ func describeQuorum(ctx context.Context, address string, cluster *kmsg.DescribeC
 	}
 	return newQuorumReport(cluster.ClusterID, resp)
 }
-

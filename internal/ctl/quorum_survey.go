@@ -20,7 +20,7 @@ type voterView struct {
 	Role         string `json:"role"`
 	Epoch        *int32 `json:"epoch"`
 	LogEndOffset *int64 `json:"logEndOffset"`
-	Error        string `json:"error,omitempty"`
+	Error        string `json:"problem,omitempty"`
 }
 
 func voterStatus(ctx context.Context, address string) (wire.VoterState, error) {
@@ -37,7 +37,7 @@ func findVoters(ctx context.Context, addresses []string) []wire.VoterAddress {
 
 // survey prints each voter's own view, and returns the error that sums them up.
 func (f *quorumFlags) survey(cmd *cobra.Command, voters []wire.VoterAddress) error {
-	ctx, cancel := context.WithTimeout(toControllers(cmd.Context()), f.conn.timeout/2)
+	ctx, cancel := context.WithTimeout(toControllers(cmd.Context()), f.timeout/2)
 	defer cancel()
 	views := make([]voterView, len(voters))
 	var asking sync.WaitGroup

@@ -22,11 +22,11 @@ type voterFlags struct {
 
 // voterReport is the JSON of quorum add and remove.
 type voterReport struct {
+	Applied     bool     `json:"applied"`
 	ID          int32    `json:"id"`
 	DirectoryID string   `json:"directoryId"`
-	Changed     bool     `json:"changed"`
 	Voters      []int32  `json:"voters"`
-	Warnings    []string `json:"warnings,omitempty"`
+	Warnings    []string `json:"warnings"`
 }
 
 func (f *voterFlags) addFlags(cmd *cobra.Command) {
@@ -49,7 +49,7 @@ A change that would leave no caught-up majority is refused. A controller that vo
 		Args: operands(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], f.add) },
 	}
-	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check")
+	dryRunFlag(cmd, &f.dryRun)
 	f.addFlags(cmd)
 	return cmd
 }
@@ -67,7 +67,7 @@ A voter that runs goes on as an observer: stop it, and remove it again to have i
 		Args:    operands(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], f.remove) },
 	}
-	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "remove the controller")
+	yesFlag(cmd, &f.yes, "remove the controller")
 	f.addFlags(cmd)
 	return cmd
 }
@@ -75,8 +75,8 @@ A voter that runs goes on as an observer: stop it, and remove it again to have i
 // voterOutcome is the controller's last reply, and how to say it.
 type voterOutcome struct {
 	wire.VoterChanged
-	changed bool
-	text    string
+	changed, needsYes bool
+	text              string
 }
 
 func (f *voterFlags) run(cmd *cobra.Command, operand string, do func(context.Context, *controllers, wire.VoterChange) (voterOutcome, error)) error {
@@ -95,11 +95,14 @@ func (f *voterFlags) run(cmd *cobra.Command, operand string, do func(context.Con
 		if err != nil {
 			return err
 		}
+		if o.needsYes {
+			defer invite(cmd, "remove controller %d", id)
+		}
 		if f.asJSON {
-			return writeJSON(cmd.OutOrStdout(), voterReport{change.Node, metadata.UUID(o.Directory).String(), o.changed, o.Voters, o.Warnings})
+			return writeJSON(cmd.OutOrStdout(), voterReport{o.changed, id, metadata.UUID(o.Directory).String(), o.Voters, append([]string{}, o.Warnings...)})
 		}
 		for _, warning := range o.Warnings {
-			cmd.PrintErrln("kctl: warning:", printable(warning))
+			warn(cmd.ErrOrStderr(), "%s", warning)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), o.text+"\n", id, idList(o.Voters))
 		return err
@@ -111,11 +114,11 @@ func (f *voterFlags) add(ctx context.Context, c *controllers, change wire.VoterC
 	reply, err := c.changeVoters(ctx, change)
 	switch {
 	case reply.WasVoter:
-		return voterOutcome{reply, false, "Controller %d is a voter already. The voters are %s."}, err
+		return voterOutcome{VoterChanged: reply, text: "Controller %d is a voter already. The voters are %s."}, err
 	case f.dryRun:
-		return voterOutcome{reply, false, "Nothing was changed. With controller %d, the voters would be %s."}, err
+		return voterOutcome{VoterChanged: reply, text: "With controller %d, the voters would be %s."}, err
 	}
-	return voterOutcome{reply, true, "Added controller %d. The voters are %s."}, err
+	return voterOutcome{VoterChanged: reply, changed: true, text: "Added controller %d. The voters are %s."}, err
 }
 
 // remove first learns the directory, so that a request which has to be repeated cannot hit another.
@@ -123,7 +126,7 @@ func (f *voterFlags) remove(ctx context.Context, c *controllers, change wire.Vot
 	change.Remove, change.DryRun = true, true
 	plan, err := c.changeVoters(ctx, change)
 	if err != nil || !f.yes {
-		return voterOutcome{plan, false, "Nothing was changed; pass --yes to remove controller %d, which leaves the voters %s."}, err
+		return voterOutcome{VoterChanged: plan, needsYes: true, text: "Without controller %d, the voters would be %s."}, err
 	}
 	change.Directory, change.DryRun = plan.Directory, false
 	reply, err := c.changeVoters(ctx, change)
@@ -131,9 +134,9 @@ func (f *voterFlags) remove(ctx context.Context, c *controllers, change wire.Vot
 		reply, err = plan, nil
 	}
 	if !plan.WasVoter {
-		return voterOutcome{reply, true, "Forgot observer %d, which comes back if it runs. The voters are %s."}, err
+		return voterOutcome{VoterChanged: reply, changed: true, text: "Forgot observer %d, which comes back if it runs. The voters are %s."}, err
 	}
-	return voterOutcome{reply, true, "Removed controller %d. The voters are %s."}, err
+	return voterOutcome{VoterChanged: reply, changed: true, text: "Removed controller %d. The voters are %s."}, err
 }
 
 // changeVoters asks again, until the timeout, while a controller may yet catch up.

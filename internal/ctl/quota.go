@@ -45,7 +45,7 @@ func addEntityFlags(cmd *cobra.Command) {
 	cmd.Flags().String(accessapi.EntityIP, "", "this `ADDRESS`")
 	for _, part := range quotaEntityTypes {
 		cmd.Flags().Bool("default-"+part, false, "the default for every "+part)
-		cmd.MarkFlagsMutuallyExclusive(part, "default-"+part)
+		demand(cmd, atMostOne, part, "default-"+part)
 	}
 	_ = cmd.RegisterFlagCompletionFunc(accessapi.EntityUser, fromCluster(userCandidates)) // The flag exists.
 }
@@ -84,6 +84,19 @@ func (e quotaEntity) cells() (cells []any) {
 type quotaReport struct {
 	Entity quotaEntity        `json:"entity"`
 	Quotas map[string]float64 `json:"quotas"`
+}
+
+// quotaChange is what set or delete does, and their JSON.
+type quotaChange struct {
+	Applied bool `json:"applied"`
+	quotaReport
+}
+
+func (c quotaChange) write(w io.Writer, asJSON bool) error {
+	if asJSON {
+		return writeJSON(w, c)
+	}
+	return writeQuotas(w, []quotaReport{c.quotaReport}, false)
 }
 
 func writeQuotas(w io.Writer, reports []quotaReport, asJSON bool) error {
@@ -168,7 +181,7 @@ controller_mutation_rate, in partitions created or deleted a second. An address 
 			if dryRun {
 				defer cmd.PrintErrln("The cluster would accept this. Nothing was changed.")
 			}
-			return writeQuotas(cmd.OutOrStdout(), []quotaReport{set}, asJSON)
+			return quotaChange{!dryRun, set}.write(cmd.OutOrStdout(), asJSON)
 		})
 	}
 	return cmd
@@ -257,11 +270,11 @@ func quotaDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete ENTITY [NAME...]",
 		Short: "Delete quotas",
-		Long: `Delete the named quotas of one entity or, with --yes and no names, all that it has. It prints what they were. The next most
-specific entity's quota then applies.
+		Long: `Delete the named quotas of one entity, or all that it has. The next most specific entity's quota then applies. Without --yes,
+kctl only shows them.
 
 ` + entityHelp,
-		Example: `  kctl quota delete --user alice producer_byte_rate
+		Example: `  kctl quota delete --user alice producer_byte_rate --yes
   kctl quota delete --default-client-id --yes`,
 		ValidArgsFunction: choices(quotaNames...),
 	}
@@ -278,38 +291,40 @@ specific entity's quota then applies.
 				return err
 			}
 		}
-		if len(names) == 0 && !f.yes {
-			return errors.New("name the quotas to delete, or pass --yes to delete all of this entity's")
-		}
 		return f.conn.withAdmin(cmd.Context(), func(ctx context.Context, a admin) error {
-			deleted, err := a.deleteQuotas(ctx, entity, names, f.ifExists)
-			if err != nil {
+			doomed, err := a.pickQuotas(ctx, entity, names, f.ifExists)
+			switch {
+			case err != nil:
 				return err
+			case len(doomed.Quotas) == 0:
+			case !f.yes:
+				defer invite(cmd, "delete %s", count(len(doomed.Quotas), "quota"))
+			default:
+				if err := a.alterQuotas(ctx, doomed, true, false); err != nil {
+					return err
+				}
 			}
-			return writeQuotas(cmd.OutOrStdout(), deleted, f.asJSON)
+			return quotaChange{f.yes, doomed}.write(cmd.OutOrStdout(), f.asJSON)
 		})
 	}
 	return cmd
 }
 
-// deleteQuotas takes no names to mean all, and returns what it deleted.
-func (a admin) deleteQuotas(ctx context.Context, e quotaEntity, names []string, ifExists bool) ([]quotaReport, error) {
+// pickQuotas returns the named quotas of exactly e, and takes no names to mean all.
+func (a admin) pickQuotas(ctx context.Context, e quotaEntity, names []string, ifExists bool) (quotaReport, error) {
 	found, err := a.findQuotas(ctx, e, true)
-	if err != nil {
-		return nil, err
+	picked := orElse(found, quotaReport{e, map[string]float64{}})[0]
+	maps.DeleteFunc(picked.Quotas, func(name string, _ float64) bool { return len(names) > 0 && !slices.Contains(names, name) })
+	if err != nil || ifExists {
+		return picked, err
 	}
-	doomed := orElse(found, quotaReport{Entity: e})[0]
 	for _, name := range names {
-		if _, isSet := doomed.Quotas[name]; !isSet && !ifExists {
-			return nil, fmt.Errorf("%s is not set for exactly this entity; see `kctl quota list`", name)
+		if _, isSet := picked.Quotas[name]; !isSet {
+			return picked, fmt.Errorf("%s is not set for exactly this entity; see `kctl quota list`", name)
 		}
 	}
-	maps.DeleteFunc(doomed.Quotas, func(name string, _ float64) bool { return len(names) > 0 && !slices.Contains(names, name) })
-	switch {
-	case len(doomed.Quotas) > 0:
-		return []quotaReport{doomed}, a.alterQuotas(ctx, doomed, true, false)
-	case ifExists:
-		return nil, nil
+	if len(picked.Quotas) == 0 {
+		return picked, errors.New("no quota is set for exactly this entity; see `kctl quota list`")
 	}
-	return nil, errors.New("no quota is set for exactly this entity; see `kctl quota list`")
+	return picked, nil
 }

@@ -17,7 +17,7 @@ const referencePath = "../../docs/kctl.md"
 
 const referenceHead = `# kctl
 
-<!-- Generated from the commands' help by: go test ./internal/ctl -run Reference -update -->
+<!-- Generated from the help of each command by: go test ./internal/ctl -run Reference -update -->
 
 'kctl' runs, uses and inspects a cluster. It prints tables for people and, with '--json', JSON for scripts. On failure
 it prints one line on standard error and exits with status 1.
@@ -28,6 +28,14 @@ connection, and within '--timeout' if none answers.
 For a secured cluster, '--command-config' takes the properties file of a Java client, and reads its 'security.protocol',
 'ssl.*', 'sasl.*' and 'config.providers'. Some commands also talk to the controllers: where their listener needs other
 settings, give those with '--controller-config'. See [security.md](security.md).
+
+| in every command | |
+|---|---|
+| Flags | A name or a letter has one meaning throughout, except where 'storage format' and '--config' on topics follow the tools of Kafka. |
+| '--yes' | A change that cannot be undone needs it. Without it, 'kctl' checks and shows the change, says 'Nothing was changed', and exits with 0 unless it would be refused. |
+| '--dry-run' | The same, for a change that can be undone and so is made at once. |
+| Tables | Sizes have binary units, times are in UTC, and '-' is a cell with no value. Remarks and warnings go to standard error. |
+| JSON | One value on one line; a command that reports as it goes prints one a line. Keys are in camel case. Sizes are in bytes, a key that ends in 'Ms' is a length of time, and a 'timestamp' is in milliseconds since 1970. With '--yes' or '--dry-run' on offer, 'applied' is false if nothing was changed. |
 
 | command | does |
 |---|---|

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kontiki-log/kontiki/internal/daemon"
 )
@@ -40,11 +41,12 @@ func newRoot() *cobra.Command {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readCredentials(cmd, cmd.ErrOrStderr()) }
 	root.SilenceErrors = true
 	root.SilenceUsage = true
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Short, help.Long, help.Example = "Show a command's help, as --help does", "", "  kctl help topic create"
 	addCompletions(root)
+	hideEmptyLists(root)
 	return root
 }
 
@@ -57,8 +59,6 @@ func noun(name, short string, verbs ...*cobra.Command) *cobra.Command {
 		SuggestionsMinimumDistance: 2,
 		Args:                       refuseUnknownVerb,
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		// The flags belong to the verb, so a misspelt verb is the fault to name.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 	}
 	var examples []string
 	for _, verb := range verbs {
@@ -70,3 +70,14 @@ func noun(name, short string, verbs ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// hideEmptyLists keeps "(default [])" out of the help of cmd and of all beneath it.
+func hideEmptyLists(cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		hideEmptyLists(child)
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "int32Slice" && flag.DefValue == "[]" {
+			flag.DefValue = ""
+		}
+	})
+}

@@ -162,6 +162,7 @@ func checkOperators(e securedExample) {
 	}
 	e.expect(1, "node list SHOP", "cannot connect to a controller .* give --controller-config")
 	e.expect(0, "node list SHOP --controller-config DIR/admin", "^101 ")
+	e.expect(0, "cluster plan describe SHOP --controller-config DIR/admin", "There is no plan")
 	e.expect(0, "acl remove --principal User:shop --cluster --operation describe --yes ADMIN", "")
 	for status := 0; status == 0 && pause(e.Context()); {
 		status, _ = e.run("quorum describe --status SHOP")
@@ -175,7 +176,7 @@ func checkLeastRights(e securedExample) {
 		"produce private", "consume private", "consume orders --group other", "topic create new", "topic delete orders --yes", "topic trim orders --to-end --yes",
 		"group describe other", "group reset-offsets other --topic orders --to-earliest --yes", "txn describe other", "config get --broker 1", "config set --topic orders retention.ms=1",
 		"cluster health", "quorum describe --status", "node list", "disk list", "partition moves", "feature list", "acl list", "user list",
-		"quota list", "topic alter orders -p 9", "group delete other --yes", "cluster rebalance", "cluster plan show", "partition cancel --all",
+		"quota list", "topic alter orders --partitions 9", "group delete other --yes", "cluster rebalance", "cluster plan describe", "partition cancel --all",
 	} {
 		e.expect(1, line+" SHOP", "ask for the right|--controller-config")
 	}

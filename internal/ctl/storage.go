@@ -40,7 +40,7 @@ func (n *nodeFile) load(cmd *cobra.Command) (*config.Config, error) {
 		return nil, err
 	}
 	for _, warning := range cfg.Warnings {
-		cmd.PrintErrln("kctl: warning:", printable(warning))
+		warn(cmd.ErrOrStderr(), "%s", warning)
 	}
 	return cfg, nil
 }
@@ -106,7 +106,7 @@ iterations, and salt and saltedpassword in base64. Only hashes are stored. To ch
 	cmd.Flags().BoolVarP(&founding.Join, "no-initial-controllers", "N", false, "join a quorum as an observer")
 	levels.addFlags(cmd)
 	users.addFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("standalone", "initial-controllers", "no-initial-controllers")
+	demand(cmd, atMostOne, "standalone", "initial-controllers", "no-initial-controllers")
 	jsonFlag(cmd, &asJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

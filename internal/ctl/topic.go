@@ -89,9 +89,9 @@ func topicCreateCommand() *cobra.Command {
 		Args: operands(1, math.MaxInt),
 	}
 	flags := cmd.Flags()
-	flags.Int32VarP(&creation.partitions, "partitions", "p", clusterDefault, "number of partitions; -1 takes the cluster's num.partitions")
-	flags.Int16VarP(&creation.replicas, "replication-factor", "r", clusterDefault, "copies of each partition; -1 takes the cluster's default.replication.factor")
-	flags.StringArrayVarP(&settings, "config", "c", nil, "a topic setting, as `NAME=VALUE`; may be repeated")
+	flags.Int32Var(&creation.partitions, "partitions", clusterDefault, "create `N` partitions; -1 takes the cluster's num.partitions")
+	flags.Int16VarP(&creation.replicas, "replication-factor", "r", clusterDefault, "keep `N` copies of each partition; -1 takes the cluster's default.replication.factor")
+	flags.StringArrayVar(&settings, "config", nil, "a topic setting, as `NAME=VALUE`; may be repeated")
 	flags.BoolVar(&ifNotExists, "if-not-exists", false, "leave a topic that exists as it is, and succeed")
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
@@ -151,7 +151,7 @@ func topicListCommand() *cobra.Command {
 			}
 			a.settleFactors(ctx, topics, conn.patience()/2)
 			summaries := []topicSummary{}
-			rows := table{{"TOPIC", "PARTITIONS", "REPLICAS"}}
+			rows := table{{"TOPIC", "PARTITIONS", "REPLICATION-FACTOR"}}
 			for _, t := range topics {
 				summaries = append(summaries, topicSummary{t.Name, t.ID, int32(len(t.Partitions)), t.ReplicationFactor})
 				rows = append(rows, []any{t.Name, len(t.Partitions), t.ReplicationFactor})
@@ -170,11 +170,13 @@ func topicDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "delete TOPIC...",
 		Short:   "Delete topics and their records",
-		Long:    "Delete topics and their records. It needs --yes. A name is taken as it is written, never as a pattern.",
+		Long:    "Delete topics and their records. Without --yes, kctl only checks. A name is taken as it is written, never as a pattern.",
 		Example: `  kctl topic delete orders --yes`,
 		Args:    operands(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return f.run(cmd, deletion{what: "topic", loss: "every record", remove: admin.deleteTopic, absent: []error{kerr.UnknownTopicOrPartition}}, names)
+			return f.run(cmd, deletion{
+				what: "topic", loss: "every record", check: admin.checkTopicExists, remove: admin.deleteTopic, absent: []error{kerr.UnknownTopicOrPartition},
+			}, names)
 		},
 	}
 	f.addFlags(cmd, "succeed if a topic does not exist")
@@ -194,4 +196,9 @@ func (a admin) deleteTopic(ctx context.Context, name string) error {
 		return topicError(name, err)
 	}
 	return nil
+}
+
+func (a admin) checkTopicExists(ctx context.Context, name string) error {
+	_, err := a.describeTopic(ctx, name)
+	return err
 }

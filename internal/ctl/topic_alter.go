@@ -31,8 +31,8 @@ may go to another partition than its old ones.`,
 		Args: operands(1, 1),
 	}
 	flags := cmd.Flags()
-	flags.Int32VarP(&partitions, "partitions", "p", 0, "the number of partitions to have in all")
-	flags.StringArrayVarP(&set, "config", "c", nil, "a topic setting, as `NAME=VALUE`; may be repeated")
+	flags.Int32Var(&partitions, "partitions", 0, "have `N` partitions in all")
+	flags.StringArrayVar(&set, "config", nil, "a topic setting, as `NAME=VALUE`; may be repeated")
 	flags.StringSliceVar(&unset, "delete-config", nil, "settings to return to their defaults, as `NAME,...`")
 	dryRunFlag(cmd, &dryRun)
 	jsonFlag(cmd, &asJSON)
@@ -91,7 +91,7 @@ func (a admin) alterTopic(ctx context.Context, t *topicAlteration) error {
 			return err
 		}
 	}
-	if t.AddedPartitions == 0 || t.DryRun {
+	if t.AddedPartitions == 0 || !t.Applied {
 		return nil
 	}
 	err = a.growTopic(ctx, name, *t.Partitions, false)
@@ -129,7 +129,7 @@ func (t topicAlteration) write(w io.Writer) error {
 	switch {
 	case t.AddedPartitions == 0:
 		_, err = fmt.Fprintf(w, "Topic %s already has %s.\n", name, count(*t.Partitions, "partition"))
-	case t.DryRun:
+	case !t.Applied:
 		_, err = fmt.Fprintf(w, "Would add %s to topic %s, making %d.\n", added, name, *t.Partitions)
 	default:
 		_, err = fmt.Fprintf(w, "Added %s to topic %s, making %d.\n", added, name, *t.Partitions)

@@ -53,11 +53,15 @@ bytes there and REMOTE those in the remote store; a segment may be in both. UPLO
 	return cmd
 }
 
-func (t *topicState) write(w io.Writer) error {
+func settingList(values map[string]string) string {
 	var settings []string
-	for _, name := range slices.Sorted(maps.Keys(t.Config)) {
-		settings = append(settings, name+"="+t.Config[name])
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		settings = append(settings, name+"="+values[name])
 	}
+	return strings.Join(settings, " ")
+}
+
+func (t *topicState) write(w io.Writer) error {
 	headings, tiered := []any{"PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "ELR", "START", "END"}, t.isTiered()
 	if tiered {
 		headings = append(headings, tierHeadings...)
@@ -65,7 +69,7 @@ func (t *topicState) write(w io.Writer) error {
 	rows := table{
 		{"Topic:", t.Name},
 		{"ID:", t.ID},
-		{"Config:", cmp.Or(strings.Join(settings, " "), absent)},
+		{"Config:", cmp.Or(settingList(t.Config), absent)},
 		{},
 		headings,
 	}

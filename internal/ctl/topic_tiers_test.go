@@ -32,10 +32,10 @@ func TestTiersAndTheirTroublesAreShown(t *testing.T) {
 		"remote.log.storage.system.enable": "true", "kontiki.remote.url": "file://" + store, "log.retention.check.interval.ms": "50",
 	}})
 	u := newUser(t, c)
-	u.expect("topic create plain -p 1", "", 0)
+	u.expect("topic create plain --partitions 1", "", 0)
 	u.expect("cluster health", "", 0, `^Partitions .*\n\n`)
 
-	u.expect("topic create cold -p 1 -c remote.storage.enable=true -c local.retention.bytes=1 -c internal.segment.bytes=1024", "", 0)
+	u.expect("topic create cold --partitions 1 --config remote.storage.enable=true --config local.retention.bytes=1 --config internal.segment.bytes=1024", "", 0)
 	u.fillSegments("cold", 6)
 	const some = `[1-9]\S* \S*B`
 	u.await("topic describe cold", ` END +LOCAL-START +LOCAL +REMOTE +UPLOAD-LAG\n0 +1 +0 +1 +1 +- +0 +6 +[1-5] +`+some+` +`+some+` +0 B$`)

@@ -38,10 +38,9 @@ deletes nothing. DELETE counts offsets, so compaction may have left fewer record
 	}
 	flags := cmd.Flags()
 	flags.Int32SliceVarP(&f.partitions, "partition", "p", nil, "trim these alone, as `PARTITION,...`")
-	flags.Lookup("partition").DefValue = "" // The help would show [].
 	flags.Int64Var(&f.toOffset, "to-offset", 0, "to this `OFFSET`, whose record is kept")
 	f.moment.addFlags(cmd)
-	flags.BoolVar(&f.toEnd, "to-end", false, "to the end: every record")
+	flags.BoolVarP(&f.toEnd, "to-end", "e", false, "to the end: every record")
 	f.addFlags(cmd, "delete the records")
 	return cmd
 }
@@ -184,5 +183,5 @@ func (plan *trimPlan) write(w io.Writer) error {
 }
 
 func (plan *trimPlan) invitation() string {
-	return fmt.Sprintf("Nothing was deleted; pass --yes to delete %s for good.", count(plan.records(), "record"))
+	return fmt.Sprintf("delete %s for good", count(plan.records(), "record"))
 }

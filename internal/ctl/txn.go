@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,10 +21,10 @@ func txnCommand() *cobra.Command {
 
 func txnListCommand() *cobra.Command {
 	var (
-		conn      connection
-		states    []string
-		olderThan time.Duration
-		asJSON    bool
+		conn   connection
+		states []string
+		age    string
+		asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:   "list",
@@ -42,14 +41,15 @@ coordinator or a leader does not answer, kctl lists the rest and fails, and what
 		Args: operands(0, 0),
 	}
 	cmd.Flags().StringSliceVar(&states, "state", nil, "only those in these states, as `STATE,...`: "+alternatives(txnStates))
-	cmd.Flags().DurationVar(&olderThan, "older-than", 0, "only the open transactions of at least this age")
+	cmd.Flags().StringVar(&age, "older-than", "", "only the transactions that have been open for this `DURATION`, as in 90m or 7d")
 	_ = cmd.RegisterFlagCompletionFunc("state", choices(txnStates...)) // The flag exists and has none yet.
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if olderThan < 0 {
-			return fmt.Errorf("--older-than %v: the least is 0s", olderThan)
+		olderThan, err := parseAge(age)
+		if err != nil && cmd.Flags().Changed("older-than") {
+			return fmt.Errorf("--older-than %q: %w", age, err)
 		}
 		if err := chooseEach("state", states, txnStates); err != nil {
 			return err
@@ -81,7 +81,7 @@ func remarkOnHanging(cmd *cobra.Command, transactions []*transaction) {
 	for _, t := range transactions {
 		if t.State == txnHanging {
 			p := t.Partitions[0]
-			cmd.PrintErrf("Readers of %s:%d stop at offset %d until `%s`.\n", p.Topic, p.Partition, *p.FirstOffset, health.AbortCommand(p.Topic, p.Partition, *p.FirstOffset))
+			cmd.PrintErrf("Readers of %s stop at offset %d until `%s`.\n", p.name(), *p.FirstOffset, health.AbortCommand(p.Topic, p.Partition, *p.FirstOffset))
 		}
 	}
 }

@@ -44,15 +44,15 @@ could then tear a commit in two.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.Topic, "topic", "t", "", "a `TOPIC` on which the transaction is open")
-	flags.Int32VarP(&f.Partition, "partition", "p", 0, "the partition of that topic")
+	flags.Int32VarP(&f.Partition, "partition", "p", 0, "the `PARTITION` of that topic")
 	flags.Int64Var(&f.startOffset, "start-offset", 0, "the `OFFSET` of the transaction's first record there")
-	cmd.MarkFlagsRequiredTogether("topic", "partition", "start-offset")
+
 	f.addFlags(cmd, "abort the transaction")
 	return cmd
 }
 
 func (f *abortFlags) run(cmd *cobra.Command, args []string) error {
-	if byPlace := cmd.Flags().Changed("topic"); byPlace == (len(args) == 1) {
+	if place := given(cmd, "topic", "partition", "start-offset"); len(args) == 1 && len(place) > 0 || len(args) == 0 && len(place) < 3 {
 		return usageError(cmd, errors.New("name the transaction either by its transactional ID or by --topic, --partition and --start-offset"))
 	}
 	draft := func(ctx context.Context, a admin) (*abortPlan, error) {
@@ -100,9 +100,9 @@ func (a admin) planAbortAt(ctx context.Context, at topicPartition, offset int64,
 	i := slices.IndexFunc(writes, func(w openWrite) bool { return w.firstOffset == offset })
 	switch {
 	case len(writes) == 0:
-		return nil, fmt.Errorf("no transaction is open on %s", partitionList(chosen))
+		return nil, fmt.Errorf("no transaction is open on %s", at.name())
 	case i < 0:
-		return nil, fmt.Errorf("no open transaction starts at offset %d of %s; the oldest starts at %d", offset, partitionList(chosen), writes[0].firstOffset)
+		return nil, fmt.Errorf("no open transaction starts at offset %d of %s; the oldest starts at %d", offset, at.name(), writes[0].firstOffset)
 	}
 	w := writes[i]
 	s := a.attribute(ctx, openWrites{w: open[w]}, []int64{w.producerID}, patience)
@@ -118,7 +118,7 @@ func (a admin) planAbortAt(ctx context.Context, at topicPartition, offset int64,
 	case s.incomplete != nil:
 		return nil, fmt.Errorf("refusing to abort, since a coordinator may be committing this transaction: %w", s.incomplete)
 	}
-	return nil, fmt.Errorf("the transaction at offset %d of %s has just ended", offset, partitionList(chosen))
+	return nil, fmt.Errorf("the transaction at offset %d of %s has just ended", offset, at.name())
 }
 
 // newAbortPlan takes the state of the producer's ID if it has one, and whether to abort what its coordinator has open.
@@ -229,9 +229,9 @@ func (plan *abortPlan) write(w io.Writer) error {
 }
 
 func (plan *abortPlan) invitation() string {
-	text := fmt.Sprintf("Nothing was changed; pass --yes to discard for good what %s wrote to these partitions from FIRST-OFFSET on", plan.doomed()[0].name())
+	text := fmt.Sprintf("discard for good what %s wrote to these partitions from FIRST-OFFSET on", plan.doomed()[0].name())
 	if plan.Fenced != nil {
 		text += ", and to fence that producer"
 	}
-	return text + "."
+	return text
 }

@@ -60,12 +60,12 @@ func (a admin) isStillOpen(ctx context.Context, w openWrite, patience time.Durat
 func (a admin) confirmAbort(ctx context.Context, m awaitedMarker) error {
 	marker, err := a.readMarker(ctx, m)
 	if err != nil {
-		return fmt.Errorf("the transaction of %s has ended, but its marker on %s:%d, which says whether it committed first, cannot be read: %w",
-			m.of.name(), m.Topic, m.Partition, err)
+		return fmt.Errorf("the transaction of %s has ended, but its marker on %s, which says whether it committed first, cannot be read: %w",
+			m.of.name(), m.name(), err)
 	}
 	if kmsg.ControlRecordKeyType(binary.BigEndian.Uint16(marker.Key[2:])) == kmsg.ControlRecordKeyTypeCommit {
-		return fmt.Errorf("the transaction of %s committed before it could be aborted, at offset %d of %s:%d, and its records stand",
-			m.of.name(), marker.Offset, m.Topic, m.Partition)
+		return fmt.Errorf("the transaction of %s committed before it could be aborted, at offset %d of %s, and its records stand",
+			m.of.name(), marker.Offset, m.name())
 	}
 	return nil
 }

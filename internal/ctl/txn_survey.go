@@ -65,8 +65,8 @@ func (a admin) findOpenWrites(ctx context.Context, chosen selection, patience ti
 	}
 	if len(silent) > 0 {
 		first := slices.MinFunc(slices.Collect(maps.Keys(silent)), topicPartition.compare)
-		err = fmt.Errorf("transactions may hang unseen on %s whose leader did not answer, such as %s:%d; see `kctl cluster health`",
-			count(len(silent), "partition"), first.Topic, first.Partition)
+		err = fmt.Errorf("transactions may hang unseen on %s whose leader did not answer, such as %s; see `kctl cluster health`",
+			count(len(silent), "partition"), first.name())
 	}
 	return open, err
 }

@@ -76,7 +76,7 @@ func TestR33AHangingTransactionIsFoundAndAborted(t *testing.T) {
 	t.Parallel()
 	c := startForTransactions(t, 1, "3")
 	u := newUser(t, c)
-	u.expect("topic create orders -p 2", "", 0)
+	u.expect("topic create orders --partitions 2", "", 0)
 	u.expect("txn list --json", "", 0, `^\[\]$`)
 	u.expect("produce orders -p 0", "before\n", 0)
 	known, unknown := hang(t, c, new("billing-1"), "orders", 0), hang(t, c, nil, "orders", 1)
@@ -107,7 +107,7 @@ func TestALiveTransactionIsAbortedThroughItsCoordinator(t *testing.T) {
 	t.Parallel()
 	c := startForTransactions(t, 1, "3")
 	u := newUser(t, c)
-	u.expect("topic create orders -p 2", "", 0)
+	u.expect("topic create orders --partitions 2", "", 0)
 	newApplication(t, c, "a\x1b[2J").begin("orders", "kept").end(kgo.TryCommit)
 	u.await("txn list", `^a\\x1b\[2J +CompleteCommit +- `)
 	billing := newApplication(t, c, "billing").begin("orders", "lost", "lost")
@@ -155,7 +155,7 @@ func TestAnAbortThatACommitOvertakesSaysSo(t *testing.T) {
 	t.Parallel()
 	c := startForTransactions(t, 1, "1")
 	u := newUser(t, c)
-	u.expect("topic create orders -p 2", "", 0)
+	u.expect("topic create orders --partitions 2", "", 0)
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.BootstrapServers()...))
 	if err != nil {
 		t.Fatal(err)
@@ -187,7 +187,7 @@ func TestAbortNeverTearsACommit(t *testing.T) {
 	home := admin.FindTxnCoordinators(t.Context(), "billing")["billing"].NodeID
 	away := 3 - home
 	via := func(id int32) user { return user{t, "--bootstrap-server=" + c.BootstrapServers()[id-1]} }
-	via(home).expect("topic create orders -p 2 -r 1", "", 0)
+	via(home).expect("topic create orders --partitions 2 -r 1", "", 0)
 	via(home).await("topic describe orders", `^0 +[12] .* 0\n1 +[12] .* 0$`)
 	billing.begin("orders", "whole", "whole")
 	topics, err := admin.ListTopics(t.Context(), "orders")
@@ -217,7 +217,7 @@ func TestConsumeAndLagWithTransactions(t *testing.T) {
 	t.Parallel()
 	c := startForTransactions(t, 1, "1")
 	u := newUser(t, c)
-	u.expect("topic create orders -p 1", "", 0)
+	u.expect("topic create orders --partitions 1", "", 0)
 	first, second := newApplication(t, c, "first"), newApplication(t, c, "second")
 	first.begin("orders", "committed").end(kgo.TryCommit)
 	u.await("txn list", `^first +CompleteCommit `)

@@ -88,7 +88,7 @@ The cluster is sent a salted hash, which is enough to log in with, so use a list
 	}
 	source.addFlags(cmd)
 	mechanismFlag(cmd, &mechanisms)
-	cmd.Flags().Int32Var(&iterations, "iterations", accessapi.MinIterations, fmt.Sprintf("the `NUMBER` of rounds of hashing, at most %d", accessapi.MaxIterations))
+	cmd.Flags().Int32Var(&iterations, "iterations", accessapi.MinIterations, fmt.Sprintf("hash it for `N` rounds, at most %d", accessapi.MaxIterations))
 	jsonFlag(cmd, &asJSON)
 	conn.addFlags(cmd, defaultTimeout)
 
@@ -187,7 +187,7 @@ func (a admin) listCredentials(ctx context.Context, names []string) (reports []c
 	}
 	for _, result := range resp.Results {
 		if result.ErrorCode == kerr.ResourceNotFound.Code {
-			return nil, fmt.Errorf("there is no user %q; see `kctl user list`", result.User)
+			return nil, wire.Errorf(kerr.ResourceNotFound, "user %q does not exist; see `kctl user list`", result.User)
 		} else if result.ErrorCode != 0 {
 			return nil, wire.ErrorFor(result.ErrorCode, result.ErrorMessage)
 		}
@@ -206,8 +206,8 @@ func userDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete USER...",
 		Short: "Delete users' passwords",
-		Long: `Delete users' passwords. It needs --yes. Their ACLs and quotas stay, and so do their connections, until these must log in
-again (connections.max.reauth.ms). To shut a user out at once, remove the user's ACLs too.`,
+		Long: `Delete users' passwords. Without --yes, kctl only checks. Their ACLs and quotas stay, and so do their connections, until these
+must log in again (connections.max.reauth.ms). To shut a user out at once, remove the user's ACLs too.`,
 		Example: `  kctl user delete alice --yes
   kctl user delete alice --mechanism SCRAM-SHA-256 --yes`,
 		Args: operands(1, math.MaxInt),
@@ -220,6 +220,9 @@ again (connections.max.reauth.ms). To shut a user out at once, remove the user's
 				what = "the " + mechanisms[0] + " credential of"
 			}
 			return f.run(cmd, deletion{what: what, loss: "the password", absent: []error{kerr.ResourceNotFound},
+				check: func(a admin, ctx context.Context, name string) error {
+					return a.checkCredentials(ctx, name, mechanisms)
+				},
 				remove: func(a admin, ctx context.Context, name string) error {
 					return a.deleteCredentials(ctx, name, mechanisms)
 				},
@@ -231,8 +234,20 @@ again (connections.max.reauth.ms). To shut a user out at once, remove the user's
 	return cmd
 }
 
+func noPassword(name string, mechanisms []string) error {
+	return wire.Errorf(kerr.ResourceNotFound, "user %q has no %s password; see `kctl user list`", name, alternatives(mechanisms))
+}
+
+func (a admin) checkCredentials(ctx context.Context, name string, mechanisms []string) error {
+	has, err := a.listCredentials(ctx, []string{name})
+	if err == nil && !slices.ContainsFunc(has, func(r credentialReport) bool { return slices.Contains(mechanisms, r.Mechanism) }) {
+		return noPassword(name, mechanisms)
+	}
+	return err
+}
+
 func (a admin) deleteCredentials(ctx context.Context, name string, mechanisms []string) error {
-	outcome := wire.Errorf(kerr.ResourceNotFound, "user %q has no %s password; see `kctl user list`", name, strings.Join(mechanisms, " or "))
+	outcome := noPassword(name, mechanisms)
 	for _, mechanism := range mechanisms {
 		err := a.alterCredential(ctx, &kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{
 			{Name: name, Mechanism: int8(metadata.ScramMechanismNamed(mechanism))},

@@ -49,7 +49,7 @@ func Main(role config.Role, start StartFunc, again ...error) {
 	// Losing the reader of the log is no reason to die.
 	signal.Ignore(syscall.SIGPIPE)
 	manageMemory()
-	p := program{role: role, start: start, again: again, stdout: os.Stdout, stderr: os.Stderr, signals: signals}
+	p := program{role: role, start: start, again: again, kernel: KernelRelease(), stdout: os.Stdout, stderr: os.Stderr, signals: signals}
 	os.Exit(p.main(os.Args[1:]))
 }
 
@@ -71,6 +71,7 @@ type program struct {
 	role           config.Role
 	start          StartFunc
 	again          []error
+	kernel         string
 	stdout, stderr io.Writer
 	signals        <-chan os.Signal
 }
@@ -102,9 +103,9 @@ Flags:
 %[3]s`
 
 func (p program) run(args []string) error {
-	usage := p.name() + " FILE [--override name=value]..."
+	usage := p.name() + " FILE [--override NAME=VALUE]..."
 	flags := pflag.NewFlagSet(p.name(), pflag.ContinueOnError)
-	overrides := flags.StringArray("override", nil, "set `name=value` in place of the file's; may be repeated")
+	overrides := flags.StringArray("override", nil, "a setting that replaces the file's, as `NAME=VALUE`; may be repeated")
 	showVersion := flags.Bool("version", false, "print the version and exit")
 	showHelp := flags.BoolP("help", "h", false, "print this help and exit")
 	switch err := flags.Parse(args); {
@@ -160,6 +161,9 @@ func (p program) serve(cfg *config.Config, stop chan os.Signal) error {
 	// Only now, so that a start that fails prints nothing but its cause.
 	for _, warning := range cfg.Warnings {
 		log.Warn(warning)
+	}
+	if err := CheckKernel(p.kernel); err != nil && p.role == config.RoleBroker {
+		log.Warn(err.Error())
 	}
 	log.Info("started", "version", Version(), "listeners", describeListeners(cfg))
 	notify(log, awaited[p.role])

@@ -44,7 +44,7 @@ func newFixture(t *testing.T) *fixture {
 	}
 	f.node = &fakeNode{ready: make(chan struct{}), done: make(chan struct{}), shutdown: func(context.Context) error { return nil }}
 	f.program = program{
-		role: config.RoleBroker, stdout: &f.out, stderr: &f.err, signals: f.send,
+		role: config.RoleBroker, kernel: "6.1.0", stdout: &f.out, stderr: &f.err, signals: f.send,
 		start: func(*config.Config, hclog.Logger) (Node, error) { return f.node, nil },
 	}
 	return f
@@ -77,7 +77,7 @@ func TestBadArguments(t *testing.T) {
 }
 
 func TestHelpAndVersion(t *testing.T) {
-	for flag, want := range map[string]string{"--help": "--override name=value", "-h": "Example:\n  kbroker /etc/kontiki/broker.properties", "--version": "kbroker " + Version()} {
+	for flag, want := range map[string]string{"--help": "--override NAME=VALUE", "-h": "Example:\n  kbroker /etc/kontiki/broker.properties", "--version": "kbroker " + Version()} {
 		f := newFixture(t)
 		if code := f.main([]string{flag}); code != 0 || !strings.Contains(f.out.String(), want) {
 			t.Errorf("%s: exit code %d and output %q, want 0 and %q", flag, code, &f.out, want)

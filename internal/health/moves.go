@@ -25,7 +25,7 @@ func (c *Census) ofMoves() (findings []Finding) {
 		}
 		findings = append(findings, Finding{Severity: Warning, Code: "plan-running", Nodes: p.Drains,
 			What:   fmt.Sprintf("%s by %s has made %d of %s since %s.", what, p.Operator, p.Done.Moves, count(p.Total.Moves, "move"), moment(p.SinceMillis)),
-			Remedy: "`kctl cluster plan show` says what it waits for, and `kctl cluster plan cancel` ends it."})
+			Remedy: "`kctl cluster plan describe` says what it waits for, and `kctl cluster plan cancel` ends it."})
 	}
 	if len(c.Cordoned) > 0 {
 		findings = append(findings, Finding{Severity: Warning, Code: "broker-cordoned", Nodes: c.Cordoned,

@@ -15,7 +15,7 @@ var Read = wire.Own[Query, Page]{Key: 10091, Name: "ReadHistory"}
 // Event is one decision of a controller.
 type Event struct {
 	Offset     int64    `cbor:"1,keyasint" json:"offset"`
-	TimeMillis int64    `cbor:"2,keyasint" json:"timeMillis"`
+	TimeMillis int64    `cbor:"2,keyasint" json:"timestamp"`
 	Cause      string   `cbor:"3,keyasint" json:"cause"`
 	Changes    []Change `cbor:"4,keyasint" json:"changes"`
 	// Truncated says that it changed more than one event has room for.
@@ -88,7 +88,7 @@ type Page struct {
 	// More says that the limit left out earlier events that match.
 	More bool `cbor:"2,keyasint,omitempty" json:"more"`
 	// KeptSinceMillis is the time of the oldest event that the controller has, matching or not.
-	KeptSinceMillis int64 `cbor:"3,keyasint" json:"keptSinceMillis"`
+	KeptSinceMillis int64 `cbor:"3,keyasint" json:"keptSinceTimestamp"`
 }
 
 // narrow cuts e down to what q asks for, and reports whether e is wanted. A change that

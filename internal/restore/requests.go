@@ -164,6 +164,6 @@ type Confirmation struct {
 
 // UnconfirmedTopic is a topic with the settings that it overrides.
 type UnconfirmedTopic struct {
-	Name   string            `cbor:"1,keyasint" json:"topic"`
-	Config map[string]string `cbor:"2,keyasint,omitempty" json:"settings,omitempty"`
+	Name   string            `cbor:"1,keyasint" json:"name"`
+	Config map[string]string `cbor:"2,keyasint,omitempty" json:"config,omitempty"`
 }

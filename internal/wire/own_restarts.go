@@ -58,7 +58,7 @@ const (
 type LeaseState struct {
 	Kind        string `cbor:"1,keyasint" json:"kind"`
 	Operator    string `cbor:"2,keyasint" json:"operator"`
-	SinceMillis int64  `cbor:"3,keyasint" json:"sinceMillis"`
+	SinceMillis int64  `cbor:"3,keyasint" json:"startTimestamp"`
 	// Awaits says, for people, what must happen before the lease ends.
 	Awaits string `cbor:"4,keyasint" json:"awaits"`
 	// Restarted says that a new incarnation of each of the node's roles is running.
@@ -68,7 +68,7 @@ type LeaseState struct {
 // RollState describes the unfinished roll.
 type RollState struct {
 	Operator    string `cbor:"1,keyasint" json:"operator"`
-	SinceMillis int64  `cbor:"2,keyasint" json:"sinceMillis"`
+	SinceMillis int64  `cbor:"2,keyasint" json:"startTimestamp"`
 	// Halted says that no kctl is running it.
 	Halted bool    `cbor:"3,keyasint,omitempty" json:"halted"`
 	Done   []int32 `cbor:"4,keyasint" json:"done"`

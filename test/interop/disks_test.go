@@ -27,7 +27,7 @@ func TestKafkaToolsMoveAReplicaBetweenDirectories(t *testing.T) {
 	c.must(os.RemoveAll(broken))
 	nodes.Start(101, 1, 2)
 	nodes.AwaitBrokers(1, 2)
-	c.kctl("topic create orders -p 1 -r 2", "")
+	c.kctl("topic create orders --partitions 1 -r 2", "")
 	c.kctl("partition reassign -t orders --replicas 1 --change-replication-factor --yes", "")
 	c.kctl("partition moves --wait", "")
 	c.kctl("produce orders --compression none", strings.Repeat(strings.Repeat("v", 1000)+"\n", 500))

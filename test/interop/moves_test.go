@@ -19,7 +19,7 @@ func TestKafkaReassignPartitions(t *testing.T) {
 		}
 		return path
 	}
-	c.kctl("topic create orders -p 1 -r 3", "")
+	c.kctl("topic create orders --partitions 1 -r 3", "")
 	c.kctl("partition reassign -t orders --replicas 1 --change-replication-factor --yes", "")
 	for i := range 3 {
 		c.kctl("produce orders", keyedLines(fmt.Sprint(i), 200))

@@ -215,7 +215,7 @@ func TestAnOldBackupFindsWhatWasTieredSince(t *testing.T) {
 		}
 		return nil
 	})
-	c.kctl("metadata recover --brokers 1 --timeout 1m --yes --bootstrap-controller " + controller.Address)
+	c.kctl("metadata recover --broker 1 --timeout 1m --yes --bootstrap-controller " + controller.Address)
 	c.AwaitLog(1, "found a partition's remote segments again")
 	c.write(c.newClient(), 20, "after the restore")
 	c.wantValues(0)

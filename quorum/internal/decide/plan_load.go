@@ -23,7 +23,7 @@ func LoadPlan(img *metadata.Image, part moveapi.Part, now time.Time) (d Decision
 	var queued []metadata.PlannedMove
 	switch {
 	case isNew && plan.IsRunning():
-		d.Reply = wire.Errorf(kerr.ReassignmentInProgress, "a plan by %s is running; see `kctl cluster plan show`", plan.Operator)
+		d.Reply = wire.Errorf(kerr.ReassignmentInProgress, "a plan by %s is running; see `kctl cluster plan describe`", plan.Operator)
 		return d
 	case isNew:
 		given := part.Plan
@@ -62,7 +62,7 @@ func checkPart(img *metadata.Image, plan *metadata.Plan, queued []metadata.Plann
 	end := part.First + len(part.Moves)
 	switch {
 	case part.First > len(queued):
-		return refuse("another plan has taken this one's place; see `kctl cluster plan show`")
+		return refuse("another plan has taken this one's place; see `kctl cluster plan describe`")
 	case plan.Total.Moves > moveapi.MaxPlanMoves:
 		return refuse("the plan has %d moves, and the limit is %d", plan.Total.Moves, moveapi.MaxPlanMoves)
 	case len(part.Moves) == 0 || len(part.Moves) > moveapi.MaxPartMoves || end > plan.Total.Moves:

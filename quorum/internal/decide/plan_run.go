@@ -170,7 +170,7 @@ func holdupOf(img *metadata.Image, m metadata.PlannedMove) (h holdup) {
 func CancelPlan(img *metadata.Image, id metadata.UUID) (d Decision[error]) {
 	switch plan := img.Plan(); {
 	case plan == nil || plan.ID != id:
-		d.Reply = wire.Errorf(kerr.NoReassignmentInProgress, "another plan has taken that one's place; see `kctl cluster plan show`")
+		d.Reply = wire.Errorf(kerr.NoReassignmentInProgress, "another plan has taken that one's place; see `kctl cluster plan describe`")
 		return d
 	case plan.Stage > metadata.PlanRunning:
 		return d
