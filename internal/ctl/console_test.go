@@ -83,7 +83,7 @@ func TestTheConsoleOutlastsTheBrokerThatItStartedFrom(t *testing.T) {
 	t.Parallel()
 	c := kontikitest.Start(t, kontikitest.Options{Racks: []string{"east", "west"}})
 	u := newUser(t, c)
-	u.expect("topic create orders -p 3 -c retention.ms=123456789", "", 0)
+	u.expect("topic create orders --partitions 3 --config retention.ms=123456789", "", 0)
 	u.expect("produce orders", "first\n", 0)
 	passwordFile := filepath.Join(t.TempDir(), "password")
 	if err := os.WriteFile(passwordFile, []byte("\ufeffsecret\r\n"), 0o600); err != nil {
@@ -120,7 +120,7 @@ func TestLagInTimeIsTheAgeOfTheFirstUnreadRecord(t *testing.T) {
 	t.Parallel()
 	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"}})
 	u := newUser(t, c)
-	u.expect("topic create t -p 3 -c retention.ms=-1", "", 0)
+	u.expect("topic create t --partitions 3 --config retention.ms=-1", "", 0)
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.BootstrapServers()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.TransactionalID("writer"), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	if err != nil {

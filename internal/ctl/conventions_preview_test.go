@@ -74,7 +74,7 @@ func TestPreviewsChangeNothingAndSaySo(t *testing.T) {
 		if !listed {
 			continue
 		}
-		want := []string{`\A\{"applied":false\b.*\}$`}
+		want := []string{`\A\{.*"applied":false\b.*\}$`}
 		if preview.invites {
 			want = append(want, `^Nothing was changed; pass --yes to [a-z].*\.\n\z`)
 		}

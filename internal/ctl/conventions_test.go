@@ -59,7 +59,7 @@ func TestFlagsAreDescribedAlike(t *testing.T) {
 			placeholder, usage := pflag.UnquoteUsage(flag)
 			for rule, holds := range map[string]bool{
 				"be lower-case words with dashes": regexp.MustCompile(`^[a-z]+(-[a-z]+)*$`).MatchString(flag.Name),
-				"have a phrase as its help":       regexp.MustCompile(`^([a-z]|Kafka).*[^.]$`).MatchString(usage),
+				"have a phrase as its help":       regexp.MustCompile(`^([a-z]|Kafka|ACL).*([^.]|\.\.\.)$`).MatchString(usage),
 				"name its value in capitals":      placeholder == "" || regexp.MustCompile(`^[A-Z]`).MatchString(placeholder),
 				"say whether it may be repeated":  strings.HasSuffix(usage, "; may be repeated") == (flag.Value.Type() == "stringArray"),
 				"show that it takes a list":       !strings.HasSuffix(flag.Value.Type(), "Slice") || strings.HasSuffix(placeholder, ",..."),

@@ -56,12 +56,12 @@ run formats them. Later runs keep the data and the numbers of nodes; they can ad
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.layout.Dir, "dir", "./data", "where the cluster keeps its files")
-	flags.IntVar(&f.layout.Brokers, "brokers", 3, "number of brokers")
-	flags.IntVar(&f.layout.Controllers, "controllers", 3, "number of controllers")
-	flags.StringVar(&f.layout.Host, "host", "localhost", "the name or address that the nodes listen on and advertise")
-	flags.IntVar(&f.layout.BrokerPort, "port", 9092, "the first broker's port; the others follow it")
-	flags.IntVar(&f.layout.ControllerPort, "controller-port", 0, "the first controller's port (default --port plus 100)")
+	flags.StringVar(&f.layout.Dir, "dir", "./data", "the `DIR` where the cluster keeps its files")
+	flags.IntVar(&f.layout.Brokers, "brokers", 3, "run `N` brokers")
+	flags.IntVar(&f.layout.Controllers, "controllers", 3, "run `N` controllers")
+	flags.StringVar(&f.layout.Host, "host", "localhost", "the name or `ADDRESS` that the nodes listen on and advertise")
+	flags.IntVar(&f.layout.BrokerPort, "port", 9092, "the first broker's `PORT`; the others follow it")
+	flags.IntVar(&f.layout.ControllerPort, "controller-port", 0, "the first controller's `PORT` (default --port plus 100)")
 	flags.StringArrayVar(&f.properties, "override", nil, "a setting for every node, as `NAME=VALUE`; may be repeated")
 	f.console.addFlags(cmd)
 	return cmd

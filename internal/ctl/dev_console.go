@@ -21,9 +21,9 @@ type devConsole struct {
 }
 
 func (d *devConsole) addFlags(cmd *cobra.Command) {
-	cmd.Flags().IntVar(&d.port, "console-port", consolePort, "the console's port; a free one is taken if this is busy, or 0")
+	cmd.Flags().IntVar(&d.port, "console-port", consolePort, "the console's `PORT`; a free one is taken if this is busy, or 0")
 	cmd.Flags().BoolVar(&d.off, "no-console", false, "do not serve the console")
-	cmd.MarkFlagsMutuallyExclusive("console-port", "no-console")
+	demand(cmd, atMostOne, "console-port", "no-console")
 }
 
 func (d devConsole) check() error {

@@ -70,7 +70,7 @@ func fingerprint(t *testing.T, dir string) (text string) {
 
 func TestR21VerifyNamesRotAndChangesNothing(t *testing.T) {
 	dir, segment := stoppedDirectory(t)
-	expectVerify(t, 0, `\AChecked 1 log, 1 segment and 207 bytes: no fault\.$`, dir)
+	expectVerify(t, 0, `\AChecked 1 log, 1 segment and 207 B: no fault\.$`, dir)
 	changeFile(t, segment, func(data []byte) []byte { data[69+15] ^= 1; return data })
 	before := fingerprint(t, dir)
 	for _, path := range []string{dir, filepath.Dir(segment), segment} {

@@ -26,7 +26,7 @@ and the cluster's defaults with kctl config set, then confirm. Records that the 
   kctl metadata confirm --all --yes`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if all && len(names) > 0 || yes && !all && len(names) == 0 {
-				return usageError(cmd, errors.New("pass either TOPIC or --all"))
+				return usageError(cmd, errors.New("pass either topics or --all"))
 			}
 			return flags.withControllers(cmd.Context(), func(c *controllers) error {
 				topics, err := askController(cmd.Context(), c, restore.ConfirmTopics, restore.Confirmation{Topics: names, Commit: yes})

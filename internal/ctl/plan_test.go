@@ -72,8 +72,8 @@ func TestADraftWarnsOfABrokerThatLacksRoom(t *testing.T) {
 			names:      []topicPartition{{"t", 0}},
 			disks:      map[int32]brokerDisks{1: {}, 2: {free: free}},
 		}, []balance.Move{{To: []int32{2}}})
-		if got := strings.Join(d.notes, "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
-			t.Errorf("with %d bytes free the notes are %q, want %q", free, got, want)
+		if got := strings.Join(d.warnings, "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("with %d bytes free the warnings are %q, want %q", free, got, want)
 		}
 	}
 }

@@ -94,10 +94,10 @@ func TestR33AHangingTransactionIsFoundAndAborted(t *testing.T) {
 	for _, preview := range []string{abort, "txn abort billing-1"} {
 		u.expect(preview, "", 0, `\A.*\norders +0 +1 +Hanging\nNothing was changed; pass --yes to discard for good what "billing-1" .* and to fence that producer\.$`)
 	}
-	u.expect("txn abort --topic orders --partition 0 --start-offset 2 --yes", "", 1, "no open transaction starts at offset 2 of orders:0; the oldest starts at 1$")
+	u.expect("txn abort --topic orders --partition 0 --start-offset 2 --yes", "", 1, "no open transaction starts at offset 2 of orders-0; the oldest starts at 1$")
 	u.expect("consume orders --partition 0 --offset 1 --to-end --json", "", 0, `"offset":1,.*"value":"late"`)
 	u.expect(abort+" --yes", "", 0, `^Aborted the transaction of "billing-1" .* on 1 partition\. The producer is fenced\.$`)
-	u.expect(abort+" --yes", "", 1, "no transaction is open on orders:0$")
+	u.expect(abort+" --yes", "", 1, "no transaction is open on orders-0$")
 	u.expect("txn abort -t orders -p 1 --start-offset 0 --yes --json", "", 0, `^\{"applied":true,"fenced":null,"hanging":\[\{"transactionalId":null,"state":"Hanging",`)
 	u.expect("consume orders"+committedOnly, "", 0, `\Abefore\nafter\n\z`)
 	u.expect("cluster health --timeout 1m", "", 0, "The cluster is healthy.")
@@ -130,11 +130,11 @@ func TestALiveTransactionIsAbortedThroughItsCoordinator(t *testing.T) {
 		"txn describe nobody":     `"nobody" does not exist`,
 		"txn abort":               "either by its transactional ID or by --topic",
 		"txn abort billing -t orders -p 0 --start-offset 0": "either by its transactional ID or by --topic",
-		"txn abort -t orders":                               `missing \[partition start-offset\]`,
+		"txn abort -t orders":                               "by --topic, --partition and --start-offset",
 		"txn abort -t orders -p 2 --start-offset 0":         "has no partition 2",
 		"txn abort -t absent -p 0 --start-offset 0":         `"absent" does not exist`,
 		"txn list --state stuck":                            `--state "stuck": want Ongoing, `,
-		"txn list --older-than -1s":                         "the least is 0s",
+		"txn list --older-than -1s":                         "want a length of time",
 		"consume orders --isolation-level serializable":     "want read_uncommitted or read_committed",
 	} {
 		u.expect(line, "", 1, want)
@@ -169,7 +169,7 @@ func TestAnAbortThatACommitOvertakesSaysSo(t *testing.T) {
 	}
 	billing.end(kgo.TryCommit)
 	billing.begin("orders", "next", "next")
-	const want = "committed before it could be aborted, at offset 1 of orders:0, and its records stand; the producer is fenced"
+	const want = "committed before it could be aborted, at offset 1 of orders-0, and its records stand; the producer is fenced"
 	if err := a.applyAbort(t.Context(), plan); err == nil || !strings.HasSuffix(err.Error(), want) {
 		t.Errorf("the abort gave %v", err)
 	}
