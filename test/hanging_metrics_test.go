@@ -35,7 +35,7 @@ func TestR33MetricsNameAHangingTransaction(t *testing.T) {
 		}
 		return kerr.ErrorForCode(resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
 	})
-	const lag, late = `kontiki_last_stable_offset_lag{partition="0",topic="orders"}`, "kontiki_partitions_with_late_transactions"
+	const lag, late = `kontiki_last_stable_lag_offsets{partition="0",topic="orders"}`, "kontiki_late_transaction_partitions"
 	s.awaitSamples(samples{lag: 1, late: 0}, 1)
 
 	// A broker that starts dates the transaction by its records.

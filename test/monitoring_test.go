@@ -143,10 +143,10 @@ func TestMetricsFollowWhatHappens(t *testing.T) {
 	if copied := got["kontiki_replication_received_bytes_total"]; produces < 30 || copied < 2*stored || got[`kontiki_requests_total{api="FetchFollower"}`] < 60 {
 		t.Errorf("%v Produce requests, %v bytes copied and %v fetches by followers", produces, copied, got[`kontiki_requests_total{api="FetchFollower"}`])
 	}
-	got = s.awaitSamples(samples{`kontiki_request_duration_seconds_count{api="Produce"}`: produces, `kontiki_request_phase_seconds_count{api="Produce",phase="send"}`: produces}, all...)
+	got = s.awaitSamples(samples{`kontiki_request_duration_seconds_count{api="Produce"}`: produces, `kontiki_request_phase_duration_seconds_count{api="Produce",phase="send"}`: produces}, all...)
 	left := got[`kontiki_request_duration_seconds_sum{api="Produce"}`]
 	for _, phase := range []string{"queue", "local", "replication", "send"} {
-		spent := got[`kontiki_request_phase_seconds_sum{api="Produce",phase="`+phase+`"}`]
+		spent := got[`kontiki_request_phase_duration_seconds_sum{api="Produce",phase="`+phase+`"}`]
 		if left -= spent; spent <= 0 {
 			t.Errorf("Produce spent %v s in the phase %s", spent, phase)
 		}
@@ -253,7 +253,7 @@ func TestMetricsShowWhereTieredRecordsAre(t *testing.T) {
 	fill(5)
 	got := s.awaitSamples(samples{
 		`kontiki_tiered_local_bytes{topic="cold"}`: segmentBytes, `kontiki_tiered_remote_bytes{topic="cold"}`: 4 * segmentBytes,
-		`kontiki_tiered_upload_lag_bytes{topic="cold"}`: 0, "kontiki_remote_failing_partitions": 0, "kontiki_remote_store_failing": 0,
+		`kontiki_remote_upload_lag_bytes{topic="cold"}`: 0, "kontiki_remote_failing_partitions": 0, "kontiki_remote_store_failing": 0,
 	}, 1)
 	if uploaded := got["kontiki_remote_uploaded_bytes_total"]; uploaded < 4*segmentBytes {
 		t.Errorf("%v bytes were uploaded", uploaded)
@@ -267,8 +267,8 @@ func TestMetricsShowWhereTieredRecordsAre(t *testing.T) {
 	s.must(errors.Join(os.Rename(folders[0], filepath.Join(t.TempDir(), "0")), os.WriteFile(folders[0], nil, 0o600)))
 	fill(2)
 	s.awaitSamples(samples{
-		`kontiki_tiered_local_bytes{topic="cold"}`: 3 * segmentBytes, `kontiki_tiered_upload_lag_bytes{topic="cold"}`: 2 * segmentBytes,
-		`kontiki_tiered_upload_lag_segments{topic="cold"}`: 2, "kontiki_remote_failing_partitions": 1,
+		`kontiki_tiered_local_bytes{topic="cold"}`: 3 * segmentBytes, `kontiki_remote_upload_lag_bytes{topic="cold"}`: 2 * segmentBytes,
+		`kontiki_remote_upload_lag_segments{topic="cold"}`: 2, "kontiki_remote_failing_partitions": 1,
 	}, 1)
 	rig.Eventually(t, "a failed upload", func() error {
 		if s.scrape(1)[`kontiki_remote_errors_total{operation="upload"}`] == 0 {

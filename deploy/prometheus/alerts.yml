@@ -151,7 +151,7 @@ groups:
           summary: "{{ $labels.instance }} cannot use the remote store, so its tiered topics grow on disk."
           description: "`kctl cluster health` has the cause."
       - alert: KontikiUploadsFallingBehind
-        expr: min_over_time(kontiki_tiered_upload_lag_segments[30m]) > 0 and deriv(kontiki_tiered_upload_lag_bytes[30m]) > 0
+        expr: min_over_time(kontiki_remote_upload_lag_segments[30m]) > 0 and deriv(kontiki_remote_upload_lag_bytes[30m]) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -184,7 +184,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Writes to {{ $labels.instance }} take over a second."
-          description: "kontiki_request_phase_seconds shows where the time goes."
+          description: "kontiki_request_phase_duration_seconds shows where the time goes."
       - alert: KontikiLongTransaction
         expr: max by (job, producer_id) (kontiki_open_transaction_age_seconds) > 300
         for: 0m
@@ -193,7 +193,7 @@ groups:
           summary: "A transaction of producer {{ $labels.producer_id }} has held read_committed readers back for {{ $value | humanizeDuration }}."
           description: "Run `kctl cluster health`, and follow 'A transaction holds readers back' in operations.md."
       - alert: KontikiHangingTransaction
-        expr: sum by (job) (kontiki_partitions_with_late_transactions) > 0
+        expr: sum by (job) (kontiki_late_transaction_partitions) > 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -13,7 +13,7 @@ var (
 	HTTPListener = declare(brokers, "kontiki.http.listener", "", hostAndPort(),
 		"Where a broker serves /metrics, /healthz, /readyz and profiles, without authentication. An empty host means every interface.")
 	ControllerHTTPListener = declare(controllers, "kontiki.controller.http.listener", "", hostAndPort(),
-		"The same for a controller. It has a name of its own so that both roles can share one file.")
+		"What kontiki.http.listener is to a broker, for a controller. It has a name of its own so that both roles can share one file.")
 	LogFormat = declare(both, "kontiki.log.format", "text", oneOf("text", "json"),
 		"Whether each line of the log is text or a JSON object.")
 )

@@ -27,7 +27,7 @@ var (
 		jmxRequests+"ErrorsPerSec", "api", "error")
 	RequestDuration = declare(EveryNode, Histogram, "kontiki_request_duration_seconds",
 		"Time from the last byte of a request to the last byte of its reply.", jmxRequests+"TotalTimeMs", "api")
-	RequestPhase = declare(EveryNode, Histogram, "kontiki_request_phase_seconds",
+	RequestPhase = declare(EveryNode, Histogram, "kontiki_request_phase_duration_seconds",
 		"The same time, split into the phases queue, local, replication (Produce and OffsetCommit) or wait (the rest, as in a long poll), and send.",
 		jmxRequests+"RequestQueueTimeMs, LocalTimeMs, RemoteTimeMs, ResponseQueueTimeMs + ResponseSendTimeMs", "api", "phase")
 	DiskSize = declare(EveryNode, Gauge, "kontiki_disk_size_bytes",
@@ -118,13 +118,13 @@ var (
 		"Replicas that left the ISR of a partition led here, for any reason.", jmxReplicas+"IsrShrinksPerSec")
 	ISRExpands = declare(Brokers, Counter, "kontiki_isr_expands_total",
 		"Replicas that joined the ISR of a partition led here.", jmxReplicas+"IsrExpandsPerSec")
-	LastStableLag = declare(Brokers, Gauge, "kontiki_last_stable_offset_lag",
+	LastStableLag = declare(Brokers, Gauge, "kontiki_last_stable_lag_offsets",
 		"Offsets that open transactions keep from read_committed consumers, for each partition led here that has any.",
 		"kafka.cluster:type=Partition,name=LastStableOffsetLag", "topic", "partition")
 	OpenTransactionAge = declare(Brokers, Gauge, "kontiki_open_transaction_age_seconds",
 		"How long a transaction has been open on a partition led here, for the oldest 100 that have been for over a minute.",
 		"", "topic", "partition", "producer_id")
-	LateTransactionPartitions = declare(Brokers, Gauge, "kontiki_partitions_with_late_transactions",
+	LateTransactionPartitions = declare(Brokers, Gauge, "kontiki_late_transaction_partitions",
 		"Partitions led here with a transaction that is open five minutes past transaction.max.timeout.ms, and so hangs.",
 		jmxReplicas+"PartitionsWithLateTransactionsCount")
 	RecoveryLogs = declare(Brokers, Gauge, "kontiki_recovery_remaining_logs",
@@ -153,7 +153,7 @@ var (
 		"Logs with records that this broker cannot read until they are repaired.", "")
 	DamagedOffsets = declare(Brokers, Gauge, "kontiki_damaged_offsets",
 		"Offsets that this broker cannot read until they are repaired.", "")
-	ScrubBytes = declare(Brokers, Counter, "kontiki_scrub_bytes_total",
+	ScrubBytes = declare(Brokers, Counter, "kontiki_scrub_checked_bytes_total",
 		"Bytes of segments that the background scrub has read.", "")
 	ScrubPasses = declare(Brokers, Counter, "kontiki_scrub_passes_total",
 		"Passes of the background scrub over every log that have finished.", "")
@@ -167,9 +167,9 @@ var (
 		"Bytes on disk of the tiered partitions led here, uploaded or not.", "kafka.log:type=Log,name=Size", "topic")
 	TieredRemoteBytes = declare(Brokers, Gauge, "kontiki_tiered_remote_bytes",
 		"Bytes in the remote store of the tiered partitions led here.", jmxTopics+"RemoteLogSizeBytes", "topic")
-	UploadLagBytes = declare(Brokers, Gauge, "kontiki_tiered_upload_lag_bytes",
+	UploadLagBytes = declare(Brokers, Gauge, "kontiki_remote_upload_lag_bytes",
 		"Bytes in the closed segments that wait to be uploaded from here.", jmxTopics+"RemoteCopyLagBytes", "topic")
-	UploadLagSegments = declare(Brokers, Gauge, "kontiki_tiered_upload_lag_segments",
+	UploadLagSegments = declare(Brokers, Gauge, "kontiki_remote_upload_lag_segments",
 		"Closed segments that wait to be uploaded from here.", jmxTopics+"RemoteCopyLagSegments", "topic")
 	RemoteStoreFailing = declare(Brokers, Gauge, "kontiki_remote_store_failing",
 		"1 if the remote store failed this broker's last check of it, else 0.", "")
@@ -224,7 +224,7 @@ var (
 		"Topics that have had no retention or compaction since a restore, until kctl metadata confirm.", "")
 	MovingPartitions = declare(ActiveController, Gauge, "kontiki_moving_partitions",
 		"Partitions that are being moved to other replicas.", "")
-	PlanMovesRemaining = declare(ActiveController, Gauge, "kontiki_plan_moves_remaining",
+	PlanMovesRemaining = declare(ActiveController, Gauge, "kontiki_plan_remaining_moves",
 		"Moves of the running drain or rebalance that have yet to end.", "")
 	CordonedBrokers = declare(ActiveController, Gauge, "kontiki_cordoned_brokers",
 		"Brokers that get no new replica, since all their log directories are cordoned.", "")
