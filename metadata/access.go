@@ -2,6 +2,8 @@ package metadata
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -69,7 +71,7 @@ func (img *Image) accessRecords() iter.Seq[Record] {
 			}
 		}
 		for quota := range img.quotas.All() {
-			for _, name := range quota.Names() {
+			for _, name := range slices.Sorted(maps.Keys(quota.Values)) {
 				if !yield(SetClientQuota{quota.Entity, name, new(quota.Values[name])}) {
 					return
 				}

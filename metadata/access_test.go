@@ -13,7 +13,7 @@ func withAccess(t failer, n int) *Image {
 		name := fmt.Sprint(strings.Repeat("long", 20), i)
 		records = append(records, AddACL{ACL{2, literal, name, "User:" + name, "*", 3, 3}},
 			SetScramCredential{name, ScramSHA256, &ScramCredential{Iterations: 4096}},
-			SetClientQuota{QuotaEntity{User: QuotaFor(name), ClientID: QuotaDefault()}, ProducerByteRate, new(1.0)})
+			SetClientQuota{QuotaEntity{User: QuotaName{Named: true, Name: name}, ClientID: QuotaName{Default: true}}, "producer_byte_rate", new(1.0)})
 	}
 	img, _ := apply(t, Empty(), records...)
 	return img
@@ -23,8 +23,8 @@ func TestAccessLookupsDoNotAllocate(t *testing.T) {
 	img, name := withAccess(t, 10), strings.Repeat("long", 20)+"7"
 	if n := testing.AllocsPerRun(10, func() {
 		if img.Credentials().Get(name, ScramSHA256) == nil || img.Credentials().Get(name, ScramSHA512) != nil ||
-			img.ClientQuotas().Get(QuotaEntity{User: QuotaFor(name), ClientID: QuotaDefault()}) == nil ||
-			img.ClientQuotas().Get(QuotaEntity{User: QuotaFor(name), ClientID: QuotaFor("")}) != nil {
+			img.ClientQuotas().Get(QuotaEntity{User: QuotaName{Named: true, Name: name}, ClientID: QuotaName{Default: true}}) == nil ||
+			img.ClientQuotas().Get(QuotaEntity{User: QuotaName{Named: true, Name: name}, ClientID: QuotaName{Named: true, Name: ""}}) != nil {
 			t.Error("a lookup gave the wrong answer")
 		}
 	}); n != 0 {

@@ -71,3 +71,9 @@ func (d *Delta) tidy() {
 }
 
 func compareUUIDs(a, b UUID) int { return bytes.Compare(a[:], b[:]) }
+
+// Publisher is a part of a broker that acts on metadata.
+type Publisher interface {
+	// Publish gives the newest image, and what changed since the last call.
+	Publish(img *Image, d Delta)
+}

@@ -11,6 +11,9 @@
 // partition's ISR, ELR and last known ELR are disjoint subsets of its replicas;
 // its leader, if any, is in its ISR; and no epoch or producer ID goes back.
 //
-// A Loader belongs to one goroutine, on which its publishers run.
+// Later releases add kinds of Record, and fields to structs. So a type switch on a
+// Record needs a default, and a struct literal must name its fields. Settings and
+// quotas are held by name, and a new one changes nothing here.
+//
 // docs/formats/metadata.md describes the encodings.
 package metadata

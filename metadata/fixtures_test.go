@@ -97,8 +97,8 @@ func everyKind() Entry {
 		RemoveACL{ACL{3, literal, "billing", "User:*", "*", 2, 2}},
 		SetScramCredential{"alice", ScramSHA512, &ScramCredential{[]byte("salt"), []byte("stored"), []byte("server"), 4096}},
 		SetScramCredential{"bob", ScramSHA256, nil},
-		SetClientQuota{QuotaEntity{User: QuotaFor("alice"), ClientID: QuotaDefault()}, RequestPercentage, new(12.5)},
-		SetClientQuota{QuotaEntity{IP: QuotaFor("10.0.0.1")}, ConnectionCreationRate, nil},
+		SetClientQuota{QuotaEntity{User: QuotaName{Named: true, Name: "alice"}, ClientID: QuotaName{Default: true}}, "request_percentage", new(12.5)},
+		SetClientQuota{QuotaEntity{IP: QuotaName{Named: true, Name: "10.0.0.1"}}, "connection_creation_rate", nil},
 		SetRemote{uuid(5), 0, Remote{3, uuid(34), 4, 10, 70, 1, 3, 2, 5000, 1_700_000_000_000}},
 	}}
 }

@@ -17,10 +17,10 @@ type Generation struct {
 	FirstEpoch LeaderEpoch `cbor:"3,keyasint,omitempty"`
 }
 
-// Floor is where the generation's broker epochs, feature epochs and producer IDs
+// floor is where the generation's broker epochs, feature epochs and producer IDs
 // start. It leaves each earlier generation a million for every second that it
 // lasted, so nobody needs to know which of them it had handed out.
-func (g Generation) Floor() int64 { return g.Number << 20 }
+func (g Generation) floor() int64 { return g.Number << 20 }
 
 // Generation is zero in a cluster that was never restored.
 func (img *Image) Generation() Generation { return img.generation }
@@ -33,7 +33,8 @@ const (
 	kindSetUnconfirmed kind = 26
 )
 
-// SetGeneration begins or completes a generation, and raises the counters to its Floor.
+// SetGeneration begins or completes a generation, and raises broker epochs, feature epochs
+// and producer IDs above all that earlier generations can have given out.
 type SetGeneration struct {
 	Generation Generation `cbor:"1,keyasint"`
 	// Deleted hands on the deletions that the backup remembers.
@@ -46,7 +47,7 @@ func (r SetGeneration) applyTo(b *builder) error {
 	if r.Generation.Number < b.generation.Number {
 		return fmt.Errorf("the generation goes back from %d to %d", b.generation.Number, r.Generation.Number)
 	}
-	floor := r.Generation.Floor()
+	floor := r.Generation.floor()
 	b.generation, b.deleted = r.Generation, slices.Concat(r.Deleted, b.deleted)
 	b.lastBrokerEpoch = max(b.lastBrokerEpoch, BrokerEpoch(floor))
 	b.featuresEpoch, b.nextProducerID = max(b.featuresEpoch, floor), max(b.nextProducerID, floor)

@@ -112,10 +112,6 @@ func (img *Image) ClusterConfig() map[string]string { return img.nodeConfigs[NoB
 // BrokerConfig holds the settings made for one broker.
 func (img *Image) BrokerConfig(id BrokerID) map[string]string { return img.nodeConfigs[id] }
 
-// ControllerConfig holds what the active controller's file says of the settings
-// that it applies for the whole cluster, so that brokers can report them.
-func (img *Image) ControllerConfig() map[string]string { return img.nodeConfigs[ControllerFile] }
-
 // GroupConfig holds the settings made for one group. It does not allocate.
 func (img *Image) GroupConfig(id string) map[string]string {
 	settings, _ := img.groupConfigs.Get(lookupKey(id))

@@ -103,7 +103,7 @@ func drawRecords(t *rapid.T, img *Image, fresh int) []Record {
 func drawAccess(t *rapid.T, name string, present bool) []Record {
 	pattern := rapid.SampledFrom([]kmsg.ACLResourcePatternType{literal, prefixed}).Draw(t, "pattern")
 	acl := ACL{2, pattern, name, "User:" + name[:1], rapid.SampledFrom([]string{"*", "::1"}).Draw(t, "host"), 3, 3}
-	entity := QuotaEntity{User: QuotaFor(name[1:]), ClientID: QuotaName{Default: pattern == literal}}
+	entity := QuotaEntity{User: QuotaName{Named: true, Name: name[1:]}, ClientID: QuotaName{Default: pattern == literal}}
 	if !present {
 		return []Record{RemoveACL{acl}, SetScramCredential{name, ScramSHA256, nil}, SetClientQuota{entity, name[:1], nil}}
 	}

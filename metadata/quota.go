@@ -4,36 +4,20 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
 
-// Kafka's names for the quotas. An address has only the last, and users and clients have the others.
-const (
-	ProducerByteRate       = "producer_byte_rate"
-	ConsumerByteRate       = "consumer_byte_rate"
-	RequestPercentage      = "request_percentage"
-	ControllerMutationRate = "controller_mutation_rate"
-	ConnectionCreationRate = "connection_creation_rate"
-)
-
-// QuotaName is one part of a QuotaEntity: absent (the zero value), the default, or a name, which may be empty.
+// QuotaName is one part of a QuotaEntity: absent (the zero value), a name, which may be empty, or the default,
+// which stands for each user, client or address without a quota of its own.
 type QuotaName struct {
 	Default bool   `cbor:"1,keyasint,omitempty"`
 	Named   bool   `cbor:"2,keyasint,omitempty"`
 	Name    string `cbor:"3,keyasint,omitempty"`
 }
-
-// QuotaFor is the part that has a name.
-func QuotaFor(name string) QuotaName { return QuotaName{Named: true, Name: name} }
-
-// QuotaDefault is the part that stands for each user, client or address without a quota of its own.
-func QuotaDefault() QuotaName { return QuotaName{Default: true} }
 
 // Present reports whether the entity has this part.
 func (n QuotaName) Present() bool { return n.Default || n.Named }
@@ -79,9 +63,6 @@ type ClientQuota struct {
 	Entity QuotaEntity
 	Values map[string]float64
 }
-
-// Names lists the keys of Values in order.
-func (q ClientQuota) Names() []string { return slices.Sorted(maps.Keys(q.Values)) }
 
 // ClientQuotas is all the quotas of an image. Those of two images are == if no record touched them in between.
 type ClientQuotas struct{ tree *iradix.Tree[ClientQuota] }

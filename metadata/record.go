@@ -142,7 +142,8 @@ func (r ChangeBroker) applyTo(b *builder) error {
 	return nil
 }
 
-// ControllerFile stands in SetNodeConfig for the file of the active controller.
+// ControllerFile stands, in SetNodeConfig and BrokerConfig, for the file of the active controller. The
+// image holds what that says of the settings that it applies for the whole cluster, so that brokers can report them.
 const ControllerFile BrokerID = -2
 
 // SetNodeConfig changes a setting of one broker or, for NoBroker, the cluster

@@ -18,14 +18,6 @@ type Voter struct {
 // Voters lists the voters by ID, read-only. It trails raft's own list by one entry.
 func (img *Image) Voters() []Voter { return img.voters }
 
-// VoterDirectory is the directory ID on record for a voter.
-func (img *Image) VoterDirectory(id BrokerID) (UUID, bool) {
-	if i, ok := img.findVoter(id); ok {
-		return img.voters[i].Directory, true
-	}
-	return UUID{}, false
-}
-
 func (img *Image) findVoter(id BrokerID) (int, bool) {
 	return slices.BinarySearchFunc(img.voters, id, func(v Voter, id BrokerID) int { return cmp.Compare(v.ID, id) })
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/logging"
@@ -132,7 +131,7 @@ func (c *Controller) join() (err error) {
 	}
 	c.server, err = api.Listen(c.cfg, c.log.Named("network"), api.Options{
 		ClusterID:   c.dirs.ClusterID,
-		Features:    func() api.Features { return configapi.Features(c.machine.Image(), c.levels.Supported) },
+		Features:    func() api.Features { return c.levels.Supported.Advertise(c.machine.Image()) },
 		Metrics:     c.http,
 		Credentials: c.credential,
 		Divert:      func(conn net.Conn) { c.node.Receive(conn) },

@@ -26,7 +26,7 @@ type broker struct {
 	control                *peer.Quorum
 	stopObserving          func()
 
-	loader *metadata.Loader
+	loader *observer.Loader
 	image  atomic.Pointer[metadata.Image]
 	resets atomic.Int32
 }
@@ -37,7 +37,7 @@ func (c *cluster) newBroker(id int32, directory metadata.UUID) *broker {
 		c: c, id: id, incarnation: metadata.NewUUID(), directory: directory,
 		control: peer.Dialer{}.Quorum(c.layout.BootstrapControllers()), stopObserving: func() {},
 	}
-	b.loader = metadata.NewLoader(func(*metadata.Image) bool { return true }, b)
+	b.loader = observer.NewLoader(func(*metadata.Image) bool { return true }, b)
 	b.image.Store(metadata.Empty())
 	c.t.Cleanup(b.kill)
 	return b

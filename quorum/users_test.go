@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/peer"
@@ -56,11 +57,11 @@ func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 	})
 	grant := metadata.ACL{Resource: kmsg.ACLResourceTypeTopic, Pattern: kmsg.ACLResourcePatternTypeLiteral, Name: "t", Principal: "User:old"}
-	everyone := metadata.QuotaEntity{User: metadata.QuotaDefault()}
+	everyone := metadata.QuotaEntity{User: metadata.QuotaName{Default: true}}
 	backup, _, err := metadata.Empty().Apply([]metadata.Record{
 		metadata.SetClusterID{ID: clusterID}, userWith("old", 4096), userWith("admin", 4096), metadata.AddACL{ACL: grant},
-		metadata.SetClientQuota{Entity: everyone, Name: metadata.ProducerByteRate, Value: new(5.0)},
-		metadata.SetClientQuota{Entity: everyone, Name: metadata.ConsumerByteRate, Value: new(6.0)},
+		metadata.SetClientQuota{Entity: everyone, Name: accessapi.ProducerByteRate, Value: new(5.0)},
+		metadata.SetClientQuota{Entity: everyone, Name: accessapi.ConsumerByteRate, Value: new(6.0)},
 	})
 	check(t, err)
 	for name, levels := range metadata.SupportedFeatures() {
@@ -91,7 +92,7 @@ func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
 	wantEqual(t, "removing an ACL that would come back", removed.Results[0].ErrorCode, kerr.InvalidRequest.Code)
 	send[*kmsg.AlterClientQuotasResponse](c, active, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
 		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
-		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: metadata.ConsumerByteRate, Value: 7}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: accessapi.ConsumerByteRate, Value: 7}},
 	}}})
 	wantAccess("while brokers report")
 	_, err = peer.Ask(c.ctx, c.quorum, restore.ReportInventory, restore.InventoryPart{ClusterID: clusterID, Inventory: restore.Inventory{Broker: metadata.Broker{ID: 1}}})
@@ -100,6 +101,6 @@ func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {
 	check(t, err)
 	wantEqual(t, "the restore's end", plan.Finished, true)
 	wantAccess("in the end")
-	wantEqual(t, "the quota", c.image().ClientQuotas().Get(everyone)[metadata.ProducerByteRate], 5)
-	wantEqual(t, "the quota that was set meanwhile", c.image().ClientQuotas().Get(everyone)[metadata.ConsumerByteRate], 7)
+	wantEqual(t, "the quota", c.image().ClientQuotas().Get(everyone)[accessapi.ProducerByteRate], 5)
+	wantEqual(t, "the quota that was set meanwhile", c.image().ClientQuotas().Get(everyone)[accessapi.ConsumerByteRate], 7)
 }

@@ -204,7 +204,9 @@ func TestAutoJoinAddsAndReplaces(t *testing.T) {
 	c.kill(103)
 	c.reformat(103, datadir.Founding{Join: true})
 	c.start(103)
-	c.await("the new disk to vote", func() bool { directory, _ := c.image().VoterDirectory(103); return directory == c.directory(103) })
+	c.await("the new disk to vote", func() bool {
+		return slices.ContainsFunc(c.image().Voters(), func(v metadata.Voter) bool { return v.ID == 103 && v.Directory == c.directory(103) })
+	})
 	c.awaitMembers([]int32{101, 102, 103}, nil)
 }
 

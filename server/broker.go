@@ -17,7 +17,6 @@ import (
 	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
-	"github.com/kontiki-log/kontiki/internal/configapi"
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
 	"github.com/kontiki-log/kontiki/internal/group"
@@ -170,7 +169,7 @@ func (b *Broker) open(disk vfs.FS, openDirs dirsOpener, port api.Port) (err erro
 	}
 	b.network, err = api.Listen(b.config, b.log.Named("network"), api.Options{
 		ClusterID: b.dirs.ClusterID, Metrics: b.http, Port: port, Credentials: b.credential,
-		Features: func() api.Features { return configapi.Features(b.image.Load(), b.features) },
+		Features: func() api.Features { return b.features.Advertise(b.image.Load()) },
 	})
 	if err != nil {
 		return errors.Join(err, b.dirs.Close())

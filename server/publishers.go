@@ -17,7 +17,7 @@ func (b *Broker) observe(ctx context.Context) error {
 		Quorum:      quorum,
 		OnFetched:   b.informed,
 		Silence:     &b.silence,
-		Loader:      metadata.NewLoader(b.member.isIn, b.publishers()...),
+		Loader:      observer.NewLoader(b.member.isIn, b.publishers()...),
 		ClusterID:   b.dirs.ClusterID,
 		BrokerID:    b.id,
 		DirectoryID: b.dirs.Dirs[0].ID,

@@ -40,7 +40,7 @@ type addressRates struct {
 func newAddressRates(quotas metadata.ClientQuotas) *addressRates {
 	rates := &addressRates{quotas, map[netip.Addr]float64{}}
 	for q := range quotas.All() {
-		rate, set := q.Values[metadata.ConnectionCreationRate]
+		rate, set := q.Values[accessapi.ConnectionCreationRate]
 		if !set {
 			continue
 		}

@@ -22,9 +22,9 @@ func (r quotaRules) At(level quota.Level, user, clientID string) map[string]floa
 func matchedBy(match quota.Match, name string) metadata.QuotaName {
 	switch match {
 	case quota.ByName:
-		return metadata.QuotaFor(name)
+		return metadata.QuotaName{Named: true, Name: name}
 	case quota.ByDefault:
-		return metadata.QuotaDefault()
+		return metadata.QuotaName{Default: true}
 	}
 	return metadata.QuotaName{}
 }

@@ -11,8 +11,8 @@ func TestQuotaRulesCostARequestNoAllocation(t *testing.T) {
 	if rules := QuotaRules(metadata.Empty()); rules != nil {
 		t.Errorf("an empty image has the rules %v", rules)
 	}
-	entity := metadata.QuotaEntity{User: metadata.QuotaFor("alice"), ClientID: metadata.QuotaDefault()}
-	img, _, err := metadata.Empty().Apply([]metadata.Record{metadata.SetClientQuota{Entity: entity, Name: metadata.ConsumerByteRate, Value: new(5.0)}})
+	entity := metadata.QuotaEntity{User: metadata.QuotaName{Named: true, Name: "alice"}, ClientID: metadata.QuotaName{Default: true}}
+	img, _, err := metadata.Empty().Apply([]metadata.Record{metadata.SetClientQuota{Entity: entity, Name: ConsumerByteRate, Value: new(5.0)}})
 	if err != nil {
 		t.Fatal(err)
 	}

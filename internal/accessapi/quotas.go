@@ -3,6 +3,7 @@ package accessapi
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -23,6 +24,15 @@ const (
 	EntityIP       = "ip"
 )
 
+// Kafka's names for the quotas. An address has only the last, and users and clients have the others.
+const (
+	ProducerByteRate       = "producer_byte_rate"
+	ConsumerByteRate       = "consumer_byte_rate"
+	RequestPercentage      = "request_percentage"
+	ControllerMutationRate = "controller_mutation_rate"
+	ConnectionCreationRate = "connection_creation_rate"
+)
+
 var entityTypes = []string{EntityUser, EntityClientID, EntityIP}
 
 // partOf is nil for an unknown type.
@@ -40,8 +50,8 @@ func partOf(e *metadata.QuotaEntity, entityType string) *metadata.QuotaName {
 
 // quotaKinds has the greatest value of those that must be whole numbers, and 0 for the others.
 var quotaKinds = map[string]float64{
-	metadata.ProducerByteRate: math.MaxInt64, metadata.ConsumerByteRate: math.MaxInt64, metadata.ConnectionCreationRate: math.MaxInt32,
-	metadata.RequestPercentage: 0, metadata.ControllerMutationRate: 0,
+	ProducerByteRate: math.MaxInt64, ConsumerByteRate: math.MaxInt64, ConnectionCreationRate: math.MaxInt32,
+	RequestPercentage: 0, ControllerMutationRate: 0,
 }
 
 // AlterQuotas changes each entity's quotas together or not at all, and has one result for each entity.
@@ -102,11 +112,11 @@ func parseEntity(parts []kmsg.AlterClientQuotasRequestEntryEntity) (e metadata.Q
 		case part.Present():
 			return e, invalid("Invalid client quota entity, duplicate entity entry %s", asked.Type)
 		case asked.Name == nil:
-			*part = metadata.QuotaDefault()
+			*part = metadata.QuotaName{Default: true}
 		case *asked.Name == "":
 			return e, invalid("Empty %s not supported", asked.Type)
 		default:
-			*part, err = metadata.QuotaFor(*asked.Name), cmp.Or(err, checkLength(asked.Type, *asked.Name))
+			*part, err = metadata.QuotaName{Named: true, Name: *asked.Name}, cmp.Or(err, checkLength(asked.Type, *asked.Name))
 		}
 	}
 	switch _, notAddress := netip.ParseAddr(e.IP.Name); {
@@ -143,7 +153,7 @@ func alterEntity(e metadata.QuotaEntity, current map[string]float64, ops []kmsg.
 
 func checkQuota(e metadata.QuotaEntity, name string, value float64) error {
 	switch greatest, known := quotaKinds[name]; {
-	case !known || e.IP.Present() != (name == metadata.ConnectionCreationRate):
+	case !known || e.IP.Present() != (name == ConnectionCreationRate):
 		return invalid("Invalid configuration key %.200q", name)
 	case math.IsNaN(value) || math.IsInf(value, 0):
 		return invalid("Quota %s must be a finite number", name)
@@ -200,7 +210,7 @@ func checkComponents(components []kmsg.DescribeClientQuotasRequestComponent) err
 func matchesComponents(e *metadata.QuotaEntity, components []kmsg.DescribeClientQuotasRequestComponent) bool {
 	for _, c := range components {
 		part := *partOf(e, c.EntityType)
-		if !part.Present() || c.MatchType == kmsg.QuotasMatchTypeDefault && !part.Default || c.Match != nil && part != metadata.QuotaFor(*c.Match) {
+		if !part.Present() || c.MatchType == kmsg.QuotasMatchTypeDefault && !part.Default || c.Match != nil && (!part.Named || part.Name != *c.Match) {
 			return false
 		}
 	}
@@ -215,7 +225,7 @@ func describeEntity(quota metadata.ClientQuota) (entry kmsg.DescribeClientQuotas
 			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{Type: entityType, Name: new(part.Name)})
 		}
 	}
-	for _, name := range quota.Names() {
+	for _, name := range slices.Sorted(maps.Keys(quota.Values)) {
 		entry.Values = append(entry.Values, kmsg.DescribeClientQuotasResponseEntryValue{Key: name, Value: quota.Values[name]})
 	}
 	return entry

@@ -27,7 +27,7 @@ func entryFor(entity string, ops ...quotaOp) quotaEntry {
 	return entry
 }
 
-func bytesIn(rate float64) quotaOp { return quotaOp{Key: metadata.ProducerByteRate, Value: rate} }
+func bytesIn(rate float64) quotaOp { return quotaOp{Key: ProducerByteRate, Value: rate} }
 
 func alterQuotas(img *metadata.Image, entries ...quotaEntry) (records []metadata.Record, codes []int16) {
 	records, resp := AlterQuotas(img, &kmsg.AlterClientQuotasRequest{Entries: entries})
@@ -38,7 +38,7 @@ func alterQuotas(img *metadata.Image, entries ...quotaEntry) (records []metadata
 }
 
 func TestABadEntityFailsWholeAndAlone(t *testing.T) {
-	share, connections := quotaOp{Key: metadata.RequestPercentage, Value: 0.5}, quotaOp{Key: metadata.ConnectionCreationRate, Value: 1}
+	share, connections := quotaOp{Key: RequestPercentage, Value: 0.5}, quotaOp{Key: ConnectionCreationRate, Value: 1}
 	for what, bad := range map[string][]quotaEntry{
 		"no parts":          {entryFor("", share)},
 		"unknown part":      {entryFor("group=g", share)},
@@ -65,11 +65,11 @@ func TestABadEntityFailsWholeAndAlone(t *testing.T) {
 func TestOnlyChangesToQuotasAreWritten(t *testing.T) {
 	records, _ := alterQuotas(metadata.Empty(), entryFor("user=a", bytesIn(5)))
 	img := apply(t, metadata.Empty(), records)
-	want(t, "the quotas", img.ClientQuotas().Get(metadata.QuotaEntity{User: metadata.QuotaFor("a")}), map[string]float64{metadata.ProducerByteRate: 5})
+	want(t, "the quotas", img.ClientQuotas().Get(metadata.QuotaEntity{User: metadata.QuotaName{Named: true, Name: "a"}}), map[string]float64{ProducerByteRate: 5})
 
 	records, codes := alterQuotas(img, entryFor("user=a", bytesIn(5), quotaOp{Key: "unheard of", Remove: true}))
 	want(t, "a repeat's records and code", []int{len(records), int(codes[0])}, []int{0, 0})
-	removal := entryFor("user=a", quotaOp{Key: metadata.ProducerByteRate, Remove: true})
+	removal := entryFor("user=a", quotaOp{Key: ProducerByteRate, Remove: true})
 	records, _ = AlterQuotas(img, &kmsg.AlterClientQuotasRequest{Entries: []quotaEntry{removal}, ValidateOnly: true})
 	want(t, "a dry run's records", len(records), 0)
 	records, _ = alterQuotas(img, removal)
@@ -77,7 +77,7 @@ func TestOnlyChangesToQuotasAreWritten(t *testing.T) {
 }
 
 func TestDescribeQuotas(t *testing.T) {
-	entries := []quotaEntry{entryFor("ip=::1", quotaOp{Key: metadata.ConnectionCreationRate, Value: 1})}
+	entries := []quotaEntry{entryFor("ip=::1", quotaOp{Key: ConnectionCreationRate, Value: 1})}
 	for i, entity := range []string{"user=a", "user", "user=a client-id", "user=b client-id=c", "client-id=c"} {
 		entries = append(entries, entryFor(entity, bytesIn(float64(i+2))))
 	}

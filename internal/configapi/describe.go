@@ -62,7 +62,7 @@ func (n Node) checkIsSelf(name string) error {
 
 // Describe answers DescribeConfigs.
 func (n Node) Describe(req *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
-	settings := n.settings().WithDecided(n.Image.ControllerConfig())
+	settings := n.settings().WithDecided(n.Image.BrokerConfig(metadata.ControllerFile))
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	// A resource is answered once, or a small request could ask for a huge reply.
 	answered := map[Resource]bool{}

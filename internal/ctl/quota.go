@@ -17,7 +17,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/wire"
-	"github.com/kontiki-log/kontiki/metadata"
 )
 
 const entityHelp = `ENTITY is a user, a client ID, both, or an address: --user, --client-id or --ip with a name, or --default-user,
@@ -26,7 +25,7 @@ const entityHelp = `ENTITY is a user, a client ID, both, or an address: --user, 
 var (
 	quotaEntityTypes = []string{accessapi.EntityUser, accessapi.EntityClientID, accessapi.EntityIP}
 	quotaNames       = []string{
-		metadata.ProducerByteRate, metadata.ConsumerByteRate, metadata.RequestPercentage, metadata.ControllerMutationRate, metadata.ConnectionCreationRate,
+		accessapi.ProducerByteRate, accessapi.ConsumerByteRate, accessapi.RequestPercentage, accessapi.ControllerMutationRate, accessapi.ConnectionCreationRate,
 	}
 )
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -124,4 +125,13 @@ func Initial(first Voter, others ...Voter) map[string]int16 {
 		initial[name] = max(level, levels.Min)
 	}
 	return initial
+}
+
+// Advertise is what ApiVersions reports of the levels that a node supports and img has in force.
+func (s Support) Advertise(img *metadata.Image) api.Features {
+	features := api.Features{Supported: map[string][2]int16{}, Finalized: img.Features(), Epoch: img.FeaturesEpoch()}
+	for name, levels := range s {
+		features.Supported[name] = [2]int16{levels.Min, levels.Max}
+	}
+	return features
 }

@@ -22,7 +22,7 @@ func TestAccessIsToldInWordsWithoutSecrets(t *testing.T) {
 	password := metadata.SetScramCredential{User: "alice", Mechanism: metadata.ScramSHA512,
 		Credential: &metadata.ScramCredential{Salt: secret, StoredKey: secret, ServerKey: secret, Iterations: 4096}}
 	quota := metadata.SetClientQuota{
-		Entity: metadata.QuotaEntity{User: metadata.QuotaFor("alice"), ClientID: metadata.QuotaDefault()}, Name: metadata.ProducerByteRate, Value: new(1e7),
+		Entity: metadata.QuotaEntity{User: metadata.QuotaName{Named: true, Name: "alice"}, ClientID: metadata.QuotaName{Default: true}}, Name: "producer_byte_rate", Value: new(1e7),
 	}
 	want(t, p.commit("", metadata.AddACL{ACL: grant}, metadata.RemoveACL{ACL: denial}, password, quota), []string{
 		`ACL added: "User:a\nb" may READ on every topic that starts with "ord" from "10.0.0.0/8"`,

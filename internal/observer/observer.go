@@ -30,8 +30,8 @@ const (
 	silenceLife = 2
 )
 
-// Loader is what Run uses of a *metadata.Loader.
-type Loader interface {
+// Sink is what Run uses of a *Loader.
+type Sink interface {
 	Image() *metadata.Image
 	Apply(offset int64, data []byte) error
 	Restore(snapshot io.Reader) error
@@ -42,7 +42,7 @@ type Loader interface {
 type Options struct {
 	// Quorum's Hold is the length of a long poll.
 	Quorum      *peer.Quorum
-	Loader      Loader
+	Loader      Sink
 	ClusterID   string
 	BrokerID    metadata.BrokerID
 	DirectoryID metadata.UUID

@@ -48,7 +48,7 @@ func follow(t *testing.T, c controller) (*metadata.Image, error) {
 	defer quorum.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	loader := metadata.NewLoader(func(*metadata.Image) bool {
+	loader := NewLoader(func(*metadata.Image) bool {
 		if !c.untilCurrent {
 			cancel()
 		}

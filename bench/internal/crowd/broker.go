@@ -152,7 +152,7 @@ func (b *Broker) forget() {
 	b.follow()
 }
 
-// position is an observer.Loader that keeps only its offset.
+// position is an observer.Sink that keeps only its offset.
 type position struct{ next atomic.Int64 }
 
 func (p *position) Image() *metadata.Image { return metadata.Empty().Advance(p.next.Load()) }

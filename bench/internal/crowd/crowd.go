@@ -58,7 +58,7 @@ func New(o Options) *Crowd {
 		})
 	}
 	c.witness.Go(func() {
-		c.follow(c.life, witnessID, metadata.NewUUID(), metadata.NewLoader(func(*metadata.Image) bool { return true }, c))
+		c.follow(c.life, witnessID, metadata.NewUUID(), observer.NewLoader(func(*metadata.Image) bool { return true }, c))
 	})
 	return c
 }
@@ -79,7 +79,7 @@ func (c *Crowd) Publish(img *metadata.Image, _ metadata.Delta) { c.image.Store(i
 // Image is the witness's.
 func (c *Crowd) Image() *metadata.Image { return c.image.Load() }
 
-func (c *Crowd) follow(ctx context.Context, id metadata.BrokerID, directory metadata.UUID, loader observer.Loader) {
+func (c *Crowd) follow(ctx context.Context, id metadata.BrokerID, directory metadata.UUID, loader observer.Sink) {
 	quorum := peer.Dialer{}.Quorum(c.Controllers)
 	defer quorum.Close()
 	if err := observer.Run(ctx, observer.Options{

@@ -162,7 +162,7 @@ func (c *change) followMinISR(was int) bool {
 
 // ShareFile tells the brokers what a new active controller's file says of the settings that it applies for them.
 func ShareFile(img *metadata.Image, cfg *config.Config) (records []metadata.Record) {
-	for name, value := range differences(img.ControllerConfig(), cfg.Decided()) {
+	for name, value := range differences(img.BrokerConfig(metadata.ControllerFile), cfg.Decided()) {
 		records = append(records, metadata.SetNodeConfig{Broker: metadata.ControllerFile, Name: name, Value: value})
 	}
 	return records

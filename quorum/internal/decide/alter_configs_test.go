@@ -149,7 +149,7 @@ func TestBrokersLearnTheActiveControllersFile(t *testing.T) {
 	for _, file := range []settings{{"delete.topic.enable": "false", "num.partitions": "3"}, {"num.partitions": "4"}} {
 		c.configure(file)
 		c.commit(ShareFile(c.img, c.cfg))
-		if got := c.img.ControllerConfig(); !maps.Equal(got, file) || ShareFile(c.img, c.cfg) != nil {
+		if got := c.img.BrokerConfig(metadata.ControllerFile); !maps.Equal(got, file) || ShareFile(c.img, c.cfg) != nil {
 			t.Errorf("got %v, want %v once", got, file)
 		}
 	}

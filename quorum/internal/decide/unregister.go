@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -21,7 +23,8 @@ func UnregisterBroker(img *metadata.Image, req *kmsg.UnregisterBrokerRequest, in
 		d.Records = append(d.Records, metadata.SetNodeConfig{Broker: id, Name: name})
 	}
 	// It will never come back to end its lease, unless a controller shares its ID.
-	if _, isVoter := img.VoterDirectory(id); img.Lease(id) != nil && !isVoter {
+	isVoter := slices.ContainsFunc(img.Voters(), func(v metadata.Voter) bool { return v.ID == id })
+	if img.Lease(id) != nil && !isVoter {
 		d.Records = append(d.Records, metadata.EndLease{Node: id})
 	}
 	d.Records = append(d.Records, metadata.UnregisterBroker{ID: id})

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kontiki-log/kontiki/internal/history"
+	"github.com/kontiki-log/kontiki/internal/observer"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
@@ -29,7 +30,7 @@ func apply(m *Machine, gap int64, size int) any {
 func TestReaderEndsWithTheSameImageWhateverItMissed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := New(func(err error) { t.Fatal(err) })
-		loader := metadata.NewLoader(func(*metadata.Image) bool { return true })
+		loader := observer.NewLoader(func(*metadata.Image) bool { return true })
 		var next int64
 		read := func(t *rapid.T) {
 			reply := m.Read(next)
