@@ -57,7 +57,7 @@ type ACLs struct {
 	count    int
 }
 
-// ACLs does not allocate, nor do its lookups while principal and name together are under 500 bytes.
+// ACLs returns all the ACLs. It does not allocate, nor do their lookups while principal and name together are under 500 bytes.
 func (img *Image) ACLs() ACLs { return img.acls }
 
 // ruleKey ends with the name, so that the prefixed patterns that match a resource are the prefixes of its key.

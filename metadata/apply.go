@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -63,14 +62,6 @@ type builder struct {
 	delta       Delta
 }
 
-// draft is a topic that belongs to a builder, which may change it in place.
-type draft struct {
-	*Topic
-	shared    []*chunk // The chunks that it had in the last image.
-	wasMarked markCounts
-	touched   []int32
-}
-
 func newBuilder(img *Image) *builder {
 	return &builder{
 		Image: *img, table: img.topics.edit(), dottedNames: img.dotted.Txn(),
@@ -93,118 +84,6 @@ func (b *builder) apply(batch []Record) error {
 	return nil
 }
 
-func (b *builder) putBroker(broker *Broker) {
-	i, found := b.findBroker(broker.ID)
-	rest := b.brokers[i:]
-	if found {
-		rest = rest[1:]
-	}
-	b.brokers = slices.Concat(b.brokers[:i], []*Broker{broker}, rest)
-	b.delta.Brokers = append(b.delta.Brokers, broker.ID)
-}
-
-func (b *builder) addTopic(t *Topic) error {
-	if other := b.table.get(t.ID); other != nil {
-		return fmt.Errorf("topic %q already has ID %v", other.Name, t.ID)
-	}
-	key := collisionKey(t.Name)
-	if _, collides := b.dottedNames.Get([]byte(key)); collides || b.table.hasName(key) {
-		return fmt.Errorf("topic %q exists or collides with one that does", t.Name)
-	}
-	if strings.Contains(t.Name, ".") {
-		b.dottedNames.Insert([]byte(key), t.Name)
-	}
-	b.adopt(t)
-	return nil
-}
-
-// edit returns the builder's own copy of a topic.
-func (b *builder) edit(id UUID) (*draft, error) {
-	if d, ok := b.drafts[id]; ok {
-		return d, nil
-	}
-	t := b.table.get(id)
-	if t == nil {
-		return nil, fmt.Errorf("no topic has ID %s", id.String())
-	}
-	return b.adopt(new(*t)), nil
-}
-
-func (b *builder) adopt(t *Topic) *draft {
-	d := &draft{Topic: t, shared: t.chunks, wasMarked: t.marked}
-	t.chunks = slices.Clone(t.chunks)
-	b.table.put(t)
-	b.drafts[t.ID] = d
-	b.draftOrder = append(b.draftOrder, d)
-	return d
-}
-
-func (b *builder) removeTopic(id UUID) error {
-	d, err := b.edit(id)
-	if err != nil {
-		return err
-	}
-	for _, p := range d.Partitions() {
-		b.addLoad(p, -1)
-	}
-	b.table.remove(d.Topic)
-	b.forgetRemotes(id)
-	b.dottedNames.Delete([]byte(collisionKey(d.Name)))
-	delete(b.drafts, id)
-	b.delta.DeletedTopics = append(b.delta.DeletedTopics, d.Topic)
-	d.Topic, d.touched = &Topic{ID: id}, nil // So that finish clears its marks.
-	return nil
-}
-
-func (b *builder) addLoad(p *Partition, sign int) {
-	if p == nil {
-		return
-	}
-	for i, id := range p.Replicas {
-		load := b.loadChanges[id]
-		load.Replicas += sign
-		if i == 0 {
-			b.partitions += sign
-			load.Preferred += sign
-		}
-		b.loadChanges[id] = load
-	}
-}
-
-// put replaces partition i, or adds it if it is the next.
-func (d *draft) put(i int32, p *Partition) {
-	c := d.ownChunk(int(i / chunkSize))
-	old := d.Partition(i)
-	if old == nil {
-		c.partitions = append(c.partitions, p)
-		d.count++
-	} else {
-		c.partitions[i%chunkSize] = p
-	}
-	for m := range markKinds {
-		var change int32
-		if p.has(m) {
-			change++
-		}
-		if old != nil && old.has(m) {
-			change--
-		}
-		c.marked[m] += change
-		d.marked[m] += change
-	}
-	d.touched = append(d.touched, i)
-}
-
-func (d *draft) ownChunk(n int) *chunk {
-	switch {
-	case n == len(d.chunks):
-		d.chunks = append(d.chunks, new(chunk))
-	case n < len(d.shared) && d.chunks[n] == d.shared[n]:
-		d.chunks[n] = &chunk{slices.Clone(d.shared[n].partitions), d.shared[n].marked}
-	}
-	return d.chunks[n]
-}
-
 func (b *builder) finish() *Image {
 	img := b.Image
 	img.topics, img.dotted = b.table.finish(), b.dottedNames.CommitOnly()
@@ -224,19 +103,6 @@ func (b *builder) finish() *Image {
 		img.deleted = deleted[max(0, len(deleted)-maxDeletionsRemembered):]
 	}
 	return &img
-}
-
-func (b *builder) markedTopics(m mark) *iradix.Tree[struct{}] {
-	topics := b.marked[m].Txn()
-	for _, d := range b.draftOrder {
-		switch was, is := d.wasMarked[m] > 0, d.marked[m] > 0; {
-		case is && !was:
-			topics.Insert(slices.Clone(d.ID[:]), struct{}{})
-		case was && !is:
-			topics.Delete(d.ID[:])
-		}
-	}
-	return topics.CommitOnly()
 }
 
 func (b *builder) totalLoads() map[BrokerID]Load {

@@ -1,5 +1,11 @@
 package metadata
 
+import (
+	"net"
+	"slices"
+	"strconv"
+)
+
 // Broker is a broker's latest registration and its present state.
 type Broker struct {
 	ID          BrokerID                `cbor:"1,keyasint"`
@@ -33,6 +39,9 @@ type Endpoint struct {
 	Protocol int16 `cbor:"4,keyasint,omitempty"`
 }
 
+// Address is the endpoint as host:port.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
 // Endpoint finds the address that b advertises for a listener.
 func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
 	for _, e := range b.Endpoints {
@@ -52,4 +61,15 @@ type Load struct {
 	Replicas int
 	// Preferred counts the partitions whose first replica it is.
 	Preferred int
+}
+
+// Cordoned reports whether a broker is to get no new replica. A live cordoned.log.dirs of
+// all or none counts at once, even if the broker is down; only the broker can read paths.
+func (img *Image) Cordoned(id BrokerID) bool {
+	if text, ok := img.BrokerConfig(id)["cordoned.log.dirs"]; ok && (text == "*" || text == "") {
+		return text == "*"
+	}
+	b := img.Broker(id)
+	return b != nil && len(b.Cordoned) > 0 &&
+		!slices.ContainsFunc(b.Directories, func(dir UUID) bool { return !slices.Contains(b.Cordoned, dir) })
 }

@@ -2,6 +2,10 @@
 // the records that change it, their stored encodings, and the Image that they
 // add up to. It does no I/O of its own, reads no clock and starts no goroutine.
 //
+// A Record is one change, and an Entry is the records of one decision. Applying an
+// entry to an Image gives the next image and a Delta, which says what differs.
+// record.go lists the kinds of record; each is defined beside the state that it changes.
+//
 // An Image never changes, and neither does anything reached through one: its
 // maps, slices and pointers are shared with other images, and any goroutine may
 // read them without a lock. Applying a record hands its maps and slices over to

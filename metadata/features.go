@@ -1,5 +1,7 @@
 package metadata
 
+import "fmt"
+
 // formatFeature is the feature whose level says which kinds of record may be written.
 const formatFeature = "kontiki.metadata.version"
 
@@ -34,4 +36,22 @@ func SupportedFeatures() map[string]VersionRange {
 		"transaction.version":              {0, 2},
 		formatFeature:                      {firstFormatLevel, latestFormatLevel},
 	}
+}
+
+// SetFeature finalizes a feature's level. Level 0 turns it off.
+type SetFeature struct {
+	Name  string `cbor:"1,keyasint"`
+	Level int16  `cbor:"2,keyasint"`
+}
+
+func (SetFeature) kind() kind { return kindSetFeature }
+
+func (r SetFeature) applyTo(b *builder) error {
+	if r.Name == formatFeature && r.Level > latestFormatLevel {
+		return fmt.Errorf("%s is %d and this release supports up to %d: upgrade this node", r.Name, r.Level, latestFormatLevel)
+	}
+	b.features = withEntry(b.features, r.Name, r.Level, r.Level != 0)
+	b.featuresEpoch++
+	b.delta.Features = true
+	return nil
 }

@@ -22,16 +22,11 @@ type Generation struct {
 // lasted, so nobody needs to know which of them it had handed out.
 func (g Generation) floor() int64 { return g.Number << 20 }
 
-// Generation is zero in a cluster that was never restored.
+// Generation is the present one, which is zero in a cluster that was never restored.
 func (img *Image) Generation() Generation { return img.generation }
 
 // Deletions lists the topics for which WasDeleted holds, oldest first.
 func (img *Image) Deletions() []UUID { return slices.Clip(img.deleted) }
-
-const (
-	kindSetGeneration  kind = 25
-	kindSetUnconfirmed kind = 26
-)
 
 // SetGeneration begins or completes a generation, and raises broker epochs, feature epochs
 // and producer IDs above all that earlier generations can have given out.
@@ -54,7 +49,7 @@ func (r SetGeneration) applyTo(b *builder) error {
 	return nil
 }
 
-// SetUnconfirmed sets a topic's Unconfirmed.
+// SetUnconfirmed marks a restored topic as Unconfirmed, or confirms it.
 type SetUnconfirmed struct {
 	Topic       UUID `cbor:"1,keyasint"`
 	Unconfirmed bool `cbor:"2,keyasint,omitempty"`
@@ -82,14 +77,9 @@ func (img *Image) generationRecords() []Record {
 // SettingRecords rebuilds the settings of the cluster, its brokers and its groups, and the credentials, ACLs
 // and quotas. With the topics and the features, they are all that a restore takes from a backup.
 func (img *Image) SettingRecords() []Record {
-	settings := slices.DeleteFunc(img.clusterRecords(), func(r Record) bool {
-		switch r := r.(type) {
-		case SetNodeConfig:
-			return r.Broker == ControllerFile
-		case SetGroupConfig:
-			return false
-		}
-		return true
+	settings := slices.DeleteFunc(img.configRecords(), func(r Record) bool {
+		set, ofNode := r.(SetNodeConfig)
+		return ofNode && set.Broker == ControllerFile
 	})
 	return slices.AppendSeq(settings, img.accessRecords())
 }

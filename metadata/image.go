@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
-	"unsafe"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -70,7 +68,7 @@ func (img *Image) Offset() int64 { return img.offset }
 // LastEntry is the ID of the last entry that took effect, and so the parent of the next.
 func (img *Image) LastEntry() UUID { return img.lastEntry }
 
-// ClusterID is empty until the first controller has set the cluster up.
+// ClusterID names the cluster. It is empty until the first controller has set the cluster up.
 func (img *Image) ClusterID() string { return img.clusterID }
 
 // Features holds the level of each feature that is on.
@@ -105,28 +103,6 @@ func (img *Image) PartitionCount() int { return img.partitions }
 
 // Load counts the replicas assigned to a broker.
 func (img *Image) Load(id BrokerID) Load { return img.loads[id] }
-
-// ClusterConfig holds the settings that are the default for every broker.
-func (img *Image) ClusterConfig() map[string]string { return img.nodeConfigs[NoBroker] }
-
-// BrokerConfig holds the settings made for one broker.
-func (img *Image) BrokerConfig(id BrokerID) map[string]string { return img.nodeConfigs[id] }
-
-// GroupConfig holds the settings made for one group. It does not allocate.
-func (img *Image) GroupConfig(id string) map[string]string {
-	settings, _ := img.groupConfigs.Get(lookupKey(id))
-	return settings
-}
-
-// ConfiguredGroups yields the IDs of the groups that have settings of their own, in order.
-func (img *Image) ConfiguredGroups() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		img.groupConfigs.Root().Walk(func(id []byte, _ map[string]string) bool { return !yield(string(id)) })
-	}
-}
-
-// lookupKey is for a tree's Get, which only reads its key. A conversion would copy a long name to the heap.
-func lookupKey(name string) []byte { return unsafe.Slice(unsafe.StringData(name), len(name)) }
 
 // Topic returns the topic of that name, or nil. It does not allocate.
 func (img *Image) Topic(name string) *Topic {
@@ -174,44 +150,6 @@ func (img *Image) Partition(id PartitionID) *Partition {
 	return nil
 }
 
-// Leaderless yields the partitions that have no leader, without visiting the rest.
-func (img *Image) Leaderless() iter.Seq[PartitionID] { return img.withMark(leaderless) }
-
-// Displaced yields the partitions whose preferred replica is in the ISR but does
-// not lead, without visiting the rest.
-func (img *Image) Displaced() iter.Seq[PartitionID] { return img.withMark(displaced) }
-
-// Reassigning yields the partitions that are being moved, without visiting the
-// rest. Those of one topic are adjacent.
-func (img *Image) Reassigning() iter.Seq[PartitionID] { return img.withMark(moving) }
-
-func (img *Image) withMark(m mark) iter.Seq[PartitionID] {
-	return func(yield func(PartitionID) bool) {
-		it := img.marked[m].Root().Iterator()
-		for {
-			if id, _, ok := it.Next(); !ok || !img.TopicByID(UUID(id)).yieldMarked(m, yield) {
-				return
-			}
-		}
-	}
-}
-
 // WasDeleted reports whether a topic is among the last 65,536 that were deleted.
 // It searches them all, so it is not for hot paths.
 func (img *Image) WasDeleted(topic UUID) bool { return slices.Contains(img.deleted, topic) }
-
-// MinISR is the min.insync.replicas in force for p: the topic's, else the
-// cluster default, else 1, and never more than p's replication factor. A node's own file
-// plays no part, since the ELR is safe only if leader and controller agree.
-func (img *Image) MinISR(t *Topic, p *Partition) int {
-	const name = "min.insync.replicas"
-	text, ok := t.Config[name]
-	if !ok {
-		text, ok = img.ClusterConfig()[name]
-	}
-	if !ok {
-		return 1
-	}
-	n, _ := strconv.Atoi(text) // Settings are validated before they are recorded.
-	return max(1, min(n, p.ReplicationFactor()))
-}

@@ -51,12 +51,6 @@ func (img *Image) Leases() iter.Seq[*Lease] {
 // Roll returns the unfinished roll, or nil.
 func (img *Image) Roll() *Roll { return img.roll }
 
-const (
-	kindSetLease kind = 13
-	kindEndLease kind = 14
-	kindSetRoll  kind = 15
-)
-
 // SetLease grants a lease, or replaces the one on its node.
 type SetLease struct {
 	Lease Lease `cbor:"1,keyasint"`

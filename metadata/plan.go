@@ -40,7 +40,7 @@ const (
 	PlanCancelled
 )
 
-// IsRunning is false for nil.
+// IsRunning reports whether the plan is starting or waiting for moves. It is false for nil.
 func (p *Plan) IsRunning() bool { return p != nil && p.Stage == PlanRunning }
 
 // MoveCount counts moves, and the bytes that they were expected to copy.
@@ -81,12 +81,6 @@ func (img *Image) QueuedMoves() iter.Seq2[int, PlannedMove] {
 		}
 	}
 }
-
-const (
-	kindSetPlan      kind = 19
-	kindQueueMoves   kind = 23
-	kindDequeueMoves kind = 24
-)
 
 // SetPlan gives the whole state of the plan but for its queue, which is emptied if the
 // plan is another or has ended. A nil Plan removes it.

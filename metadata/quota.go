@@ -67,7 +67,7 @@ type ClientQuota struct {
 // ClientQuotas is all the quotas of an image. Those of two images are == if no record touched them in between.
 type ClientQuotas struct{ tree *iradix.Tree[ClientQuota] }
 
-// ClientQuotas does not allocate, nor does its Get while the names together are under 500 bytes.
+// ClientQuotas returns all the quotas. It does not allocate, nor does their Get while the names together are under 500 bytes.
 func (img *Image) ClientQuotas() ClientQuotas { return img.quotas }
 
 // Get returns the quotas set for exactly that entity, or nil.

@@ -6,8 +6,6 @@ import (
 	"slices"
 )
 
-const kindSetRemote kind = 34
-
 // Remote sums up what a partition has in the remote store. Its size does not depend on how much that is:
 // the segments are listed in a catalog, which is an object there. The zero Remote is that of a partition
 // that has never been tiered.

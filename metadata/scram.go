@@ -56,7 +56,7 @@ type Credentials struct {
 	tree *iradix.Tree[*ScramCredential] // By mechanism and user.
 }
 
-// Credentials does not allocate, nor does its Get for a name under 500 bytes.
+// Credentials returns all the SCRAM credentials. It does not allocate, nor does their Get for a name under 500 bytes.
 func (img *Image) Credentials() Credentials { return img.credentials }
 
 func credentialKey(key []byte, user string, m ScramMechanism) []byte {

@@ -85,17 +85,7 @@ func (img *Image) clusterRecords() []Record {
 	for _, b := range img.brokers {
 		records = append(records, RegisterBroker{*b})
 	}
-	for _, id := range slices.Sorted(maps.Keys(img.nodeConfigs)) {
-		for _, name := range slices.Sorted(maps.Keys(img.nodeConfigs[id])) {
-			records = append(records, SetNodeConfig{id, name, new(img.nodeConfigs[id][name])})
-		}
-	}
-	for id := range img.ConfiguredGroups() {
-		settings := img.GroupConfig(id)
-		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			records = append(records, SetGroupConfig{id, name, new(settings[name])})
-		}
-	}
+	records = append(records, img.configRecords()...)
 	records = append(records, img.planRecords()...)
 	return append(records, img.leaseRecords()...)
 }

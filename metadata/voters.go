@@ -5,8 +5,6 @@ import (
 	"slices"
 )
 
-const kindRemoveVoter kind = 20
-
 // Voter is a controller that votes.
 type Voter struct {
 	ID BrokerID `cbor:"1,keyasint"`
