@@ -1,8 +1,6 @@
 package quorum
 
 import (
-	"cmp"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/accessapi"
@@ -40,13 +38,11 @@ func (r *reign) alterClientQuotas(call *api.Call, req *kmsg.AlterClientQuotasReq
 }
 
 func changeAccess[Q kmsg.Request, A kmsg.Response](r *reign, call *api.Call, req Q, change func(*metadata.Image, Q) ([]metadata.Record, A)) (kmsg.Response, error) {
-	var refusal error
-	reply, err := administer(r, call, req, func(img *metadata.Image) (d decide.Decision[A]) {
-		d.Records, d.Reply = change(img, req)
-		if refusal = decide.CheckLasting(img, d.Records); refusal != nil {
-			d.Records = nil
+	return administer(r, call, req, func(img *metadata.Image) decide.Decision[A] {
+		records, reply := change(img, req)
+		if err := decide.CheckLasting(img, records); err != nil {
+			return decide.Decision[A]{Err: err}
 		}
-		return d
+		return decide.Decision[A]{Records: records, Reply: reply}
 	})
-	return reply, cmp.Or(err, refusal)
 }

@@ -37,7 +37,7 @@ func (r *reign) reportDamage(call *api.Call, report wire.DamageReport) (struct{}
 }
 
 func (r *reign) commitRemote(call *api.Call, c tierapi.Commit) (struct{}, error) {
-	reply, _, err := answerOrRefuse(call, r, fmt.Sprintf("tiering by broker %d", c.Leader.ID),
-		func(img *metadata.Image) (decide.Decision[struct{}], error) { return decide.CommitRemote(img, c) })
+	reply, _, err := answer(call.Context(), r, fmt.Sprintf("tiering by broker %d", c.Leader.ID),
+		func(img *metadata.Image) decide.Order { return decide.CommitRemote(img, c) })
 	return reply, err
 }

@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -24,43 +23,33 @@ func (r *reign) describePlan(*api.Call, struct{}) (moveapi.Status, error) {
 }
 
 func (r *reign) loadPlan(call *api.Call, part moveapi.Part) (struct{}, error) {
-	_, err := r.order(call, "plan of moves", func(img *metadata.Image) decide.Decision[error] { return decide.LoadPlan(img, part, time.Now()) })
-	return struct{}{}, err
+	return r.order(call, "plan of moves", func(img *metadata.Image) decide.Order { return decide.LoadPlan(img, part, time.Now()) })
 }
 
 func (r *reign) cancelPlan(call *api.Call, plan moveapi.PlanChoice) (struct{}, error) {
-	_, err := r.order(call, "cancelling of the plan", func(img *metadata.Image) decide.Decision[error] { return decide.CancelPlan(img, plan.ID) })
-	return struct{}{}, err
+	return r.order(call, "cancelling of the plan", func(img *metadata.Image) decide.Order { return decide.CancelPlan(img, plan.ID) })
 }
 
 func (r *reign) cordon(call *api.Call, req moveapi.CordonOrder) (struct{}, error) {
 	what := map[bool]string{true: "cordoning", false: "uncordoning"}[req.Closed]
-	_, err := r.order(call, fmt.Sprintf("%s of broker %d", what, req.Broker), func(img *metadata.Image) decide.Decision[error] {
+	return r.order(call, fmt.Sprintf("%s of broker %d", what, req.Broker), func(img *metadata.Image) decide.Order {
 		return decide.Cordon(img, req.Broker, req.Closed)
 	})
-	return struct{}{}, err
 }
 
 func (r *reign) startMoves(call *api.Call, req moveapi.Moves) (struct{}, error) {
-	_, err := r.order(call, "reassignment", func(img *metadata.Image) decide.Decision[error] {
+	return r.order(call, "reassignment", func(img *metadata.Image) decide.Order {
 		return decide.StartMoves(img, r.cfg, req, r.elector.Damages())
 	})
-	return struct{}{}, err
 }
 
 func (r *reign) throttleMoves(call *api.Call, req moveapi.Throttle) (_ struct{}, err error) {
 	for wrote := true; wrote && err == nil; {
-		wrote, err = r.order(call, "change of the moves' throttle", func(img *metadata.Image) decide.Decision[error] {
+		_, wrote, err = administerAs(r, call, "change of the moves' throttle", func(img *metadata.Image) decide.Order {
 			return decide.ThrottleMoves(img, req.BytesPerSecond)
 		})
 	}
 	return struct{}{}, err
-}
-
-// order commits a decision whose reply is a refusal or nil, and lets the brokers learn of it.
-func (r *reign) order(call *api.Call, what string, decision func(*metadata.Image) decide.Decision[error]) (wrote bool, err error) {
-	refusal, wrote, err := administerAs(r, call, what, decision)
-	return wrote, cmp.Or(err, refusal)
 }
 
 // tendMoves carries the plan. All that it knows is in the image, so the next reign takes up where this one stops.

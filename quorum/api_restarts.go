@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -70,10 +71,7 @@ func (r *reign) describeNodes(call *api.Call, _ struct{}) (wire.Nodes, error) {
 func (r *reign) checkStop(call *api.Call, req wire.NodeChoice) (wire.StopCheck, error) {
 	f := r.facts(call.Context())
 	check, refusal := decide.CheckStop(r.machine.Image(), f, metadata.BrokerID(req.Node))
-	if err := r.pipeline.Confirm(); err != nil {
-		return check, err
-	}
-	return check, refusal
+	return check, cmp.Or(r.pipeline.Confirm(), refusal)
 }
 
 func (r *reign) changeLease(call *api.Call, req wire.LeaseChange) (wire.StopCheck, error) {
@@ -81,7 +79,7 @@ func (r *reign) changeLease(call *api.Call, req wire.LeaseChange) (wire.StopChec
 		wire.BeginMaintenance: "start of maintenance", wire.EndMaintenance: "end of maintenance", wire.AbandonLease: "abandoning of the stop lease",
 	}[req.Action]
 	return decideOnStops(call.Context(), r, fmt.Sprintf("%s on node %d", what, req.Node),
-		func(img *metadata.Image, f decide.Facts) decide.Decision[decide.Verdict[wire.StopCheck]] {
+		func(img *metadata.Image, f decide.Facts) decide.Decision[wire.StopCheck] {
 			return decide.ChangeLease(img, f, req)
 		})
 }
@@ -95,11 +93,8 @@ func (r *reign) driveRoll(call *api.Call, order wire.RollOrder) (wire.RollReply,
 		return wire.RollReply{}, nil
 	case wire.PlanRoll:
 		f := r.facts(call.Context())
-		plan := decide.DriveRoll(r.machine.Image(), f, order, 0).Reply
-		if err := r.pipeline.Confirm(); err != nil {
-			return plan.Body, err
-		}
-		return plan.Body, plan.Err
+		plan := decide.DriveRoll(r.machine.Image(), f, order, 0)
+		return plan.Reply, cmp.Or(r.pipeline.Confirm(), plan.Err)
 	default:
 		return r.decideOnRoll(call.Context(), order)
 	}
@@ -109,7 +104,7 @@ func (r *reign) decideOnRoll(ctx context.Context, order wire.RollOrder) (wire.Ro
 	what := map[wire.RollAction]string{
 		wire.ClaimRoll: "start", wire.AdvanceRoll: "next step", wire.ReleaseRoll: "end or halt", wire.AbandonRoll: "abandoning",
 	}[order.Action]
-	return decideOnStops(ctx, r, what+" of a roll", func(img *metadata.Image, f decide.Facts) decide.Decision[decide.Verdict[wire.RollReply]] {
+	return decideOnStops(ctx, r, what+" of a roll", func(img *metadata.Image, f decide.Facts) decide.Decision[wire.RollReply] {
 		d := decide.DriveRoll(img, f, order, time.Since(*r.restarts.runnerHeard.Load()))
 		if len(d.Records) > 0 {
 			r.restarts.hearRunner()
@@ -121,26 +116,23 @@ func (r *reign) decideOnRoll(ctx context.Context, order wire.RollOrder) (wire.Ro
 // decideOnStops commits a decision on fresh facts. It lets the brokers learn of any
 // leaders that moved, since the sender may stop a node as soon as it has the reply.
 func decideOnStops[A any](
-	ctx context.Context, r *reign, cause string, decision func(*metadata.Image, decide.Facts) decide.Decision[decide.Verdict[A]],
+	ctx context.Context, r *reign, cause string, decision func(*metadata.Image, decide.Facts) decide.Decision[A],
 ) (A, error) {
 	r.restarts.mu.Lock()
 	f := r.facts(ctx)
-	verdict, outcome, err := answer(ctx, r, cause, func(img *metadata.Image) decide.Decision[decide.Verdict[A]] {
+	reply, outcome, err := answer(ctx, r, cause, func(img *metadata.Image) decide.Decision[A] {
 		// A sender that has given up takes no lease.
 		if ctx.Err() != nil {
-			return decide.Decision[decide.Verdict[A]]{Reply: decide.Verdict[A]{Err: ctx.Err()}}
+			return decide.Decision[A]{Err: ctx.Err()}
 		}
 		return decision(img, f)
 	})
 	r.restarts.mu.Unlock()
-	if err != nil {
-		return verdict.Body, err
-	}
 	if outcome.Wrote {
 		r.log.Info("recorded the " + cause)
 		r.awaitPublished(outcome.Offset, handoverHold)
 	}
-	return verdict.Body, verdict.Err
+	return reply, err
 }
 
 // tendLeases acts on the leases as nodes come back. It is idle while there are none.

@@ -143,41 +143,27 @@ func (all inventories) complete() (complete []restore.Inventory) {
 	return complete
 }
 
-// answerOrRefuse is answer for a decision whose refusal is an error.
-func answerOrRefuse[R any](call *api.Call, r *reign, cause string, decision func(*metadata.Image) (decide.Decision[R], error)) (R, bool, error) {
-	var refusal error
-	reply, outcome, err := answer(call.Context(), r, cause, func(img *metadata.Image) (d decide.Decision[R]) {
-		if d, refusal = decision(img); refusal != nil {
-			d.Records = nil
-		}
-		return d
-	})
-	if err == nil {
-		err = refusal
-	}
-	return reply, outcome.Wrote, err
-}
-
 func (r *reign) reportInventory(call *api.Call, part restore.InventoryPart) (restore.Receipt, error) {
 	id := part.Inventory.Broker.ID
 	if err := r.checkCluster(part.ClusterID); err != nil {
 		return restore.Receipt{}, err
 	}
-	receipt, wrote, err := answerOrRefuse(call, r, fmt.Sprintf("logs of broker %d, which came after the restore", id),
-		func(img *metadata.Image) (d decide.Decision[restore.Receipt], err error) {
+	receipt, outcome, err := answer(call.Context(), r, fmt.Sprintf("logs of broker %d, which came after the restore", id),
+		func(img *metadata.Image) (d decide.Decision[restore.Receipt]) {
 			if img.Generation().Number == 0 || id < 0 {
-				return d, wire.Errorf(kerr.InvalidRequest, "no restore has use for the logs of broker %d", id)
+				d.Err = wire.Errorf(kerr.InvalidRequest, "no restore has use for the logs of broker %d", id)
+				return d
 			}
 			held := r.restoring.inventories.add(part)
 			if d.Reply.Received = len(held.Logs); !held.complete() || img.Generation().Pending {
-				return d, nil
+				return d
 			}
 			delete(r.restoring.inventories, id)
-			adoption, err := decide.AdoptLogs(img, held.Inventory)
-			d.Records, d.Reply.Joined = adoption.Records, &adoption.Reply
-			return d, err
+			adoption := decide.AdoptLogs(img, held.Inventory)
+			d.Records, d.Reply.Joined, d.Err = adoption.Records, &adoption.Reply, adoption.Err
+			return d
 		})
-	if wrote {
+	if outcome.Wrote {
 		r.log.Warn("adopted the logs of a broker that came after the restore", "broker", id)
 	}
 	return receipt, err
@@ -197,13 +183,13 @@ func (r *reign) recoverCluster(call *api.Call, req restore.Recovery) (restore.Pl
 	if err != nil {
 		return restore.Plan{}, wire.Errorf(kerr.InvalidRequest, "controller %d cannot restore its backup: %v; stop it, so that another takes over", r.cfg.NodeID, err)
 	}
-	plan, wrote, err := answerOrRefuse(call, r, "restore from a backup", func(img *metadata.Image) (decide.Decision[restore.Plan], error) {
+	plan, outcome, err := answer(call.Context(), r, "restore from a backup", func(img *metadata.Image) decide.Decision[restore.Plan] {
 		if !img.Generation().Pending {
-			return decide.Decision[restore.Plan]{Reply: restore.Plan{Generation: img.Generation().Number, Finished: true}}, nil
+			return decide.Decision[restore.Plan]{Reply: restore.Plan{Generation: img.Generation().Number, Finished: true}}
 		}
 		return decide.Recover(img, backup.Image, r.restoring.inventories.complete(), req)
 	})
-	if plan.Finished = plan.Finished || wrote; wrote {
+	if plan.Finished = plan.Finished || outcome.Wrote; outcome.Wrote {
 		r.restoring.backup.Store(nil)
 		r.log.Warn("restored the metadata", "generation", plan.Generation, "backup_taken", backup.Taken.UTC(), "brokers", plan.Reported, "absent", plan.Absent)
 	}
@@ -211,8 +197,8 @@ func (r *reign) recoverCluster(call *api.Call, req restore.Recovery) (restore.Pl
 }
 
 func (r *reign) confirmTopics(call *api.Call, req restore.Confirmation) ([]restore.UnconfirmedTopic, error) {
-	topics, _, err := answerOrRefuse(call, r, "confirmation of restored settings",
-		func(img *metadata.Image) (decide.Decision[[]restore.UnconfirmedTopic], error) {
+	topics, _, err := answer(call.Context(), r, "confirmation of restored settings",
+		func(img *metadata.Image) decide.Decision[[]restore.UnconfirmedTopic] {
 			return decide.ConfirmTopics(img, r.cfg, req)
 		})
 	return topics, err

@@ -179,25 +179,3 @@ func (c *Controller) active() (*reign, error) {
 	}
 	return r, r.pipeline.Err()
 }
-
-// answer commits a decision and returns its reply.
-func answer[R any](ctx context.Context, r *reign, cause string, decision func(*metadata.Image) decide.Decision[R]) (R, pipeline.Outcome, error) {
-	var reply R
-	var refusal error
-	outcome, err := r.pipeline.Answer(ctx, cause, func(img *metadata.Image) []metadata.Record {
-		d := decision(img)
-		reply, refusal = d.Reply, d.Refusal
-		return d.Records
-	})
-	if err == nil && refusal != nil {
-		r.refusals.Do(func() { r.log.Warn("refused the "+cause, "reason", refusal) })
-	}
-	return reply, outcome, err
-}
-
-// awaitPublished waits, up to limit, until all unfenced brokers have reached offset.
-func (r *reign) awaitPublished(offset int64, limit time.Duration) bool {
-	ctx, cancel := context.WithTimeout(r.pipeline.Context(), limit)
-	defer cancel()
-	return r.audience.AwaitPublished(ctx, offset, r.machine.Image)
-}

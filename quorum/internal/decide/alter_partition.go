@@ -19,8 +19,8 @@ import (
 func AlterPartition(img *metadata.Image, req *kmsg.AlterPartitionRequest) (d Decision[*kmsg.AlterPartitionResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.AlterPartitionResponse)
 	sender := metadata.BrokerID(req.BrokerID)
-	if d.Refusal = CheckBroker(img, sender, metadata.BrokerEpoch(req.BrokerEpoch)); d.Refusal != nil {
-		d.Reply.ErrorCode = wire.Code(d.Refusal)
+	if d.Reason = CheckBroker(img, sender, metadata.BrokerEpoch(req.BrokerEpoch)); d.Reason != nil {
+		d.Reply.ErrorCode = wire.Code(d.Reason)
 		return d
 	}
 	altered := map[metadata.PartitionID]bool{}

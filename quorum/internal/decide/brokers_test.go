@@ -38,7 +38,7 @@ func TestRegistrationRefusals(t *testing.T) {
 		req := c.registration(1)
 		test.edit(req)
 		d := c.register(req, false)
-		wantRefusal(t, d.Reply.ErrorCode, wire.Message(d.Refusal), test.want, test.text)
+		wantRefusal(t, d.Reply.ErrorCode, wire.Message(d.Reason), test.want, test.text)
 		if len(d.Records) > 0 {
 			t.Errorf("%+v was refused with records", req)
 		}

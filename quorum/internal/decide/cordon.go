@@ -27,8 +27,8 @@ func FollowCordon(b *metadata.Broker, req *kmsg.BrokerHeartbeatRequest) []metada
 }
 
 // Cordon closes a broker to new replicas or opens it again, whether it is up or not.
-func Cordon(img *metadata.Image, id metadata.BrokerID, closed bool) (d Decision[error]) {
-	if d.Reply = checkRegistered(img, id); d.Reply != nil {
+func Cordon(img *metadata.Image, id metadata.BrokerID, closed bool) (d Order) {
+	if d.Err = checkRegistered(img, id); d.Err != nil {
 		return d
 	}
 	name := config.CordonedLogDirs.Name

@@ -20,7 +20,7 @@ func TestR15ADamagedReplicaKeepsThoseThatCouldRepairIt(t *testing.T) {
 	want := func(allowed bool, target ...int32) {
 		t.Helper()
 		moves := moveapi.Moves{Targets: []moveapi.Target{{Topic: "t", Replicas: target}}}
-		if err := StartMoves(c.img, c.cfg, moves, damages).Reply; (err == nil) != allowed {
+		if err := StartMoves(c.img, c.cfg, moves, damages).Err; (err == nil) != allowed {
 			t.Errorf("a move to %v got %v", target, err)
 		}
 	}

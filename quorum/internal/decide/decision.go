@@ -7,19 +7,26 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// Decision is records that commit together, and the reply to send once they
-// have. A refusal is in the reply's error codes.
+// Decision is records that commit together, and the answer to give once they have.
 type Decision[R any] struct {
 	Records []metadata.Record
-	Reply   R
-	// Refusal is for the log: why a broker's request was refused as a whole, since
-	// the replies to brokers have no room for a message.
-	Refusal error
+	// Reply has the refusals for which Kafka's protocol has error codes.
+	Reply R
+	// Err refuses the request as a whole, in place of Reply. Any Records still commit.
+	Err error
+	// Reason is for the log: why Reply refuses a broker, since the replies to brokers
+	// have no room for a message.
+	Reason error
 }
 
-// after is img with one more record, for deciding what follows from that record.
-func after(img *metadata.Image, r metadata.Record) *metadata.Image {
-	next, _, err := img.Apply([]metadata.Record{r})
+// Order is the Decision on a request whose only answer is success or Err.
+type Order = Decision[struct{}]
+
+func refuse[R any](err error) Decision[R] { return Decision[R]{Err: err} }
+
+// after is img with more records, for deciding what follows from them.
+func after(img *metadata.Image, records ...metadata.Record) *metadata.Image {
+	next, _, err := img.Apply(records)
 	if err != nil {
 		panic(fmt.Sprintf("decide: a record does not fit the image that it was made for: %v", err))
 	}

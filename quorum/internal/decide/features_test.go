@@ -31,7 +31,7 @@ func (c *cluster) registerSupporting(id metadata.BrokerID, s feature.Support) er
 	for name, r := range s {
 		req.Features = append(req.Features, kmsg.BrokerRegistrationRequestFeature{Name: name, MinSupportedVersion: r.Min, MaxSupportedVersion: r.Max})
 	}
-	return c.register(req, false).Refusal
+	return c.register(req, false).Reason
 }
 
 func levelRequest(name string, level int16, kind int8) *kmsg.UpdateFeaturesRequest {

@@ -26,8 +26,8 @@ func Heartbeat(
 ) (d Decision[*kmsg.BrokerHeartbeatResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.BrokerHeartbeatResponse)
 	id, epoch := metadata.BrokerID(req.BrokerID), metadata.BrokerEpoch(req.BrokerEpoch)
-	if d.Refusal = CheckBroker(img, id, epoch); d.Refusal != nil {
-		d.Reply.ErrorCode, d.Reply.IsFenced = wire.Code(d.Refusal), true
+	if d.Reason = CheckBroker(img, id, epoch); d.Reason != nil {
+		d.Reply.ErrorCode, d.Reply.IsFenced = wire.Code(d.Reason), true
 		return d
 	}
 	committed := progress.Committed.Broker(id)

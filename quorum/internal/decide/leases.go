@@ -10,30 +10,20 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// Verdict is the reply to a request about leases: a body, or else a refusal.
-type Verdict[A any] struct {
-	Body A
-	Err  error
-}
-
-func refuseStop[A any](err error) Decision[Verdict[A]] {
-	return Decision[Verdict[A]]{Reply: Verdict[A]{Err: err}}
-}
-
 // ChangeLease begins or ends maintenance, or abandons a lease. Asking for what
 // already holds succeeds, since a request may be repeated.
-func ChangeLease(img *metadata.Image, f Facts, req wire.LeaseChange) (d Decision[Verdict[wire.StopCheck]]) {
+func ChangeLease(img *metadata.Image, f Facts, req wire.LeaseChange) (d Decision[wire.StopCheck]) {
 	id := metadata.BrokerID(req.Node)
 	lease := img.Lease(id)
 	if err := checkNode(img, f, id); err != nil {
-		return refuseStop[wire.StopCheck](err)
+		return refuse[wire.StopCheck](err)
 	}
 	switch req.Action {
 	case wire.BeginMaintenance:
 		return beginMaintenance(img, f, id, req.Operator)
 	case wire.EndMaintenance:
 		if lease != nil && lease.ForRoll {
-			d.Reply.Err = wire.Errorf(kerr.PolicyViolation, "node %d is not in maintenance: %s", id, describeLease(lease))
+			d.Err = wire.Errorf(kerr.PolicyViolation, "node %d is not in maintenance: %s", id, describeLease(lease))
 		} else if lease != nil && lease.Maintenance {
 			// It names no incarnation, since the work may have needed no restart.
 			d.Records = append(d.Records, metadata.SetLease{Lease: metadata.Lease{Node: id, Operator: req.Operator, SinceMillis: lease.SinceMillis}})
@@ -43,12 +33,12 @@ func ChangeLease(img *metadata.Image, f Facts, req wire.LeaseChange) (d Decision
 			d.Records = append(d.Records, metadata.EndLease{Node: id})
 		}
 	default:
-		d.Reply.Err = wire.Errorf(kerr.InvalidRequest, "unknown lease action %d", req.Action)
+		d.Err = wire.Errorf(kerr.InvalidRequest, "unknown lease action %d", req.Action)
 	}
 	return d
 }
 
-func beginMaintenance(img *metadata.Image, f Facts, id metadata.BrokerID, operator string) (d Decision[Verdict[wire.StopCheck]]) {
+func beginMaintenance(img *metadata.Image, f Facts, id metadata.BrokerID, operator string) (d Decision[wire.StopCheck]) {
 	check := checkStop(img, f, id)
 	// A roll's command may still be at work on a node that has come back once.
 	if roll := img.Roll(); roll != nil && roll.Runner != (metadata.UUID{}) {
@@ -61,7 +51,7 @@ func beginMaintenance(img *metadata.Image, f Facts, id metadata.BrokerID, operat
 			check.Risks = slices.Insert(check.Risks, 0, describeLease(other))
 		}
 	}
-	d.Reply.Body = check
+	d.Reply = check
 	if held := img.Lease(id); len(check.Risks) > 0 || held != nil && held.Maintenance {
 		return d
 	}

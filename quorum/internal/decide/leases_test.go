@@ -95,7 +95,7 @@ func (s *script) doLease() {
 	action := map[string]wire.LeaseAction{"begin": wire.BeginMaintenance, "end": wire.EndMaintenance, "abandon": wire.AbandonLease}[s.args[0]]
 	d := ChangeLease(s.img, s.facts, wire.LeaseChange{Action: action, Node: int32(s.broker(1)), Operator: "ops"})
 	s.commit(d.Records)
-	s.printVerdict(d.Reply.Body, d.Reply.Err)
+	s.printVerdict(d.Reply, d.Err)
 }
 
 func (s *script) doRoll() {
@@ -107,11 +107,11 @@ func (s *script) doRoll() {
 	override(s, "silence", &seconds)
 	d := DriveRoll(s.img, s.facts, order, seconds*time.Second)
 	s.commit(d.Records)
-	s.printVerdict(wire.StopCheck{}, d.Reply.Err)
-	if rival := d.Reply.Body.Rival; rival != nil {
+	s.printVerdict(wire.StopCheck{}, d.Err)
+	if rival := d.Reply.Rival; rival != nil {
 		s.printf("rival: %s", *rival)
 	}
-	for _, step := range d.Reply.Body.Steps {
+	for _, step := range d.Reply.Steps {
 		s.printf("step: %v", step.Nodes)
 		s.printVerdict(step.Check, nil)
 	}

@@ -13,15 +13,15 @@ import (
 // TakeOffline does to the replicas on a broker's failed directories what a crash does
 // to all of them, and keeps them from leading until the broker registers again.
 // A report only ever adds, so one that comes late or twice does no harm.
-func TakeOffline(img *metadata.Image, cfg *config.Config, report wire.OfflineReport) (d Decision[error]) {
+func TakeOffline(img *metadata.Image, cfg *config.Config, report wire.OfflineReport) (d Order) {
 	id, epoch := metadata.BrokerID(report.BrokerID), metadata.BrokerEpoch(report.BrokerEpoch)
-	if d.Reply = CheckBroker(img, id, epoch); d.Reply != nil {
+	if d.Err = CheckBroker(img, id, epoch); d.Err != nil {
 		return d
 	}
 	known := img.Broker(id).OfflineDirs
 	dirs := slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, report.Dirs))))
 	if len(dirs) == 0 || len(dirs) > maxDirectories {
-		d.Reply = wire.Errorf(kerr.InvalidRequest, "broker %d reports %d offline log directories; want 1 to %d", id, len(dirs), maxDirectories)
+		d.Err = wire.Errorf(kerr.InvalidRequest, "broker %d reports %d offline log directories; want 1 to %d", id, len(dirs), maxDirectories)
 		return d
 	}
 	if len(dirs) > len(known) {

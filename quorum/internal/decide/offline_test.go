@@ -18,5 +18,5 @@ func (s *script) doFailDisk() {
 	override(s, "epoch", &report.BrokerEpoch)
 	d := TakeOffline(s.img, s.cfg, report)
 	s.commit(d.Records)
-	s.printf("%s, offline=%v", codeName(wire.Code(d.Reply)), s.img.Partition(id).Offline)
+	s.printf("%s, offline=%v", codeName(wire.Code(d.Err)), s.img.Partition(id).Offline)
 }

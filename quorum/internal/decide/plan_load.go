@@ -17,13 +17,13 @@ const maxOperatorBytes = 1024
 
 // LoadPlan queues one part of a plan, and starts the plan with its last. A fault in any
 // part discards them all. A plan that is still loading gives way to the next: its sender may be gone.
-func LoadPlan(img *metadata.Image, part moveapi.Part, now time.Time) (d Decision[error]) {
+func LoadPlan(img *metadata.Image, part moveapi.Part, now time.Time) (d Order) {
 	plan := img.Plan()
 	isNew := plan == nil || plan.ID != part.Plan.ID
 	var queued []metadata.PlannedMove
 	switch {
 	case isNew && plan.IsRunning():
-		d.Reply = wire.Errorf(kerr.ReassignmentInProgress, "a plan by %s is running; see `kctl cluster plan describe`", plan.Operator)
+		d.Err = wire.Errorf(kerr.ReassignmentInProgress, "a plan by %s is running; see `kctl cluster plan describe`", plan.Operator)
 		return d
 	case isNew:
 		given := part.Plan
@@ -43,7 +43,7 @@ func LoadPlan(img *metadata.Image, part moveapi.Part, now time.Time) (d Decision
 		return d
 	}
 	if err := checkPart(img, plan, queued, part); err != nil {
-		if d = (Decision[error]{Reply: err}); !isNew {
+		if d = refuse[struct{}](err); !isNew {
 			d.Records = append(d.Records, metadata.SetPlan{})
 		}
 		return d
@@ -58,19 +58,19 @@ func LoadPlan(img *metadata.Image, part moveapi.Part, now time.Time) (d Decision
 }
 
 func checkPart(img *metadata.Image, plan *metadata.Plan, queued []metadata.PlannedMove, part moveapi.Part) error {
-	refuse := func(format string, args ...any) error { return wire.Errorf(kerr.InvalidRequest, format, args...) }
+	invalid := func(format string, args ...any) error { return wire.Errorf(kerr.InvalidRequest, format, args...) }
 	end := part.First + len(part.Moves)
 	switch {
 	case part.First > len(queued):
-		return refuse("another plan has taken this one's place; see `kctl cluster plan describe`")
+		return invalid("another plan has taken this one's place; see `kctl cluster plan describe`")
 	case plan.Total.Moves > moveapi.MaxPlanMoves:
-		return refuse("the plan has %d moves, and the limit is %d", plan.Total.Moves, moveapi.MaxPlanMoves)
+		return invalid("the plan has %d moves, and the limit is %d", plan.Total.Moves, moveapi.MaxPlanMoves)
 	case len(part.Moves) == 0 || len(part.Moves) > moveapi.MaxPartMoves || end > plan.Total.Moves:
-		return refuse("a part needs 1 to %d of the plan's %d moves, and this has those from %d to %d", moveapi.MaxPartMoves, plan.Total.Moves, part.First, end)
+		return invalid("a part needs 1 to %d of the plan's %d moves, and this has those from %d to %d", moveapi.MaxPartMoves, plan.Total.Moves, part.First, end)
 	case plan.Concurrency < 1 || plan.Concurrency > moveapi.MaxConcurrency:
-		return refuse("the plan asks for %d moves at a time: want 1 to %d", plan.Concurrency, moveapi.MaxConcurrency)
+		return invalid("the plan asks for %d moves at a time: want 1 to %d", plan.Concurrency, moveapi.MaxConcurrency)
 	case len(plan.Operator) > maxOperatorBytes:
-		return refuse("the operator's name has %d bytes, and the limit is %d", len(plan.Operator), maxOperatorBytes)
+		return invalid("the operator's name has %d bytes, and the limit is %d", len(plan.Operator), maxOperatorBytes)
 	}
 	err := checkThrottle(plan.Throttle)
 	if len(plan.Drains) > 0 {
@@ -87,7 +87,7 @@ func checkPart(img *metadata.Image, plan *metadata.Plan, queued []metadata.Plann
 	seen := map[metadata.PartitionID]bool{}
 	for _, m := range slices.Concat(queued, part.Moves) {
 		if seen[m.Partition()] {
-			return refuse("%s is in the plan twice", partitionName(img, m.Partition()))
+			return invalid("%s is in the plan twice", partitionName(img, m.Partition()))
 		}
 		seen[m.Partition()] = true
 	}

@@ -167,10 +167,10 @@ func holdupOf(img *metadata.Image, m metadata.PlannedMove) (h holdup) {
 
 // CancelPlan drops the moves that have yet to start, and takes back those under way.
 // One whose new replica is needed by now goes on, as the plan's Running then shows.
-func CancelPlan(img *metadata.Image, id metadata.UUID) (d Decision[error]) {
+func CancelPlan(img *metadata.Image, id metadata.UUID) (d Order) {
 	switch plan := img.Plan(); {
 	case plan == nil || plan.ID != id:
-		d.Reply = wire.Errorf(kerr.NoReassignmentInProgress, "another plan has taken that one's place; see `kctl cluster plan describe`")
+		d.Err = wire.Errorf(kerr.NoReassignmentInProgress, "another plan has taken that one's place; see `kctl cluster plan describe`")
 		return d
 	case plan.Stage > metadata.PlanRunning:
 		return d

@@ -47,10 +47,10 @@ func (c planning) part(concurrency int, targets ...brokerList) moveapi.Part {
 }
 
 // want commits a decision, which must be refused with text, or accepted if there is none.
-func (c planning) want(d Decision[error], text string) {
+func (c planning) want(d Order, text string) {
 	c.t.Helper()
-	if c.commit(d.Records); (d.Reply == nil) != (text == "") || d.Reply != nil && !strings.Contains(d.Reply.Error(), text) {
-		c.t.Fatalf("got %v, want %q", d.Reply, text)
+	if c.commit(d.Records); (d.Err == nil) != (text == "") || d.Err != nil && !strings.Contains(d.Err.Error(), text) {
+		c.t.Fatalf("got %v, want %q", d.Err, text)
 	}
 }
 
@@ -59,7 +59,7 @@ func (c planning) load(part moveapi.Part, refusal string) {
 	c.want(LoadPlan(c.img, part, time.Time{}), refusal)
 }
 
-func (c planning) moveByHand(index int32, to ...int32) Decision[error] {
+func (c planning) moveByHand(index int32, to ...int32) Order {
 	return StartMoves(c.img, c.cfg, moveapi.Moves{Targets: []moveapi.Target{{Topic: "t", Index: index, Replicas: to}}}, nil)
 }
 

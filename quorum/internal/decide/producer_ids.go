@@ -13,8 +13,8 @@ const producerIDBlockSize = 1000
 // A retry gets another, since IDs are plentiful and a reused one loses data.
 func AllocateProducerIDs(img *metadata.Image, req *kmsg.AllocateProducerIDsRequest) (d Decision[*kmsg.AllocateProducerIDsResponse]) {
 	d.Reply = req.ResponseKind().(*kmsg.AllocateProducerIDsResponse)
-	if d.Refusal = CheckBroker(img, metadata.BrokerID(req.BrokerID), metadata.BrokerEpoch(req.BrokerEpoch)); d.Refusal != nil {
-		d.Reply.ErrorCode = wire.Code(d.Refusal)
+	if d.Reason = CheckBroker(img, metadata.BrokerID(req.BrokerID), metadata.BrokerEpoch(req.BrokerEpoch)); d.Reason != nil {
+		d.Reply.ErrorCode = wire.Code(d.Reason)
 		return d
 	}
 	d.Reply.ProducerIDStart, d.Reply.ProducerIDLen = img.NextProducerID(), producerIDBlockSize

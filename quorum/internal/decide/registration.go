@@ -22,8 +22,8 @@ func RegisterBroker(
 	d.Reply = req.ResponseKind().(*kmsg.BrokerRegistrationResponse)
 	broker := registrationOf(req)
 	old := img.Broker(broker.ID)
-	if d.Refusal = checkRegistration(img, req.ClusterID, &broker, inSession); d.Refusal != nil {
-		d.Reply.ErrorCode, d.Reply.BrokerEpoch = wire.Code(d.Refusal), int64(metadata.NoBrokerEpoch)
+	if d.Reason = checkRegistration(img, req.ClusterID, &broker, inSession); d.Reason != nil {
+		d.Reply.ErrorCode, d.Reply.BrokerEpoch = wire.Code(d.Reason), int64(metadata.NoBrokerEpoch)
 		return d
 	}
 	if old != nil && old.Incarnation == broker.Incarnation {

@@ -23,10 +23,10 @@ func TestR44OnlyThePresentLeaderCommitsAndNoLateCommitUndoesAnything(t *testing.
 	}
 	try := func(what string, commit tierapi.Commit, refusal error, start, end int64) {
 		t.Helper()
-		d, err := CommitRemote(c.img, commit)
+		d := CommitRemote(c.img, commit)
 		c.commit(d.Records)
-		if got := c.img.Remote(id); !errors.Is(err, refusal) || got.Start != start || got.End != end {
-			t.Errorf("%s: got %v and %+v", what, err, got)
+		if got := c.img.Remote(id); !errors.Is(d.Err, refusal) || got.Start != start || got.End != end {
+			t.Errorf("%s: got %v and %+v", what, d.Err, got)
 		}
 	}
 	first, rival, second, late := upload(1, 0, 10), upload(1, 0, 15), upload(1, 1, 20), upload(1, 2, 30)

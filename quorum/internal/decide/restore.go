@@ -27,7 +27,7 @@ func BeginGeneration(img *metadata.Image, number int64) []metadata.Record {
 // Recover builds the cluster from a backup and the brokers' inventories, which are in
 // order of ID. The backup gives settings, and the logs say what exists and where.
 // No partition gets a leader here: ElectMostComplete picks them once the brokers are back.
-func Recover(img, backup *metadata.Image, inventories []restore.Inventory, req restore.Recovery) (Decision[restore.Plan], error) {
+func Recover(img, backup *metadata.Image, inventories []restore.Inventory, req restore.Recovery) Decision[restore.Plan] {
 	r := newRebuild(img, backup, inventories)
 	r.plan.Generation = img.Generation().Number
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(req.Brokers))) {
@@ -41,18 +41,18 @@ func Recover(img, backup *metadata.Image, inventories []restore.Inventory, req r
 		}
 	}
 	if len(r.plan.Awaited) > 0 || len(inventories) == 0 {
-		return Decision[restore.Plan]{Reply: r.plan}, nil
+		return Decision[restore.Plan]{Reply: r.plan}
 	}
 	var err error
 	if r.epoch, err = epochAfter(max(lastEpochIn(backup), lastEpochOf(inventories...))); err != nil {
-		return Decision[restore.Plan]{}, err
+		return refuse[restore.Plan](err)
 	}
 	r.restoreCluster()
 	r.restoreTopics()
 	if !req.Commit {
 		r.records = nil
 	}
-	return Decision[restore.Plan]{Records: r.records, Reply: r.plan}, nil
+	return Decision[restore.Plan]{Records: r.records, Reply: r.plan}
 }
 
 func lastEpochIn(img *metadata.Image) metadata.LeaderEpoch {
@@ -138,17 +138,17 @@ func (r *rebuild) expect(b metadata.Broker) {
 
 // AdoptLogs accounts for the logs of a broker that reports after its cluster was
 // restored. The broker sets aside those that this leaves unassigned.
-func AdoptLogs(img *metadata.Image, inventory restore.Inventory) (Decision[metadata.Generation], error) {
+func AdoptLogs(img *metadata.Image, inventory restore.Inventory) Decision[metadata.Generation] {
 	d, id := Decision[metadata.Generation]{Reply: img.Generation()}, inventory.Broker.ID
 	old := img.Broker(id)
 	sameDisks := old != nil && containsAll(old.Directories, inventory.Broker.Directories)
 	if len(inventory.Logs) == 0 || old.Active() && !sameDisks { // The latter's registration will be refused.
-		return d, nil
+		return d
 	}
 	r := newRebuild(img, metadata.Empty(), []restore.Inventory{inventory})
 	epoch, err := epochAfter(inventory.LastEpoch)
 	if err != nil {
-		return d, err
+		return refuse[metadata.Generation](err)
 	}
 	r.epoch = max(epoch, img.Generation().FirstEpoch)
 	for b := range img.Brokers() {
@@ -168,7 +168,7 @@ func AdoptLogs(img *metadata.Image, inventory restore.Inventory) (Decision[metad
 		}
 	}
 	d.Records = r.records
-	return d, nil
+	return d
 }
 
 // rejoin makes a late broker a replica of what it holds, unless a move has since said otherwise.
@@ -192,11 +192,11 @@ func (r *rebuild) rejoin(t *metadata.Topic, found *foundTopic, id metadata.Broke
 
 // ConfirmTopics ends the hold on retention, compaction and unclean elections that a
 // restore puts on topics.
-func ConfirmTopics(img *metadata.Image, cfg *config.Config, req restore.Confirmation) (d Decision[[]restore.UnconfirmedTopic], err error) {
+func ConfirmTopics(img *metadata.Image, cfg *config.Config, req restore.Confirmation) (d Decision[[]restore.UnconfirmedTopic]) {
 	named := map[string]bool{}
 	for _, name := range req.Topics {
 		if named[name] = true; img.Topic(name) == nil {
-			return d, wire.Errorf(kerr.UnknownTopicOrPartition, "topic %.300q does not exist", name)
+			return refuse[[]restore.UnconfirmedTopic](wire.Errorf(kerr.UnknownTopicOrPartition, "topic %.300q does not exist", name))
 		}
 	}
 	for t := range img.Topics() {
@@ -207,11 +207,8 @@ func ConfirmTopics(img *metadata.Image, cfg *config.Config, req restore.Confirma
 	}
 	if !req.Commit || len(d.Records) == 0 {
 		d.Records = nil
-		return d, nil
+		return d
 	}
-	confirmed, _, err := img.Apply(d.Records)
-	if err == nil {
-		d.Records = append(d.Records, ElectLeaderless(confirmed, cfg)...)
-	}
-	return d, err
+	d.Records = append(d.Records, ElectLeaderless(after(img, d.Records...), cfg)...)
+	return d
 }

@@ -45,9 +45,9 @@ func reportedLog(img *metadata.Image, name string, index int32) restore.Log {
 
 func (c *cluster) recoverFrom(backup *metadata.Image, inventories ...restore.Inventory) restore.Plan {
 	c.t.Helper()
-	d, err := Recover(c.img, backup, inventories, restore.Recovery{Commit: true})
-	if err != nil {
-		c.t.Fatalf("%v", err)
+	d := Recover(c.img, backup, inventories, restore.Recovery{Commit: true})
+	if d.Err != nil {
+		c.t.Fatalf("%v", d.Err)
 	}
 	c.commit(d.Records)
 	return d.Reply
@@ -55,9 +55,9 @@ func (c *cluster) recoverFrom(backup *metadata.Image, inventories ...restore.Inv
 
 func (c *cluster) adoptLate(inventory restore.Inventory) []metadata.Record {
 	c.t.Helper()
-	d, err := AdoptLogs(c.img, inventory)
-	if err != nil {
-		c.t.Fatalf("%v", err)
+	d := AdoptLogs(c.img, inventory)
+	if d.Err != nil {
+		c.t.Fatalf("%v", d.Err)
 	}
 	c.commit(d.Records)
 	return d.Records
@@ -118,13 +118,13 @@ func TestRecoverTakesAssignmentsFromLogsAndSettingsFromTheBackup(t *testing.T) {
 
 func TestRecoverWaitsForTheBrokersThatItIsToldOf(t *testing.T) {
 	old, c := newCluster(t, nil).start("", "", ""), restoredCluster(t, nil)
-	d, err := Recover(c.img, old.img, []restore.Inventory{inventoryOf(1)}, restore.Recovery{Brokers: []int32{4, 1, 2}, Commit: true})
-	if got := fmt.Sprint(d.Reply.Awaited, d.Reply.Absent, len(d.Records), err); got != "[2 4] [3] 0 <nil>" {
+	d := Recover(c.img, old.img, []restore.Inventory{inventoryOf(1)}, restore.Recovery{Brokers: []int32{4, 1, 2}, Commit: true})
+	if got := fmt.Sprint(d.Reply.Awaited, d.Reply.Absent, len(d.Records), d.Err); got != "[2 4] [3] 0 <nil>" {
 		t.Errorf("awaited, absent, records and error: %s", got)
 	}
 	spent := inventoryOf(1)
 	spent.LastEpoch = math.MaxInt32 - 5
-	if _, err := Recover(c.img, old.img, []restore.Inventory{spent}, restore.Recovery{Commit: true}); err == nil {
+	if Recover(c.img, old.img, []restore.Inventory{spent}, restore.Recovery{Commit: true}).Err == nil {
 		t.Error("an epoch was let overflow")
 	}
 }
@@ -233,9 +233,9 @@ func TestConfirmTopicsChangesNothingUnlessAllIsWell(t *testing.T) {
 		{restore.Confirmation{Commit: true}, "[{b map[]}] false"},
 		{restore.Confirmation{}, "[] false"},
 	} {
-		d, err := ConfirmTopics(c.img, c.cfg, step.req)
-		if c.commit(d.Records); fmt.Sprint(d.Reply, err != nil) != step.want {
-			t.Errorf("%+v gave %v, %v; want %s", step.req, d.Reply, err, step.want)
+		d := ConfirmTopics(c.img, c.cfg, step.req)
+		if c.commit(d.Records); fmt.Sprint(d.Reply, d.Err != nil) != step.want {
+			t.Errorf("%+v gave %v, %v; want %s", step.req, d.Reply, d.Err, step.want)
 		}
 	}
 }

@@ -17,18 +17,18 @@ import (
 // take its place. The leases stay either way.
 const runnerSilenceLimit = 5 * time.Second
 
-type rollDecision = Decision[Verdict[wire.RollReply]]
+type rollDecision = Decision[wire.RollReply]
 
 // DriveRoll carries out an order about the roll. A cluster has one roll at most,
 // and only its runner is granted leases. silence is how long ago that one was heard.
-func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.Duration) (d Decision[Verdict[wire.RollReply]]) {
+func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.Duration) (d rollDecision) {
 	roll := img.Roll()
 	runs := roll != nil && roll.Runner == order.Runner
 	switch {
 	case order.Runner == [16]byte{}:
-		d.Reply.Err = wire.Errorf(kerr.InvalidRequest, "an order about the roll must name its sender")
+		d.Err = wire.Errorf(kerr.InvalidRequest, "an order about the roll must name its sender")
 	case order.Action == wire.PlanRoll:
-		d.Reply.Body.Steps, d.Reply.Err = planRoll(img, f, order.ByRack)
+		d.Reply.Steps, d.Err = planRoll(img, f, order.ByRack)
 	case order.Action == wire.ClaimRoll:
 		if !runs {
 			return claimRoll(img, f, order, silence)
@@ -36,7 +36,7 @@ func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.
 	case order.Action == wire.AdvanceRoll && runs:
 		return advanceRoll(img, f, order)
 	case order.Action == wire.AdvanceRoll:
-		d.Reply.Err = wire.Errorf(kerr.InvalidRequest, "the roll has been abandoned, or taken over by another kctl")
+		d.Err = wire.Errorf(kerr.InvalidRequest, "the roll has been abandoned, or taken over by another kctl")
 	case order.Action == wire.ReleaseRoll:
 		if runs {
 			d.Records = releaseRoll(img, f)
@@ -44,7 +44,7 @@ func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.
 	case order.Action == wire.AbandonRoll:
 		d.Records = abandonRoll(img)
 	default:
-		d.Reply.Err = wire.Errorf(kerr.InvalidRequest, "unknown roll action %d", order.Action)
+		d.Err = wire.Errorf(kerr.InvalidRequest, "unknown roll action %d", order.Action)
 	}
 	return d
 }
@@ -55,11 +55,11 @@ func claimRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.
 		roll = *img.Roll()
 	}
 	if roll.Runner != (metadata.UUID{}) && silence < runnerSilenceLimit {
-		d.Reply.Body = wire.RollReply{Rival: &roll.Operator, RivalSilenceMillis: silence.Milliseconds()}
+		d.Reply = wire.RollReply{Rival: &roll.Operator, RivalSilenceMillis: silence.Milliseconds()}
 		return d
 	}
 	if obstacles := rollObstacles(img, f); len(obstacles) > 0 {
-		return refuseStop[wire.RollReply](cannotRoll(obstacles))
+		return refuse[wire.RollReply](cannotRoll(obstacles))
 	}
 	roll.Runner, roll.Operator = order.Runner, order.Operator
 	d.Records = []metadata.Record{metadata.SetRoll{Roll: &roll}}
@@ -153,7 +153,7 @@ func advanceRoll(img *metadata.Image, f Facts, order wire.RollOrder) (d rollDeci
 	}
 	check := checkStop(img, f, ids...)
 	check.Risks = append(rollObstacles(img, f), check.Risks...)
-	d.Reply.Body.Steps = []wire.RollStep{{Nodes: convertIDs[int32](ids), Check: check}}
+	d.Reply.Steps = []wire.RollStep{{Nodes: convertIDs[int32](ids), Check: check}}
 	if len(held) > 0 || len(check.Risks) > 0 {
 		return d
 	}

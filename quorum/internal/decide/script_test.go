@@ -212,7 +212,7 @@ func (s *script) doRegister() {
 		}
 	}
 	if d := s.register(req, s.has("in-session")); d.Reply.ErrorCode != 0 {
-		s.printf("%s: %v", codeName(d.Reply.ErrorCode), d.Refusal)
+		s.printf("%s: %v", codeName(d.Reply.ErrorCode), d.Reason)
 	} else if s.has("again") || d.Reply.BrokerEpoch != s.epoch(id) {
 		s.printf("epoch %d", d.Reply.BrokerEpoch)
 	}

@@ -13,11 +13,11 @@ import (
 )
 
 // StartMoves is Reassign for all of its partitions or none, with a throttle that ends with each move.
-func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves, damages Damages) (d Decision[error]) {
-	if d.Reply = checkThrottle(req.Throttle); len(req.Targets) > moveapi.MaxMoves {
-		d.Reply = wire.Errorf(kerr.PolicyViolation, "The request names %d partitions, and the limit is %d.", len(req.Targets), moveapi.MaxMoves)
+func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves, damages Damages) (d Order) {
+	if d.Err = checkThrottle(req.Throttle); len(req.Targets) > moveapi.MaxMoves {
+		d.Err = wire.Errorf(kerr.PolicyViolation, "The request names %d partitions, and the limit is %d.", len(req.Targets), moveapi.MaxMoves)
 	}
-	if d.Reply != nil {
+	if d.Err != nil {
 		return d
 	}
 	m := newMover(img, cfg, damages)
@@ -26,7 +26,7 @@ func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves, dama
 		// Nil replicas would cancel.
 		asked := kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: t.Index, Replicas: append([]int32{}, t.Replicas...)}
 		if err := reassign(m, t.Topic, asked, true); err != nil {
-			d.Reply = blame(fmt.Sprintf("%.300s-%d", t.Topic, t.Index), err)
+			d.Err = blame(fmt.Sprintf("%.300s-%d", t.Topic, t.Index), err)
 			return d
 		}
 	}
@@ -38,8 +38,8 @@ func StartMoves(img *metadata.Image, cfg *config.Config, req moveapi.Moves, dama
 
 // ThrottleMoves gives the plan and the moves under way a throttle, or none for 0.
 // It changes a bounded number, so the caller repeats it until it has no records.
-func ThrottleMoves(img *metadata.Image, bytesPerSecond int64) (d Decision[error]) {
-	if d.Reply = checkThrottle(bytesPerSecond); d.Reply != nil {
+func ThrottleMoves(img *metadata.Image, bytesPerSecond int64) (d Order) {
+	if d.Err = checkThrottle(bytesPerSecond); d.Err != nil {
 		return d
 	}
 	if plan := img.Plan(); plan.IsRunning() && plan.Throttle != bytesPerSecond {
