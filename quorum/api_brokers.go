@@ -3,11 +3,13 @@ package quorum
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kontiki-log/kontiki/internal/api"
+	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/decide"
 	"github.com/kontiki-log/kontiki/quorum/internal/pipeline"
@@ -80,32 +82,18 @@ func (r *reign) decideHeartbeat(conn context.Context, req *kmsg.BrokerHeartbeatR
 		})
 }
 
-// fence acts on a lost session, unless the broker has been heard since.
-func (r *reign) fence(b *metadata.Broker, reason string) {
-	outcome, err := r.pipeline.Propose(r.pipeline.Context(), fmt.Sprintf("fencing of broker %d: %s", b.ID, reason),
-		func(img *metadata.Image) []metadata.Record {
-			if r.sessions.Live(b) {
-				return nil
-			}
-			return decide.Fence(img, r.cfg, b.ID, b.Epoch)
-		})
-	if err != nil {
-		r.logFailure("cannot fence a broker", err)
-	} else if outcome.Wrote {
-		r.log.Warn("fenced a broker: "+reason, "broker", b.ID, "epoch", b.Epoch)
-	}
+func (r *reign) unregisterBroker(call *api.Call, req *kmsg.UnregisterBrokerRequest) (kmsg.Response, error) {
+	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.UnregisterBrokerResponse] {
+		return decide.UnregisterBroker(img, req, r.sessions.Live(img.Broker(metadata.BrokerID(req.BrokerID))))
+	})
 }
 
-// A portProbe reports whether connecting to an address is refused.
-type portProbe func(ctx context.Context, address string) bool
-
-// everyPort reports whether every port of b refuses. One alone may just be an
-// address that is meant for clients and does not lead to b from here.
-func (refused portProbe) everyPort(ctx context.Context, b *metadata.Broker) bool {
-	for _, e := range b.Endpoints {
-		if !refused(ctx, e.Address()) {
-			return false
-		}
+func (r *reign) reportOffline(call *api.Call, report wire.OfflineReport) (struct{}, error) {
+	reply, outcome, err := answer(call.Context(), r, fmt.Sprintf("failure of a log directory of broker %d", report.BrokerID),
+		func(img *metadata.Image) decide.Order { return decide.TakeOffline(img, r.cfg, report) })
+	if outcome.Wrote {
+		r.log.Warn("a broker has lost a log directory, and its replicas there are offline",
+			"broker", report.BrokerID, "directories", strings.Join(report.Dirs, ","))
 	}
-	return len(b.Endpoints) > 0
+	return reply, err
 }

@@ -130,15 +130,15 @@ func (c *Controller) describeCluster(call *api.Call, req *kmsg.DescribeClusterRe
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = rights.ClusterOperations(call)
 	}
-	for _, voter := range c.registered() {
+	for _, voter := range c.distinctMembers() {
 		host, port := hostAndPort(voter)
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID(), Host: host, Port: int32(port)})
 	}
 	return resp, nil
 }
 
-// registered lists each node ID once: the voters, and then the observers.
-func (c *Controller) registered() []consensus.Member {
+// distinctMembers lists each node ID once: the voters, and then the observers.
+func (c *Controller) distinctMembers() []consensus.Member {
 	listed := c.node.VotingMembers()
 	for _, m := range c.node.Members() {
 		if !slices.ContainsFunc(listed, func(l consensus.Member) bool { return l.ID() == m.ID() }) {

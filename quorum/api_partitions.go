@@ -41,3 +41,9 @@ func (r *reign) commitRemote(call *api.Call, c tierapi.Commit) (struct{}, error)
 		func(img *metadata.Image) decide.Order { return decide.CommitRemote(img, c) })
 	return reply, err
 }
+
+func (r *reign) electLeaders(call *api.Call, req *kmsg.ElectLeadersRequest) (kmsg.Response, error) {
+	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.ElectLeadersResponse] {
+		return decide.ElectLeaders(img, req, r.elector.Reports())
+	})
+}

@@ -1,65 +1,16 @@
 package quorum
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kontiki-log/kontiki/internal/api"
-	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/decide"
 )
-
-func stagedBackup(dirs *datadir.Set) string {
-	return filepath.Join(dirs.Dirs[0].Path, restore.StagedFile)
-}
-
-// checkStaging refuses to begin an empty cluster where a restore was meant.
-func checkStaging(dirs *datadir.Set) error {
-	if _, err := os.Stat(stagedBackup(dirs)); err == nil && dirs.Generation().Number == 0 {
-		return fmt.Errorf("`kctl metadata restore` was interrupted in %s: run it again", dirs.Dirs[0].Path)
-	}
-	return nil
-}
-
-// discardBackup reports whether img has no more use for the staged backup, which it then removes.
-func (c *Controller) discardBackup(img *metadata.Image) bool {
-	if img.ClusterID() == "" || img.Generation().Pending {
-		return false
-	}
-	if err := os.Remove(stagedBackup(c.dirs)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		c.log.Warn("cannot remove the copy of the restored backup", "error", err)
-	}
-	return true
-}
-
-// errJoinedGeneration stops a controller that is to start again at once.
-var errJoinedGeneration = errors.New("joined a restored quorum")
-
-// lineage restarts a blank controller that joins a generation. Brokers compare generations only when they
-// connect, so on an older connection one would register without having reported its logs, and set them all aside.
-type lineage struct{ c *Controller }
-
-func (l lineage) Generation() metadata.Generation { return l.c.dirs.Generation() }
-
-func (l lineage) Join(g metadata.Generation) error {
-	before := l.Generation()
-	err := l.c.dirs.Join(g)
-	if l.Generation() != before {
-		l.c.stop(errJoinedGeneration)
-	}
-	return err
-}
 
 func (c *Controller) copyImage(call *api.Call, wanted restore.ImageWanted) ([]byte, error) {
 	if !wanted.Any {
@@ -88,59 +39,6 @@ func (c *Controller) compareGenerations(_ *api.Call, broker restore.Membership) 
 	}
 	applied := img.Generation()
 	return restore.Standing{Generation: own, Pending: applied.Pending || applied.Number < own, Active: c.reign.Load() != nil}, nil
-}
-
-// restoring is a reign's part in a restore.
-type restoring struct {
-	dirs        *datadir.Set
-	inventories inventories
-	// backup is kept while the operator's command polls.
-	backup atomic.Pointer[restore.Backup]
-}
-
-func (r *restoring) readBackup() (*restore.Backup, error) {
-	if backup := r.backup.Load(); backup != nil {
-		return backup, nil
-	}
-	backup, err := restore.ReadFile(stagedBackup(r.dirs))
-	if err != nil {
-		return nil, err
-	}
-	r.backup.Store(&backup)
-	return &backup, nil
-}
-
-// inventories holds what brokers have reported so far. It is touched only inside decisions.
-type inventories map[metadata.BrokerID]*inventory
-
-type inventory struct {
-	restore.Inventory
-	total int
-}
-
-func (i *inventory) complete() bool { return len(i.Logs) == i.total }
-
-// add ignores a part that does not continue what it has.
-func (all inventories) add(part restore.InventoryPart) *inventory {
-	broker := part.Inventory.Broker
-	held := all[broker.ID]
-	if held == nil || held.Broker.Incarnation != broker.Incarnation {
-		held = &inventory{Inventory: part.Inventory, total: part.Total}
-		held.Logs, all[broker.ID] = nil, held
-	}
-	if part.First == len(held.Logs) && part.First+len(part.Inventory.Logs) <= held.total {
-		held.Logs = append(held.Logs, part.Inventory.Logs...)
-	}
-	return held
-}
-
-func (all inventories) complete() (complete []restore.Inventory) {
-	for _, id := range slices.Sorted(maps.Keys(all)) {
-		if all[id].complete() {
-			complete = append(complete, all[id].Inventory)
-		}
-	}
-	return complete
 }
 
 func (r *reign) reportInventory(call *api.Call, part restore.InventoryPart) (restore.Receipt, error) {

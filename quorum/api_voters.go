@@ -27,9 +27,9 @@ const (
 // inTurn runs a change of membership after those before it. A refusal is confirmed,
 // since a deposed leader's list of members may be stale.
 func (r *reign) inTurn(change func() error) error {
-	r.restarts.mu.Lock()
+	r.censusMu.Lock()
 	err := change()
-	r.restarts.mu.Unlock()
+	r.censusMu.Unlock()
 	if err == nil || errors.Is(err, kerr.RequestTimedOut) {
 		return err
 	}

@@ -28,6 +28,7 @@ const drainLimit = 500 * time.Millisecond
 
 // Options configure a Controller.
 type Options struct {
+	// Config is the node's file, read for the controller's role.
 	Config *config.Config
 	// Logger may be nil for no log.
 	Logger hclog.Logger
@@ -86,7 +87,7 @@ func Start(o Options) (*Controller, error) {
 	if c.dirs, err = datadir.Open(c.cfg, config.RoleController); err != nil {
 		return nil, err
 	}
-	if err := c.join(); err != nil {
+	if err := c.open(); err != nil {
 		c.http.Close()
 		return nil, errors.Join(err, c.dirs.Close())
 	}
@@ -112,8 +113,8 @@ func newController(o Options) *Controller {
 	return c
 }
 
-// join binds the port before it opens the log, so that a port in use changes no byte.
-func (c *Controller) join() (err error) {
+// open binds the port before it opens the log, so that a port in use changes no byte.
+func (c *Controller) open() (err error) {
 	if c.levels.Chosen, err = datadir.ReadChosenLevels(c.dirs.Dirs[0].Path); err != nil {
 		return err
 	}
@@ -139,11 +140,20 @@ func (c *Controller) join() (err error) {
 	if err != nil {
 		return err
 	}
+	if c.node, err = c.startRaft(); err != nil {
+		c.server.Close()
+		return err
+	}
+	c.raft = c.node.Raft
+	return nil
+}
+
+func (c *Controller) startRaft() (*consensus.Node, error) {
 	voters := map[int32]string{}
 	for _, voter := range c.cfg.Voters {
 		voters[voter.ID] = voter.Address
 	}
-	c.node, err = consensus.Start(consensus.Options{
+	return consensus.Start(consensus.Options{
 		ClusterID: c.dirs.ClusterID,
 		NodeID:    c.cfg.NodeID,
 		Path:      c.dirs.Dirs[0].Path,
@@ -163,14 +173,9 @@ func (c *Controller) join() (err error) {
 		Fail:     c.stop,
 		Watchdog: c.watchdog,
 	})
-	if err != nil {
-		c.server.Close()
-		return err
-	}
-	c.raft = c.node.Raft
-	return nil
 }
 
+// run does the controller's work until it must stop, and returns why, or nil after a Shutdown.
 func (c *Controller) run() error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { c.lead(c.node.Confirm, (*reign).begin) })
@@ -185,7 +190,11 @@ func (c *Controller) run() error {
 	impatience := time.AfterFunc(drainLimit, c.node.Resign)
 	tasks.Wait()
 	impatience.Stop()
-	cause := context.Cause(c.ctx)
+	return c.close(context.Cause(c.ctx))
+}
+
+// close undoes open. If the cause is one that a fresh start cures, another Controller then runs in this one's place.
+func (c *Controller) close(cause error) error {
 	if request, ok := errors.AsType[shutdownRequest](cause); ok {
 		c.node.Leave(request.ctx)
 		cause = nil
@@ -235,4 +244,29 @@ func (c *Controller) Shutdown(ctx context.Context) error {
 	c.stop(shutdownRequest{ctx})
 	<-c.done
 	return c.err
+}
+
+// startAgain runs another Controller in the place of this one, which has joined a generation, or
+// found that it is no founder. Raft's name for a node is fixed at its start.
+func (c *Controller) startAgain(reason error) error {
+	if errors.Is(reason, errJoinedGeneration) {
+		c.log.Info("starting again as a controller of a restored quorum", "generation", c.dirs.Generation().Number)
+	} else {
+		c.log.Warn("starting again as an observer, which cannot vote until `kctl quorum add` makes it a voter", "reason", reason)
+	}
+	next, err := Start(Options{Config: c.cfg, Logger: c.log})
+	if err != nil {
+		return err
+	}
+	for ready := next.Ready(); ; {
+		select {
+		case <-ready:
+			ready = nil
+			c.becomeReady()
+		case request := <-c.shutdown:
+			return next.Shutdown(request.ctx)
+		case <-next.Done():
+			return next.Err()
+		}
+	}
 }

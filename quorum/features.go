@@ -4,13 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/feature"
-	"github.com/kontiki-log/kontiki/internal/wire"
-	"github.com/kontiki-log/kontiki/metadata"
-	"github.com/kontiki-log/kontiki/quorum/internal/decide"
 )
 
 const (
@@ -20,8 +14,6 @@ const (
 	foundersPoll = 5 * time.Millisecond
 	// levelsPoll paces the questions of a voter whose image has a level that it does not support.
 	levelsPoll = 100 * time.Millisecond
-
-	maxUpdateFeaturesBytes = 64 << 10
 )
 
 // tellLevels is what this voter tells the others.
@@ -90,25 +82,4 @@ func (r *reign) initialLevels(ctx context.Context) (map[string]int16, error) {
 		}
 		return feature.Initial(r.levels, voters...), ctx.Err()
 	}
-}
-
-// voterSupport asks the other voters, and so takes a second if one is silent.
-func (r *reign) voterSupport(ctx context.Context) decide.VoterSupport {
-	census, support := r.node.Census(ctx), decide.VoterSupport{}
-	for _, id := range r.node.Voters() {
-		support[id] = census[id].Levels.Supported
-	}
-	return support
-}
-
-func (r *reign) updateFeatures(call *api.Call, req *kmsg.UpdateFeaturesRequest) (kmsg.Response, error) {
-	voters := r.voterSupport(call.Context())
-	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.UpdateFeaturesResponse] {
-		return decide.UpdateFeatures(img, voters, req)
-	})
-}
-
-func (r *reign) describeFeatures(call *api.Call, _ struct{}) (wire.Features, error) {
-	voters := r.voterSupport(call.Context())
-	return decide.DescribeFeatures(r.machine.Image(), voters), r.pipeline.Confirm()
 }

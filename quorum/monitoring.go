@@ -69,7 +69,7 @@ func (r *reign) collectLag(s *metrics.Scrape) {
 }
 
 func collectCluster(s *metrics.Scrape, img *metadata.Image) {
-	var active, fenced, partitions, unconfirmed float64
+	var active, fenced, unconfirmed float64
 	for b := range img.Brokers() {
 		if b.Fenced {
 			fenced++
@@ -78,7 +78,6 @@ func collectCluster(s *metrics.Scrape, img *metadata.Image) {
 		}
 	}
 	for topic := range img.Topics() {
-		partitions += float64(topic.PartitionCount())
 		if topic.Unconfirmed {
 			unconfirmed++
 		}
@@ -86,7 +85,7 @@ func collectCluster(s *metrics.Scrape, img *metadata.Image) {
 	s.Add(metrics.UnconfirmedTopics, unconfirmed)
 	s.Add(metrics.ActiveBrokers, active)
 	s.Add(metrics.FencedBrokers, fenced)
-	s.Add(metrics.Partitions, partitions)
+	s.Add(metrics.Partitions, float64(img.PartitionCount()))
 	s.Add(metrics.OfflinePartitions, countOf(img.Leaderless()))
 	for name, level := range img.Features() {
 		s.Add(metrics.FeatureLevel, float64(level), name)
@@ -105,4 +104,19 @@ func countOf[T any](items iter.Seq[T]) (n float64) {
 func (c *Controller) describeHealth(call *api.Call, q health.Question) (health.Report, error) {
 	status, err := c.voterStatus(call, struct{}{})
 	return health.Answer(q, health.Node{Role: config.RoleController, File: c.cfg, Image: c.machine.Image(), Status: status, Space: c.space()}), err
+}
+
+func collectMoves(s *metrics.Scrape, img *metadata.Image) {
+	cordoned, remaining := 0, 0
+	for b := range img.Brokers() {
+		if img.Cordoned(b.ID) {
+			cordoned++
+		}
+	}
+	if plan := img.Plan(); plan.IsRunning() {
+		remaining = plan.Total.Moves - plan.Done.Moves - plan.Skipped.Moves
+	}
+	s.Add(metrics.CordonedBrokers, float64(cordoned))
+	s.Add(metrics.PlanMovesRemaining, float64(remaining))
+	s.Add(metrics.MovingPartitions, countOf(img.Reassigning()))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -50,9 +51,15 @@ type reign struct {
 	elector   *elector.Elector
 	audience  audience.Audience
 	handovers handovers
-	restarts  restarts
 	restoring restoring
 	links     links
+	// censusMu is held from a census of the voters to the commit of the decision on it, be that about
+	// a stop lease or the voters themselves. Otherwise a lease could be granted or ended on the word
+	// of an incarnation that an earlier one replaced.
+	censusMu sync.Mutex
+	// runnerHeard is when the roll's runner last spoke, or else when the reign began.
+	runnerHeard atomic.Pointer[time.Time]
+
 	// refusals paces the log, since a refused broker keeps asking.
 	refusals rate.Sometimes
 	tasks    sync.WaitGroup
@@ -71,7 +78,7 @@ func (c *Controller) lead(confirm func() error, begin func(*reign, context.Conte
 	for c.ctx.Err() == nil {
 		var retry <-chan time.Time
 		if c.raft.State() == raft.Leader {
-			c.rule(confirm, begin)
+			c.runReign(confirm, begin)
 			retry = time.After(takeoverRetry)
 		}
 		select {
@@ -82,8 +89,8 @@ func (c *Controller) lead(confirm func() error, begin func(*reign, context.Conte
 	}
 }
 
-// rule runs one reign from start to end.
-func (c *Controller) rule(confirm func() error, begin func(*reign, context.Context) error) {
+// runReign runs one reign from start to end.
+func (c *Controller) runReign(confirm func() error, begin func(*reign, context.Context) error) {
 	p, err := pipeline.Open(c.raft, confirm, c.machine, consensus.MaxInFlight)
 	if err != nil {
 		c.log.Debug("cannot take over", "error", err)
@@ -149,7 +156,7 @@ func (r *reign) takeOver(ctx context.Context, levels map[string]int16, voters pi
 	r.elector = elector.New(r.pipeline, r.machine, timeout, r.log)
 	r.tasks.Go(r.sessions.Run)
 	r.tasks.Go(r.elector.Recover)
-	r.restarts.hearRunner()
+	r.hearRunner()
 	r.tasks.Go(r.tendLeases)
 	r.tasks.Go(r.tendMoves)
 	if config.AutoLeaderRebalanceEnable.Get(r.cfg) {

@@ -49,16 +49,3 @@ func (c *Controller) adoptBackupUsers() error {
 	}
 	return c.dirs.SaveUsers(0, slices.AppendSeq(slices.Collect(backup.Image.Credentials().All()), formatted.Credentials().All()))
 }
-
-// backupToGuard is the image that a restore is about to begin with, or nil.
-func (r *reign) backupToGuard() *metadata.Image {
-	if r.restoring.dirs.Generation().Number <= r.machine.Image().Generation().Number {
-		return nil
-	}
-	backup, err := r.restoring.readBackup()
-	if err != nil {
-		r.log.Warn("the ACLs of the backup do not apply until the restore is finished", "error", err)
-		return nil
-	}
-	return backup.Image
-}

@@ -14,7 +14,7 @@ import (
 	"github.com/kontiki-log/kontiki/quorum/internal/decide"
 )
 
-// Every change of membership holds the lock of restarts. So there is one at a time, and no stop is
+// Every change of membership holds censusMu. So there is one at a time, and no stop is
 // granted on a count of voters that is about to change.
 
 // tendMembers records the controllers as they show up, and their addresses as they change.
@@ -22,9 +22,9 @@ func (r *reign) tendMembers() {
 	ctx := r.pipeline.Context()
 	due := func() bool { return r.node.NeedsUpkeep() || len(r.mirrorVoters(r.machine.Image())) > 0 }
 	for r.node.Changed.Await(ctx, due) {
-		r.restarts.mu.Lock()
+		r.censusMu.Lock()
 		err := r.changeMembers("news of a controller's directory or address", r.node.Upkeep)
-		r.restarts.mu.Unlock()
+		r.censusMu.Unlock()
 		if err != nil {
 			r.logFailure("cannot record a controller", err)
 			return

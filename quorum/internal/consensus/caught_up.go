@@ -11,15 +11,20 @@ import (
 // LeadersLastIndex asks the leader where its log ends, which is not before any committed entry. It
 // reports false if there is no leader, if that is this voter, or if it does not answer.
 func (n *Node) LeadersLastIndex(ctx context.Context) (uint64, bool) {
+	status, answered := n.askLeader(ctx)
+	return status.LastIndex, answered
+}
+
+func (n *Node) askLeader(ctx context.Context) (status transport.Status, answered bool) {
 	_, name := n.Raft.LeaderWithID()
 	m, known := transport.Find(n.Members(), name)
 	if !known || m.Name == n.self.Name {
-		return 0, false
+		return status, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
 	defer cancel()
 	status, err := n.transport.Survey(ctx, m)
-	return status.LastIndex, err == nil
+	return status, err == nil
 }
 
 // HasApplied reports whether a state machine that has taken all entries below next has the

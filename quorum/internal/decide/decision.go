@@ -38,15 +38,6 @@ func inForce(img *metadata.Image, cfg *config.Config) *config.Config {
 	return cfg.WithDynamic(img.ClusterConfig(), nil)
 }
 
-// convertIDs goes between the protocol's plain numbers and broker IDs.
-func convertIDs[To, From ~int32](from []From) []To {
-	to := make([]To, len(from))
-	for i, id := range from {
-		to[i] = To(id)
-	}
-	return to
-}
-
 // distinct returns the first item with each key, in order, and how many items have each key.
 func distinct[T any, K comparable](items []T, key func(T) K) ([]T, map[K]int) {
 	var first []T

@@ -3,6 +3,10 @@
 // liveness come in as arguments. The caller decides on an image that includes
 // all earlier decisions, commits the records as one entry, and only then replies.
 //
+// Every decision alters a partition by way of a change (partition.go), whose record
+// method sets the epochs, and picks leaders with the functions of election.go.
+// The ISR is the replicas in sync; metadata.Partition explains the two ELRs.
+//
 // After every decision, for each partition:
 //   - every member of the ISR is active, and there is a leader if there is an ISR;
 //   - every member of the ISR and ELR holds all committed records, unless the

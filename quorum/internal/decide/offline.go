@@ -47,8 +47,3 @@ func TakeOffline(img *metadata.Image, cfg *config.Config, report wire.OfflineRep
 	}
 	return d
 }
-
-// serves reports whether a replica can lead or be in sync.
-func (c *change) serves(id metadata.BrokerID) bool {
-	return c.img.Broker(id).Active() && !c.IsOffline(id)
-}

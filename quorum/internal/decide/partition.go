@@ -59,6 +59,11 @@ func (c *change) restartFrom(leader metadata.BrokerID) {
 	c.LeastStart = 0 // That log may end below it, and its next records must stay.
 }
 
+// serves reports whether a replica can lead or be in sync.
+func (c *change) serves(id metadata.BrokerID) bool {
+	return c.img.Broker(id).Active() && !c.IsOffline(id)
+}
+
 // firstActive returns the most preferred of some replicas that is active, or NoBroker.
 // One in maintenance is the last resort.
 func (c *change) firstActive(some []metadata.BrokerID) metadata.BrokerID {
@@ -91,14 +96,4 @@ func (c *change) record() metadata.SetPartition {
 		state.RemovalEpoch = state.LeaderEpoch
 	}
 	return metadata.SetPartition{Topic: c.topic.ID, Index: c.index, State: state}
-}
-
-func without(ids []metadata.BrokerID, gone ...metadata.BrokerID) []metadata.BrokerID {
-	var kept []metadata.BrokerID
-	for _, id := range ids {
-		if !slices.Contains(gone, id) {
-			kept = append(kept, id)
-		}
-	}
-	return kept
 }

@@ -121,10 +121,6 @@ func checkDirectories(img *metadata.Image, b *metadata.Broker) error {
 	return nil
 }
 
-func containsAll(all, some []metadata.UUID) bool {
-	return !slices.ContainsFunc(some, func(id metadata.UUID) bool { return !slices.Contains(all, id) })
-}
-
 // CheckBroker refuses a request from any but the registration on record.
 func CheckBroker(img *metadata.Image, id metadata.BrokerID, epoch metadata.BrokerEpoch) error {
 	b := img.Broker(id)

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -145,21 +143,4 @@ func (f *findings) lines() []string {
 		return f.named
 	}
 	return append(f.named, fmt.Sprintf("likewise for %d more", f.more))
-}
-
-func countAmong(ids, some []metadata.BrokerID) (n int) {
-	for _, id := range ids {
-		if slices.Contains(some, id) {
-			n++
-		}
-	}
-	return n
-}
-
-func joinIDs(ids []metadata.BrokerID) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = strconv.Itoa(int(id))
-	}
-	return strings.Join(texts, ", ")
 }

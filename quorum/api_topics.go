@@ -25,9 +25,3 @@ func (r *reign) createPartitions(call *api.Call, req *kmsg.CreatePartitionsReque
 		return decide.CreatePartitions(img, r.cfg, req, mutationQuota(call, req))
 	})
 }
-
-func (r *reign) electLeaders(call *api.Call, req *kmsg.ElectLeadersRequest) (kmsg.Response, error) {
-	return administer(r, call, req, func(img *metadata.Image) decide.Decision[*kmsg.ElectLeadersResponse] {
-		return decide.ElectLeaders(img, req, r.elector.Reports())
-	})
-}

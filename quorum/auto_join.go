@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -50,31 +49,6 @@ func (c *Controller) autoJoin() {
 		case <-time.After(autoJoinRetry):
 		case <-c.ctx.Done():
 			return
-		}
-	}
-}
-
-// startAgain runs another Controller in the place of this one, which has joined a generation, or
-// found that it is no founder. Raft's name for a node is fixed at its start.
-func (c *Controller) startAgain(reason error) error {
-	if errors.Is(reason, errJoinedGeneration) {
-		c.log.Info("starting again as a controller of a restored quorum", "generation", c.dirs.Generation().Number)
-	} else {
-		c.log.Warn("starting again as an observer, which cannot vote until `kctl quorum add` makes it a voter", "reason", reason)
-	}
-	next, err := Start(Options{Config: c.cfg, Logger: c.log})
-	if err != nil {
-		return err
-	}
-	for ready := next.Ready(); ; {
-		select {
-		case <-ready:
-			ready = nil
-			c.becomeReady()
-		case request := <-c.shutdown:
-			return next.Shutdown(request.ctx)
-		case <-next.Done():
-			return next.Err()
 		}
 	}
 }
