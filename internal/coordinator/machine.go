@@ -32,6 +32,17 @@ type Record struct {
 	Key, Value []byte
 }
 
+// RecordOverhead is about what a record takes in a batch besides its key and value.
+const RecordOverhead = 16
+
+// SizeOf is about how many bytes records take in a batch.
+func SizeOf(records []Record) (bytes int) {
+	for _, r := range records {
+		bytes += RecordOverhead + len(r.Key) + len(r.Value)
+	}
+	return bytes
+}
+
 // Step is one event's turn with a machine: what it may know, and what it causes.
 type Step struct {
 	Now    time.Time
@@ -102,6 +113,9 @@ func (s *Step) build(o batch.BuildOptions, scratch []batch.Record) (batch.Batch,
 }
 
 // Reply queues an answer that may have seen any of the machine's state.
-func (s *Step) Reply(send func(error)) {
-	s.Replies = append(s.Replies, Reply{After: AfterStep, Send: send})
+func (s *Step) Reply(send func(error)) { s.ReplyAfter(AfterStep, send) }
+
+// ReplyAfter queues an answer that has seen only what the log holds below offset.
+func (s *Step) ReplyAfter(offset int64, send func(error)) {
+	s.Replies = append(s.Replies, Reply{After: offset, Send: send})
 }

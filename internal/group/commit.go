@@ -37,7 +37,7 @@ func (s *Service) Commit(caller Caller, req *kmsg.OffsetCommitRequest) {
 	err := s.do(req.Group, func(m *machine, step *coordinator.Step, g *group) {
 		known := c.resolve(step.Image)
 		if known == 0 {
-			reply(step, 0, c.answer)
+			step.ReplyAfter(0, c.answer)
 			return
 		}
 		step.Records = slices.Grow(step.Records, known)
@@ -46,7 +46,7 @@ func (s *Service) Commit(caller Caller, req *kmsg.OffsetCommitRequest) {
 		if c.refusal = refusal; refusal == nil {
 			after = max(after, g.offsetsEnd)
 		}
-		reply(step, after, c.answer)
+		step.ReplyAfter(after, c.answer)
 	})
 	if err != nil {
 		c.resolve(s.image.Load())

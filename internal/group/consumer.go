@@ -9,7 +9,6 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/config"
 	"github.com/kontiki-log/kontiki/internal/coordinator"
-	"github.com/kontiki-log/kontiki/internal/group/internal/classic"
 	"github.com/kontiki-log/kontiki/internal/group/internal/consumer"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
@@ -84,36 +83,6 @@ func (m *machine) consumers(g *group) (*consumer.Group, error) {
 	return nil, wire.Errorf(kerr.GroupIDNotFound, "Group %s is not a consumer group.", g.id)
 }
 
-// DescribeConsumers serves ConsumerGroupDescribe, which must name no group twice.
-func (s *Service) DescribeConsumers(c Caller, req *kmsg.ConsumerGroupDescribeRequest) {
-	resp := &kmsg.ConsumerGroupDescribeResponse{Groups: make([]kmsg.ConsumerGroupDescribeResponseGroup, len(req.Groups))}
-	parts := gather(func() { c.Reply(resp) })
-	for i, id := range req.Groups {
-		result := &resp.Groups[i]
-		parts.expect()
-		finish := func(err error) {
-			if err != nil {
-				*result = kmsg.NewConsumerGroupDescribeResponseGroup()
-				result.Group, result.ErrorCode, result.ErrorMessage = id, wire.Code(err), wire.Message(err)
-			} else if req.IncludeAuthorizedOperations {
-				result.AuthorizedOperations = groupOperations
-			}
-			parts.done()
-		}
-		err := s.doNamed(id, func(m *machine, step *coordinator.Step, g *group) {
-			members, refusal := m.consumers(g)
-			if refusal = cmp.Or(checkConsumerProtocol(step), refusal, g.checkVisible(step, viewerOf(c))); refusal == nil {
-				*result = members.DescribeConsumer(step)
-			}
-			reply(step, g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
-		})
-		if err != nil {
-			finish(err)
-		}
-	}
-	parts.done()
-}
-
 // followTopics tells the groups that the broker assigns for which topics have come, gone or grown.
 func (m *machine) followTopics(step *coordinator.Step, d metadata.Delta) {
 	before := m.image
@@ -129,24 +98,4 @@ func (m *machine) followTopics(step *coordinator.Step, d metadata.Delta) {
 		m.change(step, g, func() { g.members.(*consumer.Group).TopicsChanged(step, changed) })
 		room.renew()
 	}
-}
-
-// replayConsumer relies on a group's records of one protocol being deleted before it has any of the other.
-func (m *machine) replayConsumer(id string, record coordinator.Record) error {
-	g := m.open(id)
-	members, ok := g.members.(*consumer.Group)
-	if !ok {
-		if record.Value == nil {
-			return nil
-		}
-		members = consumer.New(id)
-	}
-	if err := members.Replay(record.Key, record.Value); err != nil {
-		return err
-	}
-	if g.members = members; !members.IsStored() {
-		g.members = classic.New(id)
-	}
-	m.replayed(g)
-	return nil
 }

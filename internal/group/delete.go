@@ -31,7 +31,7 @@ func (s *Service) deleteGroup(id string, finish func(error)) {
 		more = false
 		err := s.do(id, func(m *machine, step *coordinator.Step, g *group) {
 			if refusal := m.checkDelete(step, g); refusal != nil {
-				reply(step, g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
+				step.ReplyAfter(g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
 				return
 			}
 			if more = !m.deleteOffsets(&budget{step: step}, g, g.partitions()); more {
@@ -74,7 +74,7 @@ func (s *Service) DeleteOffsets(c Caller, req *kmsg.OffsetDeleteRequest) {
 				}
 			})
 		}
-		reply(step, max(g.membersEnd, g.offsetsEnd, g.pendingEnd), func(lost error) { answer(cmp.Or(lost, refusal)) })
+		step.ReplyAfter(max(g.membersEnd, g.offsetsEnd, g.pendingEnd), func(lost error) { answer(cmp.Or(lost, refusal)) })
 	})
 	if err != nil {
 		answer(err)

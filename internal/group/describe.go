@@ -42,7 +42,7 @@ func (s *Service) Describe(c Caller, req *kmsg.DescribeGroupsRequest) {
 			} else if result.State = "Dead"; req.Version >= 6 {
 				result.ErrorCode, result.ErrorMessage = kerr.GroupIDNotFound.Code, wire.Message(notFound(id))
 			}
-			reply(step, g.membersEnd, finish)
+			step.ReplyAfter(g.membersEnd, finish)
 		})
 		if err != nil {
 			finish(err)
@@ -82,7 +82,7 @@ func (s *Service) List(c Caller, req *kmsg.ListGroupsRequest) {
 			}
 		}
 		parts.expect()
-		reply(step, m.membersEnd, finish)
+		step.ReplyAfter(m.membersEnd, finish)
 	}))
 }
 
@@ -98,3 +98,33 @@ func newFilter(names []string) filter {
 }
 
 func (f filter) admits(name string) bool { return len(f) == 0 || f[strings.ToLower(name)] }
+
+// DescribeConsumers serves ConsumerGroupDescribe, which must name no group twice.
+func (s *Service) DescribeConsumers(c Caller, req *kmsg.ConsumerGroupDescribeRequest) {
+	resp := &kmsg.ConsumerGroupDescribeResponse{Groups: make([]kmsg.ConsumerGroupDescribeResponseGroup, len(req.Groups))}
+	parts := gather(func() { c.Reply(resp) })
+	for i, id := range req.Groups {
+		result := &resp.Groups[i]
+		parts.expect()
+		finish := func(err error) {
+			if err != nil {
+				*result = kmsg.NewConsumerGroupDescribeResponseGroup()
+				result.Group, result.ErrorCode, result.ErrorMessage = id, wire.Code(err), wire.Message(err)
+			} else if req.IncludeAuthorizedOperations {
+				result.AuthorizedOperations = groupOperations
+			}
+			parts.done()
+		}
+		err := s.doNamed(id, func(m *machine, step *coordinator.Step, g *group) {
+			members, refusal := m.consumers(g)
+			if refusal = cmp.Or(checkConsumerProtocol(step), refusal, g.checkVisible(step, viewerOf(c))); refusal == nil {
+				*result = members.DescribeConsumer(step)
+			}
+			step.ReplyAfter(g.membersEnd, func(lost error) { finish(cmp.Or(lost, refusal)) })
+		})
+		if err != nil {
+			finish(err)
+		}
+	}
+	parts.done()
+}

@@ -5,6 +5,10 @@
 // machine holds groups by ID, and a group is its committed offsets plus a
 // membership of one protocol, which is a state machine in a package of its own.
 //
+// A rebalance enters at members.go, and runs in internal/classic. Under the consumer
+// protocol (KIP-848) it enters at consumer.go, and runs in internal/consumer, which has
+// internal/assign share out the partitions.
+//
 // Invariants:
 //
 //   - All that changes a group notes where its last records are: machine.change,

@@ -10,34 +10,6 @@ import (
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-const (
-	// stepBytes is where work that can be divided leaves the rest to another step.
-	stepBytes      = 512 << 10
-	recordOverhead = 16
-)
-
-// A budget measures what a step has written.
-type budget struct {
-	step           *coordinator.Step
-	counted, bytes int
-}
-
-func (b *budget) spent() bool {
-	for _, record := range b.step.Records[b.counted:] {
-		b.bytes += recordOverhead + len(record.Key) + len(record.Value)
-	}
-	b.counted = len(b.step.Records)
-	return b.bytes >= stepBytes
-}
-
-// renew starts another batch once the budget is spent, for work that no request may see half done.
-func (b *budget) renew() {
-	if b.spent() {
-		b.step.Flush()
-		b.counted, b.bytes = 0, 0
-	}
-}
-
 // planCleaning makes sure of a cleaning within the interval, if there is anything to clean.
 func (m *machine) planCleaning(step *coordinator.Step) {
 	next := step.Now.Add(config.OffsetsRetentionCheckInterval.Get(step.Config))

@@ -59,7 +59,7 @@ func (s *Service) Fetch(c Caller, req *kmsg.OffsetFetchRequest) {
 			} else {
 				result.Topics = g.offsets.fetch(step.Image, unstable, want.Topics, req.Version >= 10)
 			}
-			reply(step, after, func(lost error) { finish(cmp.Or(lost, refusal)) })
+			step.ReplyAfter(after, func(lost error) { finish(cmp.Or(lost, refusal)) })
 		})
 		if err != nil {
 			finish(err)

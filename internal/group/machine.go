@@ -149,11 +149,6 @@ func (m *machine) remove(step *coordinator.Step, g *group) {
 	delete(m.groups, g.id)
 }
 
-// reply queues an answer that has seen only what the log holds below after.
-func reply(step *coordinator.Step, after int64, send func(error)) {
-	step.Replies = append(step.Replies, coordinator.Reply{After: after, Send: send})
-}
-
 func (m *machine) Start(step *coordinator.Step) {
 	m.image = step.Image
 	room := budget{step: step}

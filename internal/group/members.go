@@ -35,7 +35,7 @@ func (s *Service) Join(c Caller, client Client, req *kmsg.JoinGroupRequest) {
 	}
 	err := s.doNamed(id, func(m *machine, step *coordinator.Step, g *group) {
 		if err := m.checkJoin(step, g, req); err != nil {
-			reply(step, g.membersEnd, func(lost error) { answer(nil, cmp.Or(lost, err)) })
+			step.ReplyAfter(g.membersEnd, func(lost error) { answer(nil, cmp.Or(lost, err)) })
 			return
 		}
 		m.change(step, g, func() {
@@ -94,7 +94,7 @@ func (s *Service) Heartbeat(c Caller, req *kmsg.HeartbeatRequest) {
 	err := s.doNamed(req.Group, func(m *machine, step *coordinator.Step, g *group) {
 		var refusal error
 		m.change(step, g, func() { refusal = g.members.Heartbeat(step, req) })
-		reply(step, g.membersEnd, func(lost error) { answer(cmp.Or(lost, refusal)) })
+		step.ReplyAfter(g.membersEnd, func(lost error) { answer(cmp.Or(lost, refusal)) })
 	})
 	switch {
 	case errors.Is(err, kerr.CoordinatorLoadInProgress):

@@ -82,6 +82,26 @@ func (m *machine) replayClassic(record coordinator.Record) error {
 	return nil
 }
 
+// replayConsumer relies on a group's records of one protocol being deleted before it has any of the other.
+func (m *machine) replayConsumer(id string, record coordinator.Record) error {
+	g := m.open(id)
+	members, ok := g.members.(*consumer.Group)
+	if !ok {
+		if record.Value == nil {
+			return nil
+		}
+		members = consumer.New(id)
+	}
+	if err := members.Replay(record.Key, record.Value); err != nil {
+		return err
+	}
+	if g.members = members; !members.IsStored() {
+		g.members = classic.New(id)
+	}
+	m.replayed(g)
+	return nil
+}
+
 // replayed holds g for as long as any record of it is live.
 func (m *machine) replayed(g *group) {
 	if members, ok := g.members.(*classic.Group); ok && !members.IsStored() && !g.hasOffsets() {

@@ -84,7 +84,7 @@ func asPlainCommit(req *kmsg.TxnOffsetCommitRequest) *kmsg.OffsetCommitRequest {
 func (c *txnCommit) do(f func(*machine, *coordinator.Step, *group)) {
 	err := c.service.doNamed(c.req.Group, func(m *machine, step *coordinator.Step, g *group) {
 		if c.resolve(step.Image) == 0 {
-			reply(step, 0, c.answer)
+			step.ReplyAfter(0, c.answer)
 		} else {
 			f(m, step, g)
 		}
@@ -118,7 +118,7 @@ func (c *txnCommit) store(m *machine, step *coordinator.Step, g *group) {
 		after = max(after, g.pendingEnd)
 	}
 	c.service.explain(kmsg.TxnOffsetCommit, g.id, c.refusal)
-	reply(step, after, c.answer)
+	step.ReplyAfter(after, c.answer)
 }
 
 // apply makes the offsets pending, or returns an error and changes nothing.

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/coordinator"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -56,7 +57,7 @@ type markers struct {
 
 func (m *markers) transactionalID() string { return m.name }
 func (m *markers) awaits() partitionSet    { return m.partitions }
-func (m *markers) bytes() int              { return 2*recordOverhead + m.partitions.storedBytes() }
+func (m *markers) bytes() int              { return 2*coordinator.RecordOverhead + m.partitions.storedBytes() }
 
 func newCourier(o Options, crew *crew, complete func(*ending)) *courier {
 	c := &courier{log: o.Logger, crew: crew, complete: complete, paused: map[*markers]*time.Timer{}, complaints: rate.Sometimes{Interval: 10 * time.Second}}

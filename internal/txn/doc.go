@@ -6,6 +6,10 @@
 // broker's side of the talk between brokers: markers to the leaders of partitions,
 // and a leader's question to the coordinator before a transaction's first write.
 //
+// A transaction goes through init.go, add.go and end.go, each request by way of request.go.
+// The courier then takes its markers to the partitions' leaders. It and enlist.go send
+// through lanes, which batch what goes to one broker.
+//
 // Invariants:
 //
 //   - An entry's stored state changes only in machine.store, which writes all of it. A

@@ -24,7 +24,9 @@ type enlistment struct {
 
 func (e *enlistment) transactionalID() string { return e.name }
 func (e *enlistment) awaits() partitionSet    { return partitionSet{e.home} }
-func (e *enlistment) bytes() int              { return recordOverhead + len(e.name) + e.partitions.storedBytes() }
+func (e *enlistment) bytes() int {
+	return coordinator.RecordOverhead + len(e.name) + e.partitions.storedBytes()
+}
 
 func (e *enlistment) fail(err error) { e.done(slices.Repeat([]error{err}, len(e.partitions))) }
 

@@ -18,9 +18,8 @@ import (
 
 // A step stops taking on work at stepBytes. With one record more, its batch still fits the smallest segment.
 const (
-	stepBytes      = 256 << 10
-	maxValueBytes  = 512 << 10
-	recordOverhead = 16
+	stepBytes     = 256 << 10
+	maxValueBytes = 512 << 10
 )
 
 // An entry is one transactional ID.
@@ -186,15 +185,8 @@ func (m *machine) Tick(step *coordinator.Step) {
 			step.Write(encodeKey(e.name), nil)
 			m.removalsEnd = step.End
 		}
-		written += sizeOf(step.Records[before:])
+		written += coordinator.SizeOf(step.Records[before:])
 	}
-}
-
-func sizeOf(records []coordinator.Record) (bytes int) {
-	for _, r := range records {
-		bytes += recordOverhead + len(r.Key) + len(r.Value)
-	}
-	return bytes
 }
 
 func (m *machine) Abandon(err error) {

@@ -84,12 +84,12 @@ func (e *entry) reply(step *coordinator.Step, r *request, result producer, refus
 }
 
 func (r *request) reply(step *coordinator.Step, after int64, result producer, refusal error) {
-	step.Replies = append(step.Replies, coordinator.Reply{After: after, Send: func(err error) {
+	step.ReplyAfter(after, func(err error) {
 		if err = cmp.Or(err, refusal); err != nil {
 			result = nobody
 		}
 		r.answer(result, err)
-	}})
+	})
 }
 
 // resume runs the parked requests, whose records so commit together with the complete record.
@@ -97,7 +97,7 @@ func (m *machine) resume(step *coordinator.Step, e *entry) {
 	parked := e.parked
 	e.parked = nil
 	for _, r := range parked {
-		if sizeOf(step.Records) < stepBytes {
+		if coordinator.SizeOf(step.Records) < stepBytes {
 			m.attempt(step, e, r)
 		} else {
 			e.reply(step, r, nobody, kerr.ConcurrentTransactions)
