@@ -63,7 +63,7 @@ func AlterQuotas(img *metadata.Image, req *kmsg.AlterClientQuotasRequest) ([]met
 	}
 	refusal, duplicate := checkChanges(ops), invalid("Ignoring duplicate entity")
 	for _, entry := range req.Entries {
-		isNew := changes.add(identify(entry.Entity), refusal, duplicate, func() ([]metadata.Record, error) {
+		isNew := changes.add(EntityName(entry.Entity), refusal, duplicate, func() ([]metadata.Record, error) {
 			entity, err := parseEntity(entry.Entity)
 			if err != nil {
 				return nil, err
@@ -92,16 +92,20 @@ func AlterQuotas(img *metadata.Image, req *kmsg.AlterClientQuotasRequest) ([]met
 	return changes.records(), resp
 }
 
-// identify is the same for two entities, valid or not, that differ only in the order of their parts.
-func identify(parts []kmsg.AlterClientQuotasRequestEntryEntity) string {
-	texts := make([]string, len(parts))
-	for i, part := range parts {
-		if texts[i] = strconv.Quote(part.Type); part.Name != nil {
-			texts[i] += fmt.Sprintf("=%q", *part.Name)
+// EntityName is the same for two entities, valid or not, if and only if they differ at most in the order of their parts.
+func EntityName[P kmsg.AlterClientQuotasRequestEntryEntity | kmsg.AlterClientQuotasResponseEntryEntity](parts []P) string {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		part := kmsg.AlterClientQuotasRequestEntryEntity(p)
+		if !slices.Contains(entityTypes, part.Type) {
+			part.Type = strconv.Quote(part.Type)
+		}
+		if names[i] = part.Type + "=<default>"; part.Name != nil {
+			names[i] = fmt.Sprintf("%s=%q", part.Type, *part.Name)
 		}
 	}
-	slices.Sort(texts)
-	return strings.Join(texts, ",")
+	slices.Sort(names)
+	return strings.Join(names, ",")
 }
 
 func parseEntity(parts []kmsg.AlterClientQuotasRequestEntryEntity) (e metadata.QuotaEntity, err error) {

@@ -2,12 +2,11 @@ package rights
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/acl"
 	"github.com/kontiki-log/kontiki/internal/api"
 	"github.com/kontiki-log/kontiki/internal/wire"
@@ -66,7 +65,7 @@ var AlterClientQuotas = api.Audited(api.OnCluster(alterConfigs), func(req *kmsg.
 	// The reply has an entity once, however often the request does.
 	codes := map[string]int16{}
 	for _, entry := range resp.Entries {
-		codes[entityName(entry.Entity)] = entry.ErrorCode
+		codes[accessapi.EntityName(entry.Entity)] = entry.ErrorCode
 	}
 	for _, entry := range req.Entries {
 		var quotas []string
@@ -77,19 +76,7 @@ var AlterClientQuotas = api.Audited(api.OnCluster(alterConfigs), func(req *kmsg.
 				quotas = append(quotas, fmt.Sprintf("%s=%v", op.Key, op.Value))
 			}
 		}
-		entity := entityName(entry.Entity)
+		entity := accessapi.EntityName(entry.Entity)
 		note(codes[entity], "entity", entity, "quotas", quotas)
 	}
 })
-
-func entityName[P kmsg.AlterClientQuotasRequestEntryEntity | kmsg.AlterClientQuotasResponseEntryEntity](parts []P) string {
-	names := make([]string, len(parts))
-	for i, p := range parts {
-		part := kmsg.AlterClientQuotasRequestEntryEntity(p)
-		if names[i] = part.Type + "=<default>"; part.Name != nil {
-			names[i] = fmt.Sprintf("%s=%q", part.Type, *part.Name)
-		}
-	}
-	slices.Sort(names)
-	return strings.Join(names, ",")
-}
