@@ -17,7 +17,7 @@ const entriesBetweenSnapshots = 8192
 func (c *Controller) keepHouse() {
 	compared, discarded := false, false
 	warnings := rate.Sometimes{Interval: time.Minute}
-	var saved metadata.Credentials
+	var saved savedUsers
 	for c.ctx.Err() == nil {
 		changed := c.machine.Changed.Next()
 		img := c.machine.Image()

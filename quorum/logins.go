@@ -57,7 +57,7 @@ func (c *Controller) credential(mechanism, user string) (sasl.Credential, bool) 
 }
 
 func (c *Controller) stored(mechanism, user string) (sasl.Credential, bool) {
-	return c.logins.users.Credential(c.credentials(), c.machine.Image(), mechanism, user)
+	return c.logins.users.Credential(c.dirs.ClusterID, c.users(), mechanism, user)
 }
 
 // raftDialer leaves the time for a login to raft's transport. TCP gets less, as its own retries grow far apart.

@@ -5,31 +5,44 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kontiki-log/kontiki/internal/accessapi"
 	"github.com/kontiki-log/kontiki/internal/restore"
 	"github.com/kontiki-log/kontiki/metadata"
 )
 
-// credentials is the newest that this controller knows. It applies its log only once there is a leader,
+// users is the newest image of the SCRAM users that this controller has. It applies its log only once there is a leader,
 // whom voters that log in by SCRAM could never elect; so until then it goes by those in its directory.
-func (c *Controller) credentials() metadata.Credentials {
+func (c *Controller) users() *metadata.Image {
 	if img := c.machine.Image(); c.supersedesSavedUsers(img) {
-		return img.Credentials()
+		return img
 	}
-	return c.dirs.Users().Credentials()
+	return c.dirs.Users()
 }
 
 func (c *Controller) supersedesSavedUsers(img *metadata.Image) bool {
 	return img.ClusterID() != "" && img.Offset() >= c.dirs.Users().Offset()
 }
 
-// saveUsers keeps the directory's credentials current, so that a restart brings back no old password.
+// savedUsers is what saveUsers last wrote.
+type savedUsers struct {
+	credentials metadata.Credentials
+	decoyKey    metadata.UUID
+}
+
+// saveUsers keeps the directory's credentials current, so that a restart brings back no old password. The key of
+// the made-up salts goes with them, or a controller without a leader would betray which users are real.
 // It is given what it returned last.
-func (c *Controller) saveUsers(img *metadata.Image, saved metadata.Credentials, warnings *rate.Sometimes) metadata.Credentials {
-	now := img.Credentials()
-	if now == saved || !c.supersedesSavedUsers(img) || now.Len()+c.dirs.Users().Credentials().Len() == 0 {
+func (c *Controller) saveUsers(img *metadata.Image, saved savedUsers, warnings *rate.Sometimes) savedUsers {
+	now := savedUsers{credentials: img.Credentials()}
+	var key []metadata.Record
+	if b := accessapi.DecoyKey(img); b != nil {
+		now.decoyKey = b.Directories[0]
+		key = append(key, metadata.RegisterBroker{Broker: metadata.Broker{ID: b.ID, Directories: b.Directories[:1]}})
+	}
+	if now == saved || !c.supersedesSavedUsers(img) || now.credentials.Len()+c.dirs.Users().Credentials().Len() == 0 {
 		return saved
 	}
-	if err := c.dirs.SaveUsers(img.Offset(), slices.Collect(now.All())); err != nil {
+	if err := c.dirs.SaveUsers(img.Offset(), slices.Collect(now.credentials.All()), key...); err != nil {
 		warnings.Do(func() { c.log.Warn("cannot save the SCRAM credentials for the next start", "error", err) })
 		return saved
 	}

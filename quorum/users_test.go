@@ -34,7 +34,7 @@ func TestFirstUsersAreWrittenOnceAndNeverComeBack(t *testing.T) {
 		c.reformat(id, datadir.Founding{Users: []metadata.SetScramCredential{userWith("kept", 4096), userWith("deleted", 4096)}})
 	}
 	c.start(101)
-	wantEqual(t, "a user before there is a quorum", iterationsOf(c.running[101].credentials(), "deleted"), 4096)
+	wantEqual(t, "a user before there is a quorum", iterationsOf(c.running[101].users().Credentials(), "deleted"), 4096)
 	c.start(102)
 	wantEqual(t, "the users in the metadata", c.image().Credentials().Len(), 2)
 
@@ -45,11 +45,31 @@ func TestFirstUsersAreWrittenOnceAndNeverComeBack(t *testing.T) {
 	c.await("101 to save the change", func() bool { return c.running[101].dirs.Users().Credentials().Len() == 1 })
 	c.kill(101, 102)
 	c.start(101)
-	alone := c.running[101].credentials()
+	alone := c.running[101].users().Credentials()
 	c.start(102)
 	for _, credentials := range []metadata.Credentials{alone, c.image().Credentials()} {
 		wantEqual(t, "the users after a restart", [2]int32{iterationsOf(credentials, "kept"), iterationsOf(credentials, "deleted")}, [2]int32{5000, 0})
 	}
+}
+
+func TestControllerWithoutALeaderMakesUpTheSameSalts(t *testing.T) {
+	c := newCluster(t, 2, nil)
+	for _, id := range []int32{101, 102} {
+		c.reformat(id, datadir.Founding{Users: []metadata.SetScramCredential{{
+			User: "alice", Mechanism: metadata.ScramSHA256, Credential: &metadata.ScramCredential{Salt: make([]byte, 24), Iterations: 4096},
+		}}})
+	}
+	salt := func(id int32) string {
+		decoy, _ := c.running[id].credential("SCRAM-SHA-256", "nobody")
+		return string(decoy.Salt)
+	}
+	c.start(101, 102)
+	c.startBrokers(1)[1].kill()
+	c.await("101 to save the key", func() bool { return c.running[101].dirs.Users().Broker(1) != nil })
+	before := salt(c.active())
+	c.kill(101, 102)
+	c.start(101)
+	wantEqual(t, "the salt of an unknown user", salt(101), before)
 }
 
 func TestARestoreKeepsUsersACLsAndQuotas(t *testing.T) {

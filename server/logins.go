@@ -18,5 +18,5 @@ func (b *Broker) prepareLogins() (err error) {
 // credential is a sasl.Credentials.
 func (b *Broker) credential(mechanism, user string) (sasl.Credential, bool) {
 	img := b.image.Load()
-	return b.logins.Credential(img.Credentials(), img, mechanism, user)
+	return b.logins.Credential(img.ClusterID(), img, mechanism, user)
 }

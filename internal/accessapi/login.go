@@ -14,10 +14,14 @@ type Logins struct {
 	decoys   *sasl.Decoys
 }
 
-// Credential is a sasl.Credentials, given all the users and the node's image.
-func (l *Logins) Credential(all metadata.Credentials, img *metadata.Image, mechanism, user string) (sasl.Credential, bool) {
+// Credential is a sasl.Credentials, given an image with the users and the DecoyKey.
+func (l *Logins) Credential(clusterID string, img *metadata.Image, mechanism, user string) (sasl.Credential, bool) {
+	all, secret := img.Credentials(), []byte(clusterID)
+	if key := DecoyKey(img); key != nil {
+		secret = append(secret, key.Directories[0][:]...)
+	}
 	// It is made for a real user too, who would otherwise be answered sooner.
-	decoy := l.decoysLike(all).For(decoySecret(img), mechanism, user)
+	decoy := l.decoysLike(all).For(secret, mechanism, user)
 	c := all.Get(user, metadata.ScramMechanismNamed(mechanism))
 	if c == nil {
 		return decoy, false
@@ -38,14 +42,13 @@ func (l *Logins) decoysLike(all metadata.Credentials) *sasl.Decoys {
 	return l.decoys
 }
 
-// decoySecret has the ID of the first broker's first directory. That is random, outlives
-// restarts, and is known to every node, but is in no configuration file and no client's metadata.
-func decoySecret(img *metadata.Image) []byte {
-	secret := []byte(img.ClusterID())
+// DecoyKey is the broker whose first directory's ID keys the salts of unknown users, or nil. That ID is random,
+// outlives restarts, and is known to every node, but is in no configuration file and no client's metadata.
+func DecoyKey(img *metadata.Image) *metadata.Broker {
 	for broker := range img.Brokers() {
 		if len(broker.Directories) > 0 {
-			return append(secret, broker.Directories[0][:]...)
+			return broker
 		}
 	}
-	return secret
+	return nil
 }

@@ -21,7 +21,7 @@ func withBroker(t *testing.T, img *metadata.Image, id metadata.BrokerID, directo
 
 func TestSaltOfAnUnknownUserNeedsMoreThanTheClusterID(t *testing.T) {
 	salt := func(img *metadata.Image) string {
-		c, known := new(Logins).Credential(img.Credentials(), img, "SCRAM-SHA-256", "nobody")
+		c, known := new(Logins).Credential(img.ClusterID(), img, "SCRAM-SHA-256", "nobody")
 		want(t, "known", known, false)
 		return string(c.Salt)
 	}
@@ -39,7 +39,7 @@ func TestUnknownUsersTakeTheShapesOfRealOnes(t *testing.T) {
 	shapes := func(img *metadata.Image) []string {
 		seen := map[string]bool{}
 		for i := range 100 {
-			c, _ := logins.Credential(img.Credentials(), img, "SCRAM-SHA-256", fmt.Sprint("nobody-", i))
+			c, _ := logins.Credential(img.ClusterID(), img, "SCRAM-SHA-256", fmt.Sprint("nobody-", i))
 			seen[fmt.Sprintf("%d bytes, %d times", len(c.Salt), c.Iterations)] = true
 		}
 		return slices.Sorted(maps.Keys(seen))

@@ -17,7 +17,7 @@ const usersFile = "users.snapshot"
 
 var noUsers = metadata.Empty()
 
-// Users is an image that holds only credentials: those that a controller was formatted with, at
+// Users is an image that holds credentials and little else: those that a controller was formatted with, at
 // offset 0, or else the last that it saved. It takes no lock.
 func (s *Set) Users() *metadata.Image {
 	if users := s.users.Load(); users != nil {
@@ -26,9 +26,10 @@ func (s *Set) Users() *metadata.Image {
 	return noUsers
 }
 
-// SaveUsers durably replaces Users with the credentials as of a metadata offset. Two calls must not overlap.
-func (s *Set) SaveUsers(offset int64, credentials []metadata.SetScramCredential) error {
-	users, err := writeUsers(vfs.OS, s.Dirs[0].Path, offset, credentials)
+// SaveUsers durably replaces Users with the credentials as of a metadata offset, and what other records
+// add. Two calls must not overlap.
+func (s *Set) SaveUsers(offset int64, credentials []metadata.SetScramCredential, others ...metadata.Record) error {
+	users, err := writeUsers(vfs.OS, s.Dirs[0].Path, offset, credentials, others...)
 	if err == nil {
 		s.users.Store(users)
 	}
@@ -51,12 +52,12 @@ func (s *Set) loadUsers() error {
 	return nil
 }
 
-func writeUsers(fsys vfs.FS, dir string, offset int64, credentials []metadata.SetScramCredential) (*metadata.Image, error) {
+func writeUsers(fsys vfs.FS, dir string, offset int64, credentials []metadata.SetScramCredential, others ...metadata.Record) (*metadata.Image, error) {
 	records := make([]metadata.Record, len(credentials))
 	for i, set := range credentials {
 		records[i] = set
 	}
-	users, _, err := metadata.Empty().Advance(offset).Apply(records)
+	users, _, err := metadata.Empty().Advance(offset).Apply(append(records, others...))
 	if err != nil {
 		return nil, err
 	}
