@@ -76,6 +76,9 @@ func decryptKey(der []byte, password config.Secret) (key any, err error) {
 	if password == "" {
 		return nil, errors.New("its key is encrypted; set ssl.key.password")
 	}
+	if err := checkEffort(der); err != nil {
+		return nil, err
+	}
 	if plain, ok := decryptTripleDES(der, password); ok {
 		key, err = x509.ParsePKCS8PrivateKey(plain)
 	} else if key, _, err = pkcs8.ParsePrivateKey(der, []byte(password)); err != nil && !strings.Contains(err.Error(), "incorrect password") {

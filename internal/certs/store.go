@@ -70,6 +70,9 @@ func decode(data []byte, s config.Store, keyPassword config.Secret, wantsKeys bo
 }
 
 func decodePKCS12(data []byte, password config.Secret) (contents, error) {
+	if err := checkEffort(data); err != nil {
+		return contents{}, err
+	}
 	trusted, err := pkcs12.DecodeTrustStore(data, string(password))
 	switch {
 	case err == nil:

@@ -2,6 +2,7 @@ package certs
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/pem"
@@ -72,6 +73,37 @@ func TestFormsOfKeyStore(t *testing.T) {
 			want(t, name, err, test.fault)
 		} else if err != nil || !id.Key.Equal(keys[0].PrivateKey) || !slices.EqualFunc(keys[0].Certificate, id.TLS().Certificate, bytes.Equal) {
 			t.Errorf("%s: got another key or chain, or %v", name, err)
+		}
+	}
+}
+
+func TestStoreThatAsksForTooMuchWorkIsRefused(t *testing.T) {
+	// Each is written with a cost that takes three bytes, and each of those is then raised in turn.
+	const cost = 1 << 15
+	written, raised := must(asn1.Marshal(cost)), must(asn1.Marshal(mostIterations+1))
+	id := certstest.NewCA("ca").Issue("b1")
+	encrypted := func(kdf pkcs8.KDFOpts) []byte {
+		return must(pkcs8.MarshalPrivateKey(id.Key, []byte("secret"), &pkcs8.Opts{Cipher: pkcs8.AES256CBC, KDFOpts: kdf}))
+	}
+	openKey := func(der []byte) error { _, err := decryptKey(der, "secret"); return err }
+	openStore := func(der []byte) error { _, err := decodePKCS12(der, "secret"); return err }
+	for name, test := range map[string]struct {
+		der   []byte
+		open  func([]byte) error
+		costs int
+		fault string
+	}{
+		"PBKDF2":        {encrypted(pkcs8.PBKDF2Opts{SaltSize: 16, IterationCount: cost, HMACHash: crypto.SHA256}), openKey, 1, "5000001 iterations"},
+		"scrypt":        {encrypted(pkcs8.ScryptOpts{SaltSize: 16, CostParameter: cost, BlockSize: 1, ParallelizationParameter: 1}), openKey, 1, "N=5000001"},
+		"PKCS12":        {must(pkcs12.Modern2023.WithIterations(cost).Encode(id.Key, id.Chain[0], nil, "secret")), openStore, 3, "5000001 iterations"},
+		"legacy PKCS12": {must(pkcs12.LegacyDES.WithIterations(cost).Encode(id.Key, id.Chain[0], nil, "secret")), openStore, 3, "5000001 iterations"},
+	} {
+		parts := bytes.Split(test.der, written)
+		if err := test.open(test.der); err != nil || len(parts)-1 != test.costs {
+			t.Fatalf("%s as written: %d costs, %v", name, len(parts)-1, err)
+		}
+		for i := 1; i < len(parts); i++ {
+			want(t, name, test.open(slices.Concat(bytes.Join(parts[:i], written), raised, bytes.Join(parts[i:], written))), test.fault)
 		}
 	}
 }

@@ -13,14 +13,11 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 )
 
-// mostIterations is Java's limit.
-const mostIterations = 5_000_000
-
 var oidSHA1TripleDES = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 1, 3}
 
 // decryptTripleDES opens a key from openssl pkcs8 -v1 PBE-SHA1-3DES. Kafka's PEM keys are often in
 // that form, since older Java reads no newer one, and the libraries open it only inside PKCS12 files.
-// The result keeps its padding. ok says whether the key is in that form.
+// The caller must checkEffort first. The result keeps its padding. ok says whether the key is in that form.
 func decryptTripleDES(der []byte, password config.Secret) (plain []byte, ok bool) {
 	var info struct {
 		Algorithm struct {
@@ -36,9 +33,6 @@ func decryptTripleDES(der []byte, password config.Secret) (plain []byte, ok bool
 		return nil, false
 	}
 	secret, p := append(bigEndianUTF16(password), 0, 0), info.Algorithm.Parameters
-	if p.Iterations > mostIterations {
-		return nil, false
-	}
 	block, err := des.NewTripleDESCipher(deriveKey(1, secret, p.Salt, p.Iterations)[:3*des.BlockSize])
 	if err != nil || len(info.Data)%des.BlockSize != 0 {
 		return nil, false
