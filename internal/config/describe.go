@@ -175,3 +175,32 @@ func (c *Config) synonyms(d *declaration) []Synonym {
 	})
 	return found
 }
+
+// Overridden is a setting of a node's file that has no effect.
+type Overridden struct {
+	Name, InFile string
+	// By is the cluster's default that applies in its place, as name=value.
+	By string
+}
+
+// OverriddenByCluster lists the file's settings that differ from the cluster's default for
+// them, be that under the same name or a stronger synonym. c comes from WithDynamic.
+func (c *Config) OverriddenByCluster() (found []Overridden) {
+	file := c.WithDynamic(nil, nil)
+	for _, name := range slices.Sorted(maps.Keys(c.clusterDefaults)) {
+		d := nodeSettings[name]
+		if d == nil || file.inForce(d) == c.clusterDefaults[name] {
+			continue
+		}
+		for s := d; s != nil; s = s.standIn {
+			if text, ok := c.static[s.Name]; ok {
+				if c.provided[s.Name] {
+					text = Hidden
+				}
+				found = append(found, Overridden{s.Name, text, name + "=" + c.clusterDefaults[name]})
+				break
+			}
+		}
+	}
+	return found
+}

@@ -103,6 +103,13 @@ func findGroupSetting(name string) (*declaration, error) {
 	return nil, NameError{unknownGroupSetting(name)}
 }
 
+func findClusterSetting(name string) (*declaration, error) {
+	if name == CordonedLogDirs.Name {
+		return nil, fmt.Errorf("%s has no cluster default: set it for one broker", name)
+	}
+	return findLiveSetting(name)
+}
+
 func findBrokerSetting(name string) (*declaration, error) {
 	d, err := findLiveSetting(name)
 	if err == nil && d.scope == controllers {

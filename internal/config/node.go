@@ -1,21 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 )
-
-// Voter is one controller of the quorum.
-type Voter struct {
-	ID      int32
-	Address string // host:port
-}
 
 func (c *Config) readIdentity(role Role) error {
 	for _, name := range processRoles.Get(c) {
@@ -36,44 +27,6 @@ func (c *Config) readIdentity(role Role) error {
 	}
 	c.NodeID, c.Rack = int32(id), brokerRack.Get(c)
 	return nil
-}
-
-func (c *Config) readVoters() error {
-	for _, item := range quorumVoters.Get(c) {
-		voter, ok := parseVoter(item)
-		if !ok {
-			return invalid(quorumVoters.Name, item, "write each controller as ID@HOST:PORT with a host that other nodes can reach, such as 101@c1:9093")
-		}
-		if slices.ContainsFunc(c.Voters, func(v Voter) bool { return v.ID == voter.ID || v.Address == voter.Address }) {
-			return invalid(quorumVoters.Name, item, "its ID or address is listed twice; give each controller its own")
-		}
-		c.Voters = append(c.Voters, voter)
-	}
-	_, votes := c.ownVoter()
-	switch {
-	case len(c.Voters) == 0:
-	case c.HasRole(RoleController) && !votes:
-		return fmt.Errorf("node.id %d is a controller but is not in controller.quorum.voters: list it there, correct node.id, "+
-			"or use controller.quorum.bootstrap.servers instead", c.NodeID)
-	case !c.HasRole(RoleController) && votes:
-		return fmt.Errorf("node.id %d belongs to a controller in controller.quorum.voters: give this broker another node.id", c.NodeID)
-	}
-	return c.checkBootstrapServers()
-}
-
-func parseVoter(item string) (Voter, bool) {
-	idText, rest, _ := strings.Cut(item, "@")
-	id, err := strconv.ParseUint(idText, 10, 31)
-	at, ok := parseAddress(rest)
-	return Voter{ID: int32(id), Address: at.String()}, err == nil && ok && at.host != "" && at.port != 0
-}
-
-func (c *Config) ownVoter() (Voter, bool) {
-	i := slices.IndexFunc(c.Voters, func(v Voter) bool { return v.ID == c.NodeID })
-	if i < 0 {
-		return Voter{}, false
-	}
-	return c.Voters[i], true
 }
 
 func (c *Config) readDirs() error {
@@ -107,54 +60,4 @@ func absolute(name, path string) (string, error) {
 		return "", invalid(name, path, fmt.Sprintf("%v; give an absolute path", err))
 	}
 	return dir, nil
-}
-
-// checkLimits finds values that are each allowed but cannot work together.
-func (c *Config) checkLimits() error {
-	wait, lag := ReplicaFetchWaitMax.Get(c), ReplicaLagTimeMax.Get(c)
-	budget, request := QueuedMaxRequestBytes.Get(c), SocketRequestMaxBytes.Get(c)
-	switch {
-	case wait > lag:
-		return fmt.Errorf("replica.fetch.wait.max.ms (%d) exceeds replica.lag.time.max.ms (%d), so idle followers would leave the ISR: lower the first",
-			wait.Milliseconds(), lag.Milliseconds())
-	case wait > ReplicaSocketTimeout.Get(c):
-		return fmt.Errorf("replica.fetch.wait.max.ms (%d) exceeds replica.socket.timeout.ms (%d), so idle fetches would time out: lower the first",
-			wait.Milliseconds(), ReplicaSocketTimeout.Get(c).Milliseconds())
-	case budget > 0 && budget < int64(request):
-		return fmt.Errorf("queued.max.request.bytes (%d) is below socket.request.max.bytes (%d), so the largest request could never be read: raise the first",
-			budget, request)
-	}
-	if err := cmp.Or(c.CheckDefaults(), c.CheckGroupDefaults(), c.CheckCordon()); err != nil {
-		return err
-	}
-	// Only a warning: the session timeout that counts is the one in the active controller's file.
-	if beat, session := BrokerHeartbeatInterval.Get(c), BrokerSessionTimeout.Get(c); 2*beat > session {
-		c.warnf("broker.heartbeat.interval.ms (%d) is over half of broker.session.timeout.ms (%d), so healthy brokers may be fenced: lower the first, or raise the second on every node",
-			beat.Milliseconds(), session.Milliseconds())
-	}
-	return nil
-}
-
-// CheckDefaults finds defaults for topics that are each allowed but cannot work.
-func (c *Config) CheckDefaults() error {
-	if retentionMillis.Get(c) == 0 {
-		return errors.New("log.retention.ms, .minutes or .hours is 0, which would delete every record at once: use 1 or more, or -1 for no limit")
-	}
-	if RemoteStorageEnable.Get(c) {
-		if err := c.checkLocalRetention("log.", nil); err != nil {
-			return err
-		}
-	}
-	return c.checkOrder(minCompactionLag, maxCompactionLag)
-}
-
-func (c *Config) checkOrder(lower, upper Setting[time.Duration]) error {
-	return checkOrder(lower.Name, lower.Get(c), upper.Name, upper.Get(c))
-}
-
-func checkOrder(lowerName string, lower time.Duration, upperName string, upper time.Duration) error {
-	if lower <= upper {
-		return nil
-	}
-	return fmt.Errorf("%s (%d) exceeds %s (%d): lower the first or raise the second", lowerName, lower.Milliseconds(), upperName, upper.Milliseconds())
 }

@@ -2,16 +2,55 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 )
 
-// How a node finds a quorum whose voters change (KIP-853).
-var (
-	quorumBootstrapServers = declare(both, "controller.quorum.bootstrap.servers", "", list("HOST:PORT,...").orEmpty("beside controller.quorum.voters"),
-		"Controllers to ask for the present voters. One that answers is enough.")
-	ControllerQuorumAutoJoinEnable = declare(controllers, "controller.quorum.auto.join.enable", "false", boolean(),
-		"Whether a controller that starts as an observer makes itself a voter, in the place of any voter with its node.id.")
-)
+// Voter is one controller of the quorum.
+type Voter struct {
+	ID      int32
+	Address string // host:port
+}
+
+func (c *Config) readVoters() error {
+	for _, item := range quorumVoters.Get(c) {
+		voter, ok := parseVoter(item)
+		if !ok {
+			return invalid(quorumVoters.Name, item, "write each controller as ID@HOST:PORT with a host that other nodes can reach, such as 101@c1:9093")
+		}
+		if slices.ContainsFunc(c.Voters, func(v Voter) bool { return v.ID == voter.ID || v.Address == voter.Address }) {
+			return invalid(quorumVoters.Name, item, "its ID or address is listed twice; give each controller its own")
+		}
+		c.Voters = append(c.Voters, voter)
+	}
+	_, votes := c.ownVoter()
+	switch {
+	case len(c.Voters) == 0:
+	case c.HasRole(RoleController) && !votes:
+		return fmt.Errorf("node.id %d is a controller but is not in controller.quorum.voters: list it there, correct node.id, "+
+			"or use controller.quorum.bootstrap.servers instead", c.NodeID)
+	case !c.HasRole(RoleController) && votes:
+		return fmt.Errorf("node.id %d belongs to a controller in controller.quorum.voters: give this broker another node.id", c.NodeID)
+	}
+	return c.checkBootstrapServers()
+}
+
+func parseVoter(item string) (Voter, bool) {
+	idText, rest, _ := strings.Cut(item, "@")
+	id, err := strconv.ParseUint(idText, 10, 31)
+	at, ok := parseAddress(rest)
+	return Voter{ID: int32(id), Address: at.String()}, err == nil && ok && at.host != "" && at.port != 0
+}
+
+func (c *Config) ownVoter() (Voter, bool) {
+	i := slices.IndexFunc(c.Voters, func(v Voter) bool { return v.ID == c.NodeID })
+	if i < 0 {
+		return Voter{}, false
+	}
+	return c.Voters[i], true
+}
 
 // ControllerAddresses are where this node's file says that controllers are. They are
 // a start only: the voters may have changed since it was written.

@@ -223,3 +223,11 @@ var (
 	timestampAfterMax = declare(brokers, "log.message.timestamp.after.max.ms", "3600000", millisFrom(0),
 		"How far a record's timestamp may lie after the leader's clock.").topic("message.timestamp.after.max.ms")
 )
+
+// How a node finds a quorum whose voters change (KIP-853).
+var (
+	quorumBootstrapServers = declare(both, "controller.quorum.bootstrap.servers", "", list("HOST:PORT,...").orEmpty("beside controller.quorum.voters"),
+		"Controllers to ask for the present voters. One that answers is enough.")
+	ControllerQuorumAutoJoinEnable = declare(controllers, "controller.quorum.auto.join.enable", "false", boolean(),
+		"Whether a controller that starts as an observer makes itself a voter, in the place of any voter with its node.id.")
+)

@@ -43,10 +43,3 @@ func (c *Config) CheckCordon() error {
 	}
 	return nil
 }
-
-func findClusterSetting(name string) (*declaration, error) {
-	if name == CordonedLogDirs.Name {
-		return nil, fmt.Errorf("%s has no cluster default: set it for one broker", name)
-	}
-	return findLiveSetting(name)
-}

@@ -32,6 +32,7 @@ type describer struct {
 	changes       []Change
 }
 
+// record words the records of nodes, topics and settings. It passes others on to operation, then access, then general.
 func (d *describer) record(record metadata.Record) Change {
 	switch r := record.(type) {
 	case metadata.SetClusterID:

@@ -19,6 +19,9 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
+
+	"github.com/kontiki-log/kontiki/internal/certs"
+	"github.com/kontiki-log/kontiki/internal/config"
 )
 
 const (
@@ -182,4 +185,21 @@ func withoutURL(err error) error {
 		return failed.Err
 	}
 	return err
+}
+
+func newKeySet(ctx context.Context, check config.TokenCheck) (keys *keySet, err error) {
+	keys = &keySet{wanted: make(chan chan struct{})}
+	if keys.source, err = url.Parse(check.JWKSURL); err != nil {
+		return nil, withoutURL(err)
+	}
+	if keys.client, err = certs.HTTPClient(check.TLS); err != nil {
+		return nil, err
+	}
+	if err := keys.fetch(ctx); err != nil {
+		return nil, err
+	}
+	if len(*keys.keys.Load()) == 0 {
+		return nil, fmt.Errorf("the key set at %s has no key for signatures by RSA of %d bits or more, ECDSA or Ed25519", shown(keys.source), minRSABits)
+	}
+	return keys, nil
 }

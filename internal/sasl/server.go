@@ -3,13 +3,11 @@ package sasl
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/kontiki-log/kontiki/internal/certs"
 	"github.com/kontiki-log/kontiki/internal/config"
 )
 
@@ -70,23 +68,6 @@ func (s *Server) prepare(ctx context.Context, m config.Mechanism, o Options) (be
 		return func() Exchange { return &bearerExchange{rules: rules} }, nil
 	}
 	return nil, unknownMechanism(m.Name)
-}
-
-func newKeySet(ctx context.Context, check config.TokenCheck) (keys *keySet, err error) {
-	keys = &keySet{wanted: make(chan chan struct{})}
-	if keys.source, err = url.Parse(check.JWKSURL); err != nil {
-		return nil, withoutURL(err)
-	}
-	if keys.client, err = certs.HTTPClient(check.TLS); err != nil {
-		return nil, err
-	}
-	if err := keys.fetch(ctx); err != nil {
-		return nil, err
-	}
-	if len(*keys.keys.Load()) == 0 {
-		return nil, fmt.Errorf("the key set at %s has no key for signatures by RSA of %d bits or more, ECDSA or Ed25519", shown(keys.source), minRSABits)
-	}
-	return keys, nil
 }
 
 func unknownMechanism(name string) error {
