@@ -58,11 +58,13 @@ func parseNodeID(text string) (int32, error) {
 
 func parseBrokerIDs(args []string) (ids []metadata.BrokerID, err error) {
 	for _, arg := range args {
-		id, err := parseNodeID(arg)
-		if err != nil {
-			return nil, err
+		for text := range strings.SplitSeq(arg, ",") { // As kctl prints lists.
+			id, err := parseNodeID(text)
+			if err != nil {
+				return nil, err
+			}
+			ids = append(ids, metadata.BrokerID(id))
 		}
-		ids = append(ids, metadata.BrokerID(id))
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids), nil

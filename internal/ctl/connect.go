@@ -135,14 +135,26 @@ func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admi
 	return err
 }
 
+// unreachable words a failure to get an answer from any address of flag, with the remedy for its likeliest cause.
 func unreachable(role, flag string, cause error) error {
-	if all, ok := errors.AsType[noAnswer](cause); ok && slices.ContainsFunc(all.causes, isDenial) {
+	all, _ := errors.AsType[noAnswer](cause)
+	remedy := fmt.Sprintf("check %s, and that the %s runs", flag, role)
+	switch {
+	case slices.ContainsFunc(all.causes, isDenial):
 		return fmt.Errorf("a %s refuses (%w)%s", role, cause, askForRights)
-	} else if ok && slices.ContainsFunc(all.causes, isRebuff) {
+	case slices.ContainsFunc(all.causes, isRebuff):
 		return fmt.Errorf("cannot connect to a %s (%w); check %s, and that --command-config has that listener's security.protocol and valid credentials", role, cause, flag)
+	case errors.Is(errors.Join(all.causes...), kerr.MismatchedEndpointType):
+		remedy = fmt.Sprintf("give %s the port of a %s's listener", flag, role)
+	case role == "broker" && slices.ContainsFunc(all.causes, isSilence):
+		remedy = "check " + flag + "; a broker answers only once it has joined the controllers, so see its log, or `kctl cluster health --bootstrap-controller HOST:PORT`"
+	case slices.Equal(all.addresses, []string{defaultBroker}):
+		remedy = "check " + flag + ", or start a local cluster with `kctl dev`; if only its broker 1 is down, pass " + flag + " localhost:9093"
 	}
-	return fmt.Errorf("cannot reach a %s (%w); check %s, or start a local cluster with `kctl dev`", role, cause, flag)
+	return fmt.Errorf("cannot reach a %s (%w); %s", role, cause, remedy)
 }
+
+func isSilence(err error) bool { return isAnyOf(err, context.DeadlineExceeded, os.ErrDeadlineExceeded) }
 
 const askForRights = "; ask for the right, or give --command-config the credentials of a user who has it"
 
@@ -201,7 +213,7 @@ func plainCause(err error) string {
 		return dns.Err
 	}
 	switch {
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+	case isSilence(err):
 		return "no answer in time"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return "it closed the connection"

@@ -35,9 +35,9 @@ func doctorCommand() *cobra.Command {
 problem. Warnings do not change the exit status. Run it as the user that will run the node.
 
 It checks the settings; the key stores and trust stores; each data directory's format, permissions, file system, device,
-free space and fsync time; the kernel; the limit on open files; that the ports are free and the advertised names resolve;
-and that the controllers answer, admit this node and are of this cluster. Controllers that are not up yet are only a warning,
-since nodes start in any order.
+free space and fsync time; a remote store that is a directory; the kernel; the limit on open files; that the ports are
+free and the advertised names resolve; and that the controllers answer, admit this node and are of this cluster.
+Controllers that are not up yet are only a warning, since nodes start in any order.
 
 It writes a few kilobytes to each disk and leaves nothing behind. It is safe beside a running node.`,
 		Example: `  sudo -u kontiki kctl doctor --config /etc/kontiki/broker.properties
@@ -130,7 +130,7 @@ func examine(ctx context.Context, file nodeFile, m machine, timeout time.Duratio
 	examined := make(chan storage, 1)
 	go func() {
 		dirs := datadir.Inspect(e.cfg)
-		examined <- storage{e.storage(dirs), clusterOfDirectories(dirs)}
+		examined <- storage{slices.Concat(e.storage(dirs), e.remoteDirectory()), clusterOfDirectories(dirs)}
 	}()
 	var s storage
 	select {

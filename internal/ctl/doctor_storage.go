@@ -215,3 +215,18 @@ func judgePlace(path string) (found checks) {
 	}
 	return found
 }
+
+// remoteDirectory checks a remote store that is a file system. A broker with logs starts without it, and only says so in its log.
+func (e *examination) remoteDirectory() (found checks) {
+	at, err := config.ParseRemoteURL(config.RemoteURL.Get(e.cfg))
+	if err != nil || at.Dir == "" || !config.RemoteStorageEnable.Get(e.cfg) || !e.cfg.HasRole(config.RoleBroker) {
+		return nil
+	}
+	if _, err := e.syncTime(at.Dir); err != nil {
+		found.add(health.Problem, "remote-store", fmt.Sprintf("cannot write in the remote store %s: %s", at.Dir, plainCause(err)),
+			"mount or create it for the node's user, or correct "+config.RemoteURL.Name)
+	} else {
+		found.pass("remote-store", "the remote store %s is writable", at.Dir)
+	}
+	return found
+}

@@ -165,6 +165,13 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		{"nearly full", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 33}), "warning free-space", "8.0 GiB free, of 1.0 TiB"},
 		{"within the reserve", onDisk(diskFacts{"sda", unix.XFS_SUPER_MAGIC, 1 << 40, 1 << 20}), "problem disk-full", "the reserve is 128.0 MiB"},
 		{"too large a reserve", withSettings("kontiki.disk.reserve.bytes=1099511627776"), "problem disk-full", "the reserve is 1.0 TiB"},
+		{"no remote store", func(p *patient) {
+			p.set("remote.log.storage.system.enable=true", "kontiki.remote.url=file://DIR/store")
+			p.syncTime = func(dir string) (time.Duration, error) {
+				_, err := measureSync(dir)
+				return 0, err
+			}
+		}, "problem remote-store", "/store: no such file or directory"},
 		{"old kernel", func(p *patient) { p.kernel = "5.4.0" }, "warning kernel", "needs Linux 5.8 or later"},
 		{"few files", func(p *patient) { p.openFiles = func() (uint64, error) { return 4096, nil } }, "warning open-files", "only 4096"},
 		{"root", func(p *patient) { p.isRoot = true }, "warning root", "sudo -u kontiki"},

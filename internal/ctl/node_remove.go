@@ -58,7 +58,7 @@ func (a admin) checkRemovable(ctx context.Context, id int32) error {
 		return err
 	}
 	if err := checkRegistered(live, id); err != nil {
-		return err
+		return fmt.Errorf("%w; for a controller, use `kctl quorum remove`", err)
 	}
 	topics, err := a.describeTopics(ctx)
 	if err != nil {

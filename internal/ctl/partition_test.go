@@ -101,7 +101,7 @@ func TestMovingPartitions(t *testing.T) {
 	u.expect("partition cancel -t t:1 --yes", "", 0, `^Cancelled 1 move\.$`)
 	u.expect("node remove 2 --yes", "", 1, "broker 2 holds 1 replica.*: t:0$")
 	u.expect("node remove 3 --yes", "", 1, "broker 3 is live")
-	u.expect("node remove 9 --yes", "", 1, "broker 9 is not registered")
+	u.expect("node remove 101 --yes", "", 1, "broker 101 is not registered.*kctl quorum remove")
 
 	u.expect("partition throttle 1MiB", "", 0, "throttled to 1.0 MiB a second")
 	u.expect("partition moves --wait", "", 0, "No move is under way")

@@ -228,8 +228,9 @@ func (d *planDraft) print(cmd *cobra.Command, asJSON bool) error {
 	return rows.write(cmd.OutOrStdout())
 }
 
-func becomes[T comparable](before, after T) string {
-	if before == after {
+// becomes compares what is shown, since sizes are rounded.
+func becomes(before, after any) string {
+	if fmt.Sprint(before) == fmt.Sprint(after) {
 		return fmt.Sprint(before)
 	}
 	return fmt.Sprintf("%v -> %v", before, after)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/balance"
 	"github.com/kontiki-log/kontiki/internal/moveapi"
+	"github.com/kontiki-log/kontiki/internal/vfs"
 	"github.com/kontiki-log/kontiki/kontikitest"
 	"github.com/kontiki-log/kontiki/metadata"
 )
@@ -23,6 +24,7 @@ func TestDrainingAndRebalancing(t *testing.T) {
 	u.expect("cluster rebalance --concurrency 0", "", 1, "from 1 to 1000")
 	u.expect("cluster rebalance --throttle 0", "", 1, "bytes from 1")
 	u.expect("node drain x", "", 1, `node ID "x"`)
+	u.expect("node drain 1,9", "", 1, "broker 9 is not registered")
 	u.expect("node drain 1 9 --yes", "", 1, "broker 9 is not registered; the brokers are 1,2,3")
 
 	u.expect("topic create wide --partitions 1 -r 3", "", 0)
@@ -90,5 +92,11 @@ func TestTheBarShowsProgressAndHoldups(t *testing.T) {
 		if !strings.Contains(screen.String(), want) {
 			t.Errorf("%q lacks %q", screen.String(), want)
 		}
+	}
+}
+
+func TestAChangeThatRoundingHidesIsNotShown(t *testing.T) {
+	if got := becomes(vfs.Bytes(1<<20), vfs.Bytes(1<<20+1)); got != "1.0 MiB" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -113,6 +113,9 @@ iterations, and salt and saltedpassword in base64. Only hashes are stored. To ch
 		if !cmd.Flags().Changed("cluster-id") {
 			return errors.New("--cluster-id is missing: give the cluster's ID, or for a new cluster draw one with `kctl storage random-uuid`")
 		}
+		if clusterID == "ID" {
+			return errors.New("--cluster-id ID is the manual's placeholder: give the cluster's own, which `kctl cluster health` shows, or for a new cluster draw one with `kctl storage random-uuid`")
+		}
 		cfg, err := file.load(cmd)
 		if err != nil {
 			return err

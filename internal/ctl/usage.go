@@ -116,6 +116,8 @@ func unknownFlag(cmd *cobra.Command, stranger *pflag.NotExistError) error {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if distance := levenshtein.ComputeDistance(name, flag.Name); distance < typos {
 			nearest, typos = flag.Name, distance
+		} else if nearest == "" && strings.HasSuffix(flag.Name, "-"+name) {
+			nearest = flag.Name
 		}
 	})
 	if nearest != "" {

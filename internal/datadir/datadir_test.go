@@ -160,7 +160,7 @@ func TestAddingADirectory(t *testing.T) {
 	set, err := Open(cfg, broker)
 	must(t, err)
 	must(t, set.Close())
-	wantLine(t, "Open", set.Unusable[root+"/c"], "/c is not formatted: check that its disk is mounted; if the node is new, run `kctl storage format")
+	wantLine(t, "Open", set.Unusable[root+"/c"], "/c is not formatted: check that its disk is mounted; if the disk is new, run `kctl storage format --config FILE --cluster-id ID --ignore-formatted`")
 	_, err = Format(cfg, cluster, false)
 	wantLine(t, "Format", err, "add --ignore-formatted")
 	_, err = Format(cfg, "other", true)

@@ -52,7 +52,25 @@ func inspect(cfg *config.Config, roles ...config.Role) []Status {
 			found = append(found, s)
 		}
 	}
+	adviseOnNewDisks(found)
 	return found
+}
+
+// adviseOnNewDisks rewords the remedy for a broker that has run, whose other directories a plain format would stop at.
+func adviseOnNewDisks(found []Status) {
+	if !slices.ContainsFunc(found, func(s Status) bool { return s.Role == config.RoleBroker && s.Identity != nil }) {
+		return
+	}
+	for i, s := range found {
+		if s.Role == config.RoleBroker && errors.Is(s.Problem, ErrUnformatted) {
+			found[i].Problem = unformatted(s.Path, "disk", " --ignore-formatted")
+		}
+	}
+}
+
+func unformatted(path, whatIsNew, flags string) error {
+	return fmt.Errorf("%s is %w: check that its disk is mounted; if the %s is new, run `kctl storage format --config FILE --cluster-id ID%s`",
+		path, ErrUnformatted, whatIsNew, flags)
 }
 
 func paths(cfg *config.Config, role config.Role) []string {
@@ -155,7 +173,7 @@ func (s Status) whyUnformatted(nodeID int32) error {
 	if i := slices.IndexFunc(entries, s.isData); i >= 0 {
 		return fmt.Errorf("%s holds data (%q) but no %s: restore that file, or move the data aside and format the directory", s.Path, entries[i].Name(), metaFile)
 	}
-	return fmt.Errorf("%s is %w: check that its disk is mounted; if the node is new, run `kctl storage format --config FILE --cluster-id ID`", s.Path, ErrUnformatted)
+	return unformatted(s.Path, "node", "")
 }
 
 var partitionFolder = regexp.MustCompile(`^[0-9A-Za-z._-]+-[0-9]+(\..+)?$`)
