@@ -21,7 +21,7 @@ type rollDecision = Decision[wire.RollReply]
 
 // DriveRoll carries out an order about the roll. A cluster has one roll at most,
 // and only its runner is granted leases. silence is how long ago that one was heard.
-func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.Duration) (d rollDecision) {
+func DriveRoll(img *metadata.Image, f Facts, order wire.RollOrder, silence time.Duration) (d Decision[wire.RollReply]) {
 	roll := img.Roll()
 	runs := roll != nil && roll.Runner == order.Runner
 	switch {
