@@ -31,7 +31,7 @@ var windows = []window{{Name: "5m", length: 5 * time.Minute}, {Name: "15m", leng
 
 func (w window) since() time.Time { return w.now.Add(-w.length) }
 
-// fitted shortens the window to whole minutes, while the console has not been running for all of it.
+// fitted shortens the window while the console has not been running for all of it.
 func (w window) fitted(traces ...trace) window {
 	var longest time.Duration
 	for _, t := range traces {
@@ -39,7 +39,7 @@ func (w window) fitted(traces ...trace) window {
 			longest = max(longest, w.now.Sub(t.points[0].at))
 		}
 	}
-	w.length = min(w.length, longest.Truncate(time.Minute)+time.Minute)
+	w.length = min(w.length, max(longest, 30*time.Second))
 	return w
 }
 
@@ -112,7 +112,7 @@ func (p plot) ofLargest(w window) chart {
 	slices.SortFunc(names, func(a, b string) int {
 		numberA, _ := strconv.Atoi(a) // Brokers' names are numbers, and others count as 0.
 		numberB, _ := strconv.Atoi(b)
-		return cmp.Or(cmp.Compare(numberA, numberB), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(numberA, numberB), internalLast(a, b), cmp.Compare(a, b))
 	})
 	c := p.of(w, names...)
 	c.Of = of
@@ -136,7 +136,7 @@ func (p plot) of(w window, names ...string) chart {
 		c.YTicks = append(c.YTicks, mark{round(100 - 100*float64(i)*step/top), p.unit.format(float64(i) * step)})
 	}
 	c.XTicks = append(c.XTicks, mark{100, "now"})
-	for tick := clockStep(w.length.Seconds() / 5); float64(len(c.XTicks))*tick <= w.length.Seconds(); {
+	for tick := clockStep(w.length.Seconds() / 4); float64(len(c.XTicks))*tick <= w.length.Seconds(); {
 		ago := float64(len(c.XTicks)) * tick
 		c.XTicks = append(c.XTicks, mark{round(100 - 100*ago/w.length.Seconds()), "−" + span(ago)})
 	}
@@ -189,7 +189,7 @@ func (t trace) summary() (last, mean, peak float64) {
 // so that a lone point shows as a dot.
 func (t trace) path(w window, top float64, steps int) string {
 	var d strings.Builder
-	width, drawing := w.length/time.Duration(steps), false
+	width, drawing := (w.length / time.Duration(steps)).Round(time.Second), false
 	for rest := t.points; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].at.Truncate(width).Equal(rest[0].at.Truncate(width)) {

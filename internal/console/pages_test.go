@@ -111,6 +111,14 @@ func TestEachPanelSaysWhatIsDenied(t *testing.T) {
 	}
 }
 
+func TestNothingIsSafeToStopWithoutAQuorum(t *testing.T) {
+	f := clusterNamed("t")
+	f.health.Leader = metadata.NoBroker
+	page := sampled(t, f).get(t, "/", http.StatusOK)
+	page.want("no leader")
+	page.wantNo("Safe to stop")
+}
+
 func TestPagesBeforeTheFirstReading(t *testing.T) {
 	c := newConsole(t.Context(), newFakeCluster())
 	for _, url := range pagesOf("t") {
@@ -161,7 +169,7 @@ func TestPagesStaySmallAtFiftyThousandPartitions(t *testing.T) {
 				page.want("✕ 1")
 				page = c.get(t, page.link(rows), http.StatusOK)
 			}
-			page.want("lacks 3")
+			page.want("not 3")
 		}
 	}
 }

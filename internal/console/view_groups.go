@@ -5,7 +5,10 @@ import (
 	"slices"
 )
 
-const shownMembers = 200
+const (
+	shownMembers    = 200
+	assignmentBytes = 200
+)
 
 type groupsPage struct {
 	Request          request
@@ -71,7 +74,12 @@ func (c *console) groupView(r request) (view, error) {
 	}
 	records, seconds := c.lagPlots()
 	p.Records, p.Seconds = records.of(r.Window, name), seconds.of(r.Window, name)
-	p.Members = p.Group.Members[:min(len(p.Group.Members), shownMembers)]
+	for _, m := range p.Group.Members[:min(len(p.Group.Members), shownMembers)] {
+		if len(m.Assignment) > assignmentBytes {
+			m.Assignment = string(cutText([]byte(m.Assignment), assignmentBytes)) + "…"
+		}
+		p.Members = append(p.Members, m)
+	}
 
 	lagOf := func(p Position) int64 { return *cmp.Or(p.Lag, new(int64)) }
 	positions := slices.Clone(p.Group.Partitions)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/kontiki-log/kontiki/internal/health"
 	"github.com/kontiki-log/kontiki/internal/history"
@@ -28,14 +30,14 @@ type healthPage struct {
 	Load    reading[*load]
 	Lags    reading[*lags]
 
-	Findings                   []health.Finding
-	VotersUp, BrokersUp, Short int
-	Spark                      string
-	Voters                     []voterRow
-	Racks                      []rack
-	Leased                     []wire.NodeState
-	Running                    []Move
-	Decisions                  []decision
+	Findings                                []health.Finding
+	VotersUp, BrokersUp, BrokersDown, Short int
+	Spark                                   string
+	Voters                                  []voterRow
+	Racks                                   []rack
+	Leased                                  []wire.NodeState
+	Running                                 []Move
+	Decisions                               []decision
 }
 
 // nodeRow is what the controller says of a node. Counts is nil if it has said nothing.
@@ -110,7 +112,8 @@ func (p *healthPage) node(id metadata.BrokerID, address string) nodeRow {
 	if i := slices.IndexFunc(nodes, func(n wire.NodeState) bool { return n.ID == row.ID }); i >= 0 {
 		row.Counts = &nodes[i]
 	}
-	if stop, checked := p.Nodes.Value.Stops[row.ID]; checked {
+	// Without a leader the checks are from before its loss, until their probe has timed out.
+	if stop, checked := p.Nodes.Value.Stops[row.ID]; checked && p.Health.Value.Leader != metadata.NoBroker {
 		row.Stop = &stop
 	}
 	return row
@@ -149,7 +152,7 @@ func (p *healthPage) addBrokers(h Health) {
 		}
 		card := brokerCard{nodeRow: p.node(b.ID, contact.Address), Cordoned: slices.Contains(h.Census.Cordoned, b.ID), FailedDisks: b.OfflineDirs}
 		if card.Address == "" && len(b.Endpoints) > 0 {
-			card.Address = b.Endpoints[0].Host
+			card.Address = net.JoinHostPort(b.Endpoints[0].Host, strconv.Itoa(b.Endpoints[0].Port))
 		}
 		switch card.State, card.Tone = "Up", "good"; {
 		case b.Fenced:
@@ -163,6 +166,8 @@ func (p *healthPage) addBrokers(h Health) {
 		}
 		if contact.Failure == "" {
 			p.BrokersUp++
+		} else {
+			p.BrokersDown++
 		}
 		for _, space := range contact.Report.Space {
 			card.Disks = append(card.Disks, disk{space, percent(space.TotalBytes-space.UsableBytes, space.TotalBytes)})

@@ -11,7 +11,7 @@ import (
 
 type recordsPage struct {
 	Request request
-	Topic   topicRow
+	Topic   *topicLoad
 	// Mistake is what is wrong with the form, if anything is.
 	Mistake                string
 	Listing                reading[*listing]
@@ -29,7 +29,7 @@ func (c *console) recordsView(r request) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	p := recordsPage{Request: r, Topic: topicRow{topicLoad: t, Stored: lookUp(c.stored.read().Value, name)}}
+	p := recordsPage{Request: r, Topic: t}
 	v := view{title: name, template: "records", data: &p, still: true}
 	s, err := c.searchOf(r, &p)
 	if err != nil {
@@ -46,7 +46,7 @@ func (c *console) recordsView(r request) (view, error) {
 
 // searchOf reads the form, or a link to another page of records.
 func (c *console) searchOf(r request, p *recordsPage) (s search, err error) {
-	t := p.Topic.topicLoad
+	t := p.Topic
 	s = search{topic: Topic{Name: t.Name, ID: t.ID}, single: r.Get("single") != ""}
 	var indexes []int32
 	if paged := cmp.Or(r.Get("before"), r.Get("at")); paged != "" {

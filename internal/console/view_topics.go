@@ -15,6 +15,7 @@ const shownReaders = 12
 type topicsPage struct {
 	Request request
 	Load    reading[*load]
+	Stored  reading[map[string]int64]
 	Order   string
 	Rows    []topicRow
 	Pager   pager
@@ -35,6 +36,12 @@ func (t *topicLoad) Replicas() int {
 	return len(t.Partitions[0].Replicas)
 }
 
+// internalLast orders names only by whether they begin as those of Kafka's own topics do.
+func internalLast(a, b string) int {
+	prefix := func(name string) int { return len(name) - len(strings.TrimPrefix(name, "__")) }
+	return cmp.Compare(prefix(a), prefix(b))
+}
+
 func lookUp[K comparable, V any](values map[K]V, key K) *V {
 	if value, ok := values[key]; ok {
 		return &value
@@ -43,14 +50,13 @@ func lookUp[K comparable, V any](values map[K]V, key K) *V {
 }
 
 func (c *console) topicsView(r request) (view, error) {
-	p := topicsPage{Request: r, Load: c.load.read(), Order: cmp.Or(r.Get("order"), "name")}
+	p := topicsPage{Request: r, Load: c.load.read(), Stored: c.stored.read(), Order: cmp.Or(r.Get("order"), "name")}
 	if !p.Load.OK() {
 		return absence("Topics", p.Load), nil
 	}
-	stored := c.stored.read().Value
-	isInternal := func(t *topicLoad) int { return len(t.Name) - len(strings.TrimPrefix(t.Name, "__")) }
+	stored := p.Stored.Value
 	order, ok := map[string]func(a, b *topicLoad) int{
-		"name":       func(a, b *topicLoad) int { return cmp.Compare(isInternal(a), isInternal(b)) },
+		"name":       func(a, b *topicLoad) int { return internalLast(a.Name, b.Name) },
 		"rate":       func(a, b *topicLoad) int { return cmp.Compare(b.Rate, a.Rate) },
 		"size":       func(a, b *topicLoad) int { return cmp.Compare(stored[b.Name], stored[a.Name]) },
 		"partitions": func(a, b *topicLoad) int { return cmp.Compare(len(b.Partitions), len(a.Partitions)) },
@@ -72,6 +78,7 @@ type topicPage struct {
 	Request  request
 	Load     reading[*load]
 	Lags     reading[*lags]
+	Stored   reading[map[string]int64]
 	Topic    topicRow
 	Chart    chart
 	Readers  []*groupLag
@@ -101,7 +108,7 @@ func (l *load) find(name string) (*topicLoad, error) {
 
 func (c *console) topicView(r request) (view, error) {
 	name := r.Get("name")
-	p := topicPage{Request: r, Load: c.load.read(), Lags: c.lags.read()}
+	p := topicPage{Request: r, Load: c.load.read(), Lags: c.lags.read(), Stored: c.stored.read()}
 	if !p.Load.OK() {
 		return absence(name, p.Load), nil
 	}
@@ -117,7 +124,7 @@ func (c *console) topicView(r request) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	p.Topic, p.Pager = topicRow{topicLoad: t, Stored: lookUp(c.stored.read().Value, name)}, pager
+	p.Topic, p.Pager = topicRow{topicLoad: t, Stored: lookUp(p.Stored.Value, name)}, pager
 	p.Chart = c.topicPlot("Records a second").of(r.Window, name)
 	if p.Lags.OK() {
 		p.Readers = p.Lags.Value.readersOf(name)
@@ -128,7 +135,7 @@ func (c *console) topicView(r request) (view, error) {
 		p.Map.addRanges(r, chosen)
 	}
 	p.Settings = ask(c.answers, "settings of "+name, func(ctx context.Context) (topicSettings, error) { return c.settings(ctx, name) })
-	p.Rows = c.partitionRows(t, shown, pager)
+	p.Rows = c.partitionRows(t, shown)
 	return view{title: name, template: "topic", data: p}, nil
 }
 
@@ -173,8 +180,8 @@ func (c *console) settings(ctx context.Context, topic string) (sorted topicSetti
 	return sorted, err
 }
 
-func (c *console) partitionRows(t *topicLoad, shown []Partition, page pager) (rows []partitionRow) {
-	question := fmt.Sprint("bounds of ", t.ID, " ", shown[0].Index, " ", page.Last-page.First)
+func (c *console) partitionRows(t *topicLoad, shown []Partition) (rows []partitionRow) {
+	question := fmt.Sprint("bounds of ", t.ID, " ", shown[0].Index, " ", len(shown))
 	known := ask(c.answers, question, func(ctx context.Context) (bounds, error) { return c.bounds(ctx, Topic{t.Name, t.ID, shown}) }).Value
 	for _, p := range shown {
 		rows = append(rows, partitionRow{p, lookUp(known.starts, p.Index), lookUp(known.ends, p.Index), p.missing(), t.activity[p.Index].rate})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -32,13 +33,8 @@ func (c *consoleCluster) Groups(ctx context.Context) (console.Groups, error) {
 		if len(groups) == 0 && incomplete != nil && !isDenial(incomplete) {
 			return all, incomplete
 		}
-		// A right to describe the coordinators' topic only serves to check that the list is whole.
-		if !errors.Is(incomplete, kerr.TopicAuthorizationFailed) {
-			all.Incomplete = firstOf(incomplete)
-		}
-		dating, cancel := context.WithTimeout(ctx, c.conn.patience())
-		defer cancel()
-		all.BytesRead, all.Undated = c.firstUnread.update(dating, a, groups)
+		all.Incomplete = firstFailure(incomplete)
+		all.BytesRead, all.Undated = c.firstUnread.update(ctx, a, groups, c.conn.patience())
 		now := time.Now()
 		for _, g := range groups {
 			all.List = append(all.List, c.shownGroup(g, now))
@@ -47,12 +43,19 @@ func (c *consoleCluster) Groups(ctx context.Context) (console.Groups, error) {
 	})
 }
 
-// firstOf stands for the errors of any number of groups.
-func firstOf(joined error) error {
-	if all, ok := joined.(interface{ Unwrap() []error }); ok {
-		return all.Unwrap()[0]
+// firstFailure stands for those of any number of groups. It passes over the lack of a right to describe
+// the coordinators' topic, which only serves to check that the list is whole.
+func firstFailure(joined error) error {
+	all, ok := joined.(interface{ Unwrap() []error })
+	if !ok {
+		return joined
 	}
-	return joined
+	for _, err := range all.Unwrap() {
+		if !isDenial(err) || !strings.Contains(err.Error(), offsetsTopic) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *consoleCluster) shownGroup(g *groupState, now time.Time) console.Group {
@@ -109,7 +112,9 @@ type lookup struct {
 }
 
 // update looks up the largest lags first, and leaves the rest unknown when its budget is spent.
-func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState) (bytesRead int, denial error) {
+func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState, patience time.Duration) (bytesRead int, denial error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	wanted := f.keepWanted(groups)
 	var names []string
 	for _, l := range wanted {
@@ -119,7 +124,7 @@ func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState)
 	if err != nil {
 		return 0, err
 	}
-	starts := a.listOffsets(ctx, topics, earliestTimestamp)
+	starts, _ := a.askLeaders(ctx, topics, earliestTimestamp, patience/2)
 	for _, l := range wanted {
 		l.position = max(l.offset, starts[l.topicPartition])
 	}

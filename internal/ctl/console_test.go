@@ -116,6 +116,17 @@ func TestTheConsoleOutlastsTheBrokerThatItStartedFrom(t *testing.T) {
 	v.await("/records?topic=orders", "first")
 }
 
+func TestTheConsoleShowsADrain(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Brokers: 2}))
+	u.expect("topic create big -p 2 -r 1", "", 0)
+	for partition := range 2 { // More than one fetch, so that the throttle holds the move.
+		u.expect(fmt.Sprint("produce big --compression none --partition ", partition), strings.Repeat(strings.Repeat("x", 500_000)+"\n", 8), 0)
+	}
+	u.expect("node drain 2 --throttle 1024 --detach --yes", "", 0)
+	startConsole(t, u.bootstrap).await("/", "drain of broker 2 by .* 0 of 1 move, .* of 3.8 MiB", "1 partition moving big -[01] 2 → 1", "cordoned")
+}
+
 func TestLagInTimeIsTheAgeOfTheFirstUnreadRecord(t *testing.T) {
 	t.Parallel()
 	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"}})
@@ -191,9 +202,9 @@ func TestTheConsoleHasOnlyTheRightsOfItsCredentials(t *testing.T) {
 	shop := startConsole(t, "-b", e.host+":9092", "--command-config", e.path("client"))
 	shop.await("/topics", "1 topic with", "orders")
 	shop.await("/", "Health denied", "Recent changes Denied", "In progress Denied")
-	shop.await("/topic?name=orders", "Settings Denied")
+	shop.await("/topic?name=orders", "Settings Denied", "with replicas denied")
 	shop.await("/records?topic=orders", "Denied")
-	shop.await("/groups", "billing unknown 1 ", "Some ages are not known")
+	shop.await("/groups", "billing unknown 1 ", "1 group 5m 15m 1h Some ages are not known")
 
 	operator := startConsole(t, "-b", e.host+":9094", "--command-config", e.path("admin"))
 	operator.await("/", "Healthy", "Safe to stop", "No roll")

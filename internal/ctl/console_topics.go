@@ -102,13 +102,22 @@ func byLeader(topics []*topicState) map[int32][]*topicState {
 func (c *consoleCluster) Stored(ctx context.Context) (map[string]int64, error) {
 	return using(ctx, &c.admins, func(ctx context.Context, a admin) (map[string]int64, error) {
 		live, err := a.registeredBrokers(ctx)
-		sizes := map[string]int64{}
-		for _, disks := range a.surveyDisks(ctx, live, c.conn.patience()) {
+		if err != nil {
+			return nil, err
+		}
+		answers, sizes := a.surveyDisks(ctx, live, c.conn.patience()), map[string]int64{}
+		for id, isLive := range live {
+			if isLive && len(answers) == 0 { // The survey does not say why it is empty.
+				_, err := a.logDirs(ctx, id)
+				return nil, err
+			}
+		}
+		for _, disks := range answers {
 			for p, bytes := range disks.bytes {
 				sizes[p.Topic] += bytes
 			}
 		}
-		return sizes, err
+		return sizes, nil
 	})
 }
 

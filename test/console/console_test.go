@@ -77,7 +77,7 @@ func followADeathAndAReturn(s *shop, b *browser) {
 	b.look("health-dead")
 	b.keep("readme", chromedp.CaptureScreenshot())
 	b.open("/topic?name=orders")
-	b.await("12 replicas missing", "lacks 2")
+	b.await("12 replicas missing", "not 2")
 	b.look("topic-dead")
 	b.open("/load")
 	b.await("Broker 2 down", "0 / 52 ✕ 52", "Broker 2 0 ")
