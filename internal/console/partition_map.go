@@ -21,6 +21,8 @@ type partitionMap struct {
 	Brokers []mapBroker
 	Total   mapRow
 	Rows    []mapRow
+	// WithRates is for a map of all topics, since the brokers' rates are of all.
+	WithRates bool
 
 	columns map[int32]int
 	up      int

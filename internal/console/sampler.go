@@ -102,15 +102,28 @@ func (s *sampler) takeLoad(ctx context.Context, c Cluster) (*load, time.Duration
 func (s *sampler) takeLags(ctx context.Context, c Cluster) (*lags, time.Duration, error) {
 	groups, err := c.Groups(ctx)
 	l := sumLags(groups)
-	records, seconds, positions := map[string]float64{}, map[string]float64{}, 0
+	records, seconds := map[string]float64{}, map[string]float64{}
 	for _, g := range l.Groups {
 		records[g.Name], seconds[g.Name] = g.plotted()
-		positions += len(g.Partitions)
 	}
 	now := time.Now()
 	s.lagRecords.add(now, records)
 	s.lagSeconds.add(now, seconds)
-	return l, spread(len(l.Groups), groupsDescribed) + spread(positions, partitionsListed) + spread(groups.BytesRead, bytesFetched), err
+	return l, spread(len(l.Groups), groupsDescribed) + spread(s.partitionsFor(l), partitionsListed) + spread(groups.BytesRead, bytesFetched), err
+}
+
+// partitionsFor counts the groups' offsets, and the partitions of their topics, whose ends are all asked for.
+func (s *sampler) partitionsFor(l *lags) (n int) {
+	sampled, counted := s.load.read(), map[string]bool{}
+	for _, g := range l.Groups {
+		n += len(g.Partitions)
+		for _, name := range g.Topics {
+			if sampled.OK() && sampled.Value.byName[name] != nil && !counted[name] {
+				n, counted[name] = n+len(sampled.Value.byName[name].Partitions), true
+			}
+		}
+	}
+	return n
 }
 
 type anyProbe interface {

@@ -35,7 +35,7 @@ func (c *console) loadView(r request) (view, error) {
 		all[i] = t.Partitions
 	}
 	p.Map = newPartitionMap("Topic", p.Load.Value, c.health.read())
-	p.Map.Total = p.Map.row(count(len(topics), "topic"), "", all...)
+	p.Map.Total, p.Map.WithRates = p.Map.row(count(len(topics), "topic"), "", all...), len(topics) == len(p.Load.Value.Topics)
 	shown, pager, err := paginate(r, topics)
 	for _, t := range shown {
 		p.Map.Rows = append(p.Map.Rows, p.Map.row(t.Name, topicURL(t.Name), t.Partitions))
