@@ -10,6 +10,8 @@ import (
 const (
 	// unwatchedRest is added to a probe's rest while no page is open. The plots go on, with fewer points.
 	unwatchedRest = 15 * time.Second
+	// deniedRest keeps a right that is lacking from filling the audit log.
+	deniedRest = 30 * time.Second
 	// lateAfter is the age from which a panel says how old it is.
 	lateAfter = 6 * time.Second
 )
@@ -64,6 +66,9 @@ func (p *probe[T]) watch() {
 func (p *probe[T]) sample(ctx context.Context) (cost time.Duration) {
 	value, cost, err := p.take(ctx)
 	p.latest.Store(new(readingOf(value, err)))
+	if errors.Is(err, ErrDenied) {
+		return deniedRest
+	}
 	return cost
 }
 

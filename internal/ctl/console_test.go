@@ -192,7 +192,7 @@ func TestTheConsoleHasOnlyTheRightsOfItsCredentials(t *testing.T) {
 	e, clusterID := newSecuredExample(t), metadata.NewUUID().String()
 	e.start("controller-101", config.RoleController, clusterID)
 	e.start("broker-1", config.RoleBroker, clusterID)
-	e.expect(0, "topic create orders private ADMIN", "")
+	e.expect(0, "topic create orders private -p 1 ADMIN", "")
 	e.expect(0, "produce orders ADMIN", "")
 	e.expect(0, "consume orders --group billing --to-end ADMIN", "")
 	e.expect(0, "produce orders ADMIN", "")
