@@ -119,7 +119,7 @@ func TestTheConsoleOutlastsTheBrokerThatItStartedFrom(t *testing.T) {
 func TestTheConsoleShowsADrain(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, kontikitest.Start(t, kontikitest.Options{Brokers: 2}))
-	u.expect("topic create big -p 2 -r 1", "", 0)
+	u.expect("topic create big --partitions 2 --replication-factor 1", "", 0)
 	for partition := range 2 { // More than one fetch, so that the throttle holds the move.
 		u.expect(fmt.Sprint("produce big --compression none --partition ", partition), strings.Repeat(strings.Repeat("x", 500_000)+"\n", 8), 0)
 	}
@@ -192,7 +192,7 @@ func TestTheConsoleHasOnlyTheRightsOfItsCredentials(t *testing.T) {
 	e, clusterID := newSecuredExample(t), metadata.NewUUID().String()
 	e.start("controller-101", config.RoleController, clusterID)
 	e.start("broker-1", config.RoleBroker, clusterID)
-	e.expect(0, "topic create orders private -p 1 ADMIN", "")
+	e.expect(0, "topic create orders private --partitions 1 ADMIN", "")
 	e.expect(0, "produce orders ADMIN", "")
 	e.expect(0, "consume orders --group billing --to-end ADMIN", "")
 	e.expect(0, "produce orders ADMIN", "")

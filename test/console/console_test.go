@@ -26,7 +26,7 @@ func seeEveryView(_ *shop, b *browser) {
 	run(b, chromedp.Click(chromedp.CSS(`nav a[href="/load"]`)))
 	b.await(`Broker 3 [1-9]`, `clicks [1-9]`, "6 topics 52")
 	b.open("/groups")
-	b.await(`analytics [1-9][\d.]* s [1-9]`, "billing .* Stable 2 orders")
+	b.await(`analytics [1-9][\d. ]*(s|min) [1-9]`, "billing .* Stable 2 orders")
 	b.open("/topic?name=orders")
 	b.await("retention.ms topic 259200000", "billing", "In sync")
 

@@ -33,7 +33,7 @@ func newShop(t *testing.T) *shop {
 		"offsets.topic.num.partitions": "6", "group.initial.rebalance.delay.ms": "0",
 	}})}
 	s.origin = "http://" + s.Host + ":21080"
-	for _, line := range []string{"orders -p 12 -c retention.ms=259200000", "clicks -p 24 -c compression.type=lz4", "payments -p 6", "inventory -p 3 -c cleanup.policy=compact", "oddities -p 1"} {
+	for _, line := range []string{"orders --partitions 12 --config retention.ms=259200000", "clicks --partitions 24 --config compression.type=lz4", "payments --partitions 6", "inventory --partitions 3 --config cleanup.policy=compact", "oddities --partitions 1"} {
 		s.kctl("topic create " + line)
 	}
 	s.writeOddities()
