@@ -47,7 +47,7 @@ func TestSettingsOfKafkasCombinedSampleWork(t *testing.T) {
 	broker, controller := s.Node(1).Address, s.Node(101).Address
 	s.refit([]int32{1, 101}, sampleWithBroker(controller, "broker,controller", "1", "PLAINTEXT://"+broker+",CONTROLLER://"+controller), "--standalone")
 	s.runSamples()
-	s.operate(0, "node list", "1   broker,controller*")
+	s.operate(0, "node list", "1     broker,controller*")
 
 	// Each role restarts while the other holds its lock, and the lone broker does not wait for its controller.
 	s.Stop(101)

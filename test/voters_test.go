@@ -40,7 +40,7 @@ func TestReplaceAControllersDisk(t *testing.T) {
 		!strings.Contains(got.Stdout+got.Stderr, fmt.Sprintf("%d is down", lost)) {
 		t.Fatalf("a new disk was counted on before it was added: %+v", got)
 	}
-	s.quorumStep(fmt.Sprintf("quorum remove %d", lost), "Nothing was changed")
+	s.quorumStep(fmt.Sprintf("quorum remove %d", lost), "the voters would be")
 	s.quorumStep(fmt.Sprintf("quorum remove %d --yes", lost), fmt.Sprintf("Removed controller %d.", lost))
 	s.quorumStep(fmt.Sprintf("quorum add %d", lost), fmt.Sprintf("Added controller %d.", lost))
 	s.awaitHealth(0)
