@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,8 +33,8 @@ func (c *console) recordsView(r request) (view, error) {
 	p := recordsPage{Request: r, Topic: t}
 	v := view{title: name, template: "records", data: &p, still: true}
 	s, err := c.searchOf(r, &p)
-	if err != nil {
-		p.Mistake = err.Error()
+	if refused, ok := errors.AsType[refusal](err); ok { // The form stays, to be corrected.
+		p.Mistake = refused.reason
 		return v, nil
 	}
 	p.Backward, p.Single = s.backward, s.single
@@ -44,7 +45,7 @@ func (c *console) recordsView(r request) (view, error) {
 	return v, nil
 }
 
-// searchOf reads the form, or a link to another page of records.
+// searchOf reads the form, or a link to another page of records. Its error is a refusal.
 func (c *console) searchOf(r request, p *recordsPage) (s search, err error) {
 	t := p.Topic
 	s = search{topic: Topic{Name: t.Name, ID: t.ID}, single: r.Get("single") != ""}
