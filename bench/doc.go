@@ -1,5 +1,5 @@
 // Bench races Kontiki against Apache Kafka, prints the figures as Markdown and draws them as SVG.
-// docs/performance.md gives the method; `make bench BENCH=-help` lists the flags.
+// docs/benchmark.md gives the method; `make bench BENCH=-help` lists the flags.
 //
 // Systems run one after the other, and workloads one at a time, in the order of the table in
 // workloads.go. A family of workloads has a file of its own. A workload never knows which system it

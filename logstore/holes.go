@@ -11,8 +11,8 @@ import (
 // Damage is the offsets from From and below To, which this copy of a log cannot give.
 type Damage struct {
 	From, To Offset
-	// Cause says what is wrong, for people.
-	Cause string
+	// cause says what is wrong, for people.
+	cause string
 	// GuessedEpochs says that the log worked out its leader epochs without these batches.
 	GuessedEpochs bool
 }

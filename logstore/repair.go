@@ -80,7 +80,7 @@ func (l *Log) tryRepair(d Damage, batches []byte) (flush bool, err error) {
 	}
 	for _, left := range l.Damage() {
 		if int64(left.From) < p.to && int64(left.To) > p.hole.From {
-			return false, fmt.Errorf("%w: once written to %v, offset %d is still damaged: %s", errBadRepair, l.id, left.From, left.Cause)
+			return false, fmt.Errorf("%w: once written to %v, offset %d is still damaged: %s", errBadRepair, l.id, left.From, left.cause)
 		}
 	}
 	if err := l.seeUnseen(); err != nil {

@@ -7,7 +7,7 @@ import (
 )
 
 // Delta says what differs between an image and a later one. Its lists have no
-// repeats, and only Brokers, DeletedTopics and GroupConfigs name anything that the later image lacks.
+// repeats, and only Brokers and DeletedTopics name anything that the later image lacks.
 type Delta struct {
 	// Reset says to treat everything as changed; the other fields are then empty.
 	// It is set for the first image and after a snapshot.
@@ -20,8 +20,6 @@ type Delta struct {
 	DeletedTopics []*Topic
 	// TopicConfigs lists the topics whose settings changed after their creation.
 	TopicConfigs []UUID
-	// GroupConfigs lists the groups whose settings changed.
-	GroupConfigs []string
 	// NodeConfigs says that a cluster default or a broker's setting changed.
 	NodeConfigs bool
 	// Features says that a feature's level changed.
@@ -42,7 +40,6 @@ func (d Delta) Merge(later ...Delta) Delta {
 		all.Partitions = append(all.Partitions, next.Partitions...)
 		all.DeletedTopics = append(all.DeletedTopics, next.DeletedTopics...)
 		all.TopicConfigs = append(all.TopicConfigs, next.TopicConfigs...)
-		all.GroupConfigs = append(all.GroupConfigs, next.GroupConfigs...)
 		all.NodeConfigs = all.NodeConfigs || next.NodeConfigs
 		all.Features = all.Features || next.Features
 	}
@@ -58,8 +55,6 @@ func (d *Delta) tidy() {
 	}
 	slices.Sort(d.Brokers)
 	d.Brokers = slices.Compact(d.Brokers)
-	slices.Sort(d.GroupConfigs)
-	d.GroupConfigs = slices.Compact(d.GroupConfigs)
 
 	slices.SortFunc(d.TopicConfigs, compareUUIDs)
 	d.TopicConfigs = slices.DeleteFunc(slices.Compact(d.TopicConfigs), func(id UUID) bool { return deleted[id] })

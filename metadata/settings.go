@@ -78,7 +78,6 @@ func (r SetGroupConfig) applyTo(b *builder) error {
 	} else {
 		b.groupConfigs, _, _ = b.groupConfigs.Delete([]byte(r.Group))
 	}
-	b.delta.GroupConfigs = append(b.delta.GroupConfigs, r.Group)
 	return nil
 }
 

@@ -18,7 +18,7 @@ const (
 	// maxACLsRead bounds the time for which the filters of one deletion hold up other decisions.
 	maxACLsRead = 5_000_000
 	// maxACLsListed bounds the reply to a deletion, in which each filter lists all that it matched.
-	maxACLsListed = 10 * MaxChanges
+	maxACLsListed = 10 * maxChanges
 )
 
 // DescribeACLs lists the ACLs that match a filter.
@@ -164,8 +164,8 @@ func (d *deletion) remove(f filter) (result kmsg.DeleteACLsResponseResult, refus
 		if !d.removed[a] {
 			d.removed[a], d.records = true, append(d.records, metadata.RemoveACL{ACL: a})
 		}
-		if d.listed++; len(d.records) > MaxChanges {
-			return result, invalid("Cannot remove more than %d acls in a single delete operation.", MaxChanges)
+		if d.listed++; len(d.records) > maxChanges {
+			return result, invalid("Cannot remove more than %d acls in a single delete operation.", maxChanges)
 		} else if d.listed > maxACLsListed {
 			return result, invalid("The filters match the same ACLs too often: send fewer.")
 		}

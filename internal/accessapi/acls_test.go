@@ -137,15 +137,15 @@ func TestFilters(t *testing.T) {
 }
 
 func TestLimitsOnACLs(t *testing.T) {
-	many := make([]aclCreation, MaxChanges+1)
+	many := make([]aclCreation, maxChanges+1)
 	for i := range many {
 		many[i] = reading("User:a", literal, fmt.Sprint(i))
 	}
 	img, codes := create(t, metadata.Empty(), many...)
 	want(t, "too many at once", slices.Compact(codes), []int16{kerr.PolicyViolation.Code})
 	img, _ = create(t, img, many[1:]...)
-	if records, _ := remove(img, everything()); len(records) != MaxChanges {
-		t.Errorf("removed %d of %d", len(records), MaxChanges)
+	if records, _ := remove(img, everything()); len(records) != maxChanges {
+		t.Errorf("removed %d of %d", len(records), maxChanges)
 	}
 
 	vain := everything()
@@ -156,8 +156,8 @@ func TestLimitsOnACLs(t *testing.T) {
 		filters []filter
 	}{
 		"too many removed": {whole, []filter{vain, everything()}},
-		"too many listed":  {img, slices.Repeat([]filter{everything()}, maxACLsListed/MaxChanges+1)},
-		"too many read":    {img, append(slices.Repeat([]filter{vain}, maxACLsRead/MaxChanges+1), everything())},
+		"too many listed":  {img, slices.Repeat([]filter{everything()}, maxACLsListed/maxChanges+1)},
+		"too many read":    {img, append(slices.Repeat([]filter{vain}, maxACLsRead/maxChanges+1), everything())},
 	} {
 		records, results := remove(c.img, c.filters...)
 		want(t, what, []int{len(records), int(results[0].ErrorCode), len(results[0].MatchingACLs)}, []int{0, int(kerr.InvalidRequest.Code), 0})

@@ -49,7 +49,7 @@ func (s *changeSet[K]) records() (records []metadata.Record) {
 
 // outcome is the code and message of a reply's entry. Far down a request that is too long, the code must do.
 func outcome(index int, err error) (int16, *string) {
-	if index >= MaxChanges {
+	if index >= maxChanges {
 		return wire.Code(err), nil
 	}
 	return wire.Code(err), wire.Message(err)

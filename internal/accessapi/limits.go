@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// MaxChanges is Kafka's limit on the records of one request.
-	MaxChanges = 10_000
+	// maxChanges is Kafka's limit on the records of one request.
+	maxChanges = 10_000
 	// maxNameBytes applies to principals, users, client IDs, hosts and the names of resources.
 	maxNameBytes = 4096
 
@@ -30,8 +30,8 @@ func checkLength(what, name string) error {
 }
 
 func checkChanges(n int) error {
-	if n > MaxChanges {
-		return wire.Errorf(kerr.PolicyViolation, "The request has %d changes, and the limit is %d: send them in parts", n, MaxChanges)
+	if n > maxChanges {
+		return wire.Errorf(kerr.PolicyViolation, "The request has %d changes, and the limit is %d: send them in parts", n, maxChanges)
 	}
 	return nil
 }

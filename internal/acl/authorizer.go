@@ -15,8 +15,8 @@ import (
 const (
 	// ClusterName is the name of the one resource of the cluster type.
 	ClusterName = "kafka-cluster"
-	// Everyone is the principal that stands for all.
-	Everyone = "User:*"
+	// everyone is the principal that stands for all.
+	everyone = "User:*"
 	// Wildcard is the host, and the literal resource name, that stands for all.
 	Wildcard = "*"
 )
@@ -80,7 +80,7 @@ func (a *Authorizer) permitted(img *metadata.Image, c Caller, resource kmsg.ACLR
 
 // eachRule visits the rules that apply to c and a resource.
 func (c Caller) eachRule(acls metadata.ACLs, resource kmsg.ACLResourceType, name string, visit func(*metadata.ACLRule)) {
-	for _, principal := range [...]string{c.Principal, Everyone} {
+	for _, principal := range [...]string{c.Principal, everyone} {
 		acls.Matching(principal, resource, name, func(rules []metadata.ACLRule) {
 			for i := range rules {
 				if rules[i].AppliesFrom(c.Host) {
@@ -102,7 +102,7 @@ func (a *Authorizer) AllowsAny(img *metadata.Image, c Caller, op kmsg.ACLOperati
 		return false
 	}
 	found := false
-	for _, principal := range [...]string{c.Principal, Everyone} {
+	for _, principal := range [...]string{c.Principal, everyone} {
 		img.ACLs().OfPrincipal(principal, resource, func(rules []metadata.ACLRule) bool {
 			for i := 0; i < len(rules) && !found; i++ {
 				rule := &rules[i]

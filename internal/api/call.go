@@ -15,8 +15,8 @@ import (
 	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
-// Anonymous is the principal of a caller that has not authenticated.
-const Anonymous = "User:ANONYMOUS"
+// anonymous is the principal of a caller that has not authenticated.
+const anonymous = "User:ANONYMOUS"
 
 // Call is one request being served. Exactly one of Reply, ReplyFetch, NoReply and
 // Hangup completes it, which implies Proceed (once the handler has returned).

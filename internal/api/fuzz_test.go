@@ -37,7 +37,7 @@ func FuzzFrame(f *testing.F) {
 			frame := encode(fullRequest(key, version), 1)[wire.SizeBytes:]
 			f.Add(frame)
 			f.Add(append(frame, make([]byte, 500)...)) // Long enough to be measured.
-			f.Add(encode(&kmsg.EnvelopeRequest{RequestData: frame, RequestPrincipal: []byte(Anonymous)}, 2)[wire.SizeBytes:])
+			f.Add(encode(&kmsg.EnvelopeRequest{RequestData: frame, RequestPrincipal: []byte(anonymous)}, 2)[wire.SizeBytes:])
 		}
 	}
 	f.Add(encode(versionsRequest(5), 1)[wire.SizeBytes:])

@@ -114,7 +114,7 @@ func (s *Server) identify(conn *reactor.Conn) error {
 	if session.stage != unidentified {
 		return nil
 	}
-	d, principal, next := s.doors[conn.Listener], Anonymous, settled
+	d, principal, next := s.doors[conn.Listener], anonymous, settled
 	switch {
 	case d == nil:
 	case d.sasl != nil:

@@ -93,7 +93,7 @@ func TestListenerWithoutSASLRefusesLogins(t *testing.T) {
 	c := start(t, config.RoleBroker, metadataRoute()).dial()
 	c.shakeHands(1, "PLAIN", kerr.IllegalSaslState)
 	c.authenticate(alicesLogin, kerr.IllegalSaslState)
-	c.wantPrincipal(Anonymous)
+	c.wantPrincipal(anonymous)
 }
 
 func TestHandshakeV0IsFollowedByBareTokens(t *testing.T) {

@@ -41,7 +41,7 @@ func (s *sameForAll) At(quota.Level, string, string) map[string]float64 { return
 func TestWaitingAsideIsNotRequestTime(t *testing.T) {
 	rules := &sameForAll{quota.RequestTime.String(): 1e-4} // A microsecond a second.
 	ledger := quota.New(quota.Options{Rules: func() quota.Rules { return rules }, Window: time.Hour, Windows: 1000})
-	client := ledger.Client(nil, Anonymous, "")
+	client := ledger.Client(nil, anonymous, "")
 	charged := func(work func()) time.Duration {
 		before := client.Savings(quota.RequestTime)
 		new(quotas).timeAside(client, work)

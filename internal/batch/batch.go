@@ -109,8 +109,8 @@ func (b Batch) LastSequence() int32 {
 // RecordCount is the number of records in the batch.
 func (b Batch) RecordCount() int32 { return b.int32At(atRecordCount) }
 
-// BaseTimestamp is the time, in Unix milliseconds, that the records' deltas count from.
-func (b Batch) BaseTimestamp() int64 { return b.int64At(atBaseTimestamp) }
+// baseTimestamp is the time, in Unix milliseconds, that the records' deltas count from.
+func (b Batch) baseTimestamp() int64 { return b.int64At(atBaseTimestamp) }
 
 // MaxTimestamp is the latest time of any record, in Unix milliseconds.
 func (b Batch) MaxTimestamp() int64 { return b.int64At(atMaxTimestamp) }

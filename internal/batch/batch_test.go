@@ -56,7 +56,7 @@ func TestHeaderFields(t *testing.T) {
 	b := whole[:HeaderBytes:HeaderBytes]
 	got := []int64{
 		b.BaseOffset(), b.LastOffset(), b.NextOffset(), int64(b.Size()), int64(b.LeaderEpoch()), int64(b.Magic()), int64(b.Codec()),
-		b.BaseTimestamp(), b.MaxTimestamp(), b.ProducerID(), int64(b.ProducerEpoch()), int64(b.BaseSequence()), int64(b.LastSequence()), int64(b.RecordCount()),
+		b.baseTimestamp(), b.MaxTimestamp(), b.ProducerID(), int64(b.ProducerEpoch()), int64(b.BaseSequence()), int64(b.LastSequence()), int64(b.RecordCount()),
 	}
 	if want := []int64{1 << 40, 1<<40 + 4, 1<<40 + 5, 70, 8, 2, 3, 11, 12, 13, 14, 15, 19, 3}; !slices.Equal(got, want) {
 		t.Errorf("fields %v, want %v", got, want)

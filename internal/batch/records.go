@@ -69,5 +69,5 @@ func (b Batch) timestamp(delta int64) int64 {
 	if b.IsLogAppendTime() {
 		return b.MaxTimestamp()
 	}
-	return b.BaseTimestamp() + delta
+	return b.baseTimestamp() + delta
 }

@@ -11,7 +11,7 @@ const deleteHorizonFlag = 0x40
 // DeleteHorizon is the time, in Unix milliseconds, from which compaction may
 // remove the batch's tombstones, or its marker. A batch has none until it is first compacted.
 func (b Batch) DeleteHorizon() (millis int64, ok bool) {
-	return b.BaseTimestamp(), b.flags()&deleteHorizonFlag != 0
+	return b.baseTimestamp(), b.flags()&deleteHorizonFlag != 0
 }
 
 // Entry is as much of a record as compaction judges it by.
@@ -113,7 +113,7 @@ func (s *Sifter) Sift(b Batch, horizonMillis int64, keep func(Entry) bool) (sift
 	}
 	out, records := Batch(append(s.out[:0], b[:HeaderBytes]...)), s.kept
 	if stamp {
-		records = s.rebase(b.BaseTimestamp() - horizonMillis)
+		records = s.rebase(b.baseTimestamp() - horizonMillis)
 		out[atAttributes+1] |= deleteHorizonFlag
 		binary.BigEndian.PutUint64(out[atBaseTimestamp:], uint64(horizonMillis))
 	}

@@ -67,7 +67,7 @@ func Validate(records []byte, r Rules) (Batch, error) {
 func (r *Rules) changesCodec(b Batch) bool { return r.Recompress && b.Codec() != r.Compression.Codec }
 
 func (r *Rules) newSurvey(b Batch) survey {
-	s := survey{base: b.BaseTimestamp(), maxTimestamp: NoTimestamp, minKeyBytes: math.MinInt, maxRecordBytes: math.MaxInt}
+	s := survey{base: b.baseTimestamp(), maxTimestamp: NoTimestamp, minKeyBytes: math.MinInt, maxRecordBytes: math.MaxInt}
 	s.earliest, s.latest = r.timeRange()
 	if r.RequireKeys {
 		s.minKeyBytes = 0

@@ -9,8 +9,8 @@ import (
 	"github.com/kontiki-log/kontiki/internal/config"
 )
 
-// Anonymous is the user of a connection without a certificate.
-const Anonymous = "ANONYMOUS"
+// anonymous is the user of a connection without a certificate.
+const anonymous = "ANONYMOUS"
 
 // Listener is the accepting end of TLS.
 type Listener struct {
@@ -49,7 +49,7 @@ func (l *Listener) Config() *tls.Config {
 // certificate under ssl.principal.mapping.rules, or Anonymous. With an error the connection must be closed.
 func (l *Listener) Principal(state tls.ConnectionState) (string, error) {
 	if len(state.VerifiedChains) == 0 {
-		return Anonymous, nil
+		return anonymous, nil
 	}
 	return l.rules.apply(subjectOf(state.VerifiedChains[0][0]))
 }

@@ -16,7 +16,7 @@ var (
 
 // LoadClient reads the file of a Kafka client as ParseClient does.
 func LoadClient(path string) (s Security, warnings []string, err error) {
-	given, err := ReadFile(path)
+	given, err := readFile(path)
 	if err != nil {
 		return Security{}, nil, err
 	}

@@ -14,8 +14,8 @@ import (
 // maxFileBytes is far beyond any real file, and stops a segment given by mistake from being read whole.
 const maxFileBytes = 1 << 20
 
-// ReadFile reads a Java properties file as ParseProperties does.
-func ReadFile(path string) (map[string]string, error) {
+// readFile reads a Java properties file as ParseProperties does.
+func readFile(path string) (map[string]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
@@ -62,7 +62,7 @@ func ParseProperties(data []byte) (map[string]string, error) {
 
 // Load reads a node's properties file, applies overrides of the form name=value, and parses the result.
 func Load(path string, overrides []string, role Role) (*Config, error) {
-	given, err := ReadFile(path)
+	given, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func (p provider) get(path, key string) (string, error) {
 	case p.class == directoryProvider:
 		return fromDirectory(path, key)
 	}
-	values, err := ReadFile(path)
+	values, err := readFile(path)
 	if _, ok := values[key]; err == nil && !ok {
 		err = errors.New("the file has no such key; add a line KEY=VALUE")
 	}

@@ -70,8 +70,8 @@ type Trouble struct {
 	Diskless []metadata.BrokerID `cbor:"5,keyasint,omitempty"`
 }
 
-// TakeCensus visits every partition once.
-func TakeCensus(img *metadata.Image) *Census {
+// takeCensus visits every partition once.
+func takeCensus(img *metadata.Image) *Census {
 	c := &Census{Brokers: slices.Collect(img.Brokers()), Leases: slices.Collect(img.Leases()), Roll: img.Roll()}
 	c.RestorePending = img.Generation().Pending
 	c.countMoves(img)

@@ -30,7 +30,7 @@ func cluster(t *testing.T, more []metadata.Record, partitions ...metadata.Partit
 	if err != nil {
 		t.Fatal(err)
 	}
-	return TakeCensus(img)
+	return takeCensus(img)
 }
 
 func wantFindings(t *testing.T, f Facts, want ...string) {

@@ -75,7 +75,7 @@ func Answer(q Question, n Node) Report {
 		r.Overridden = append(r.Overridden, Override(o))
 	}
 	if q.Census {
-		r.Census = TakeCensus(n.Image)
+		r.Census = takeCensus(n.Image)
 	}
 	return r
 }

@@ -15,7 +15,7 @@ func TestARestoreShowsUntilItsTopicsAreConfirmed(t *testing.T) {
 		if img, _, err = img.Apply(records); err != nil {
 			t.Fatal(err)
 		}
-		return Facts{Leader: 101, Census: TakeCensus(img)}
+		return Facts{Leader: 101, Census: takeCensus(img)}
 	}
 	wantFindings(t, apply(metadata.SetGeneration{Generation: metadata.Generation{Number: 9, Pending: true}}), "problem restore-pending [] []")
 	wantFindings(t, apply(

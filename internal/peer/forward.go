@@ -26,7 +26,7 @@ func (q *Quorum) Forward(ctx context.Context, frame []byte, principal string, cl
 	if unjudged {
 		wire.Unjudged.Put(&req.UnknownTags)
 	}
-	resp, uncertain, err := q.Send(ctx, req)
+	resp, uncertain, err := q.send(ctx, req)
 	var reply []byte
 	if err == nil {
 		envelope := resp.(*kmsg.EnvelopeResponse)

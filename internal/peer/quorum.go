@@ -77,15 +77,15 @@ func (q *Quorum) Close() {
 
 // Do is Send for requests where a repeat makes no difference to the caller.
 func (q *Quorum) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	resp, _, err := q.Send(ctx, req)
+	resp, _, err := q.send(ctx, req)
 	return resp, err
 }
 
-// Send tries the controllers in turn until the active one answers req. If ctx ends
+// send tries the controllers in turn until the active one answers req. If ctx ends
 // first, the error is both ctx's and REQUEST_TIMED_OUT. uncertain reports that an
 // attempt other than the one answered may have taken effect, or may yet: a refusal
 // in resp, or an error, then does not prove that nothing changed.
-func (q *Quorum) Send(ctx context.Context, req kmsg.Request) (resp kmsg.Response, uncertain bool, err error) {
+func (q *Quorum) send(ctx context.Context, req kmsg.Request) (resp kmsg.Response, uncertain bool, err error) {
 	c := call{req: req, bound: q.Hold + quorumPatience}
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		if resp, err := q.round(ctx, &c); resp != nil || err != nil {

@@ -35,7 +35,7 @@ func TestQuorumFindsAndRemembersTheActiveController(t *testing.T) {
 			a.down.Store(true)
 			q, start := quorumOf(t, a, b, c), time.Now()
 			for range 3 {
-				if _, uncertain, err := q.Send(t.Context(), req); err != nil || uncertain {
+				if _, uncertain, err := q.send(t.Context(), req); err != nil || uncertain {
 					t.Errorf("%s: %v, uncertain %v", nameOf(req), err, uncertain)
 				}
 			}
@@ -57,7 +57,7 @@ func TestFrozenControllerDoesNotDelayFindingItsSuccessor(t *testing.T) {
 			a.frozen.Store(true)
 			const election = 1500 * time.Millisecond
 			time.AfterFunc(election, func() { b.become(accepts) })
-			_, uncertain, err := q.Send(t.Context(), heartbeat())
+			_, uncertain, err := q.send(t.Context(), heartbeat())
 			if took := time.Since(start); err != nil || uncertain != connected || took > election+maxBackoff {
 				t.Errorf("connected %v: %v after %v, uncertain %v", connected, err, took, uncertain)
 			}
@@ -111,7 +111,7 @@ func TestNoControllerIsATimeoutThatNamesEachVoter(t *testing.T) {
 }
 
 func TestUnservedRequestFailsAtOnce(t *testing.T) {
-	if _, uncertain, err := quorumOf(t, newNode(nil)).Send(t.Context(), kmsg.NewPtrMetadataRequest()); !errors.Is(err, kerr.UnsupportedVersion) || uncertain {
+	if _, uncertain, err := quorumOf(t, newNode(nil)).send(t.Context(), kmsg.NewPtrMetadataRequest()); !errors.Is(err, kerr.UnsupportedVersion) || uncertain {
 		t.Errorf("%v, uncertain %v", err, uncertain)
 	}
 }
@@ -124,7 +124,7 @@ func TestAddressThatIsNoControllerDoesNotHideTheOthers(t *testing.T) {
 		beat(t, q)
 		a.become(follows)
 		time.AfterFunc(time.Second, func() { c.become(accepts) })
-		if _, uncertain, err := q.Send(within(t, time.Minute), heartbeat()); err != nil || uncertain {
+		if _, uncertain, err := q.send(within(t, time.Minute), heartbeat()); err != nil || uncertain {
 			t.Errorf("%v, uncertain %v", err, uncertain)
 		}
 	})
@@ -133,7 +133,7 @@ func TestAddressThatIsNoControllerDoesNotHideTheOthers(t *testing.T) {
 func TestR6RefusalIsDefiniteOnlyIfNoAttemptMayHaveRun(t *testing.T) {
 	for name, first := range map[string]handler{"follows": follows, "crashes": crashes, "hangs": hangs, "is deposed": refuses(kerr.RequestTimedOut)} {
 		synctest.Test(t, func(t *testing.T) {
-			resp, uncertain, err := quorumOf(t, newNode(first), newNode(refuses(kerr.IneligibleReplica))).Send(t.Context(), heartbeat())
+			resp, uncertain, err := quorumOf(t, newNode(first), newNode(refuses(kerr.IneligibleReplica))).send(t.Context(), heartbeat())
 			if check(t, err); topLevelCode(resp) != kerr.IneligibleReplica.Code || uncertain != (name != "follows") {
 				t.Errorf("the first controller %s: code %d, uncertain %v", name, topLevelCode(resp), uncertain)
 			}
@@ -152,7 +152,7 @@ func TestClosedIdleConnectionRaisesNoDoubt(t *testing.T) {
 	if _, err := q.voters[0].idle[0].socket.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatalf("waiting for the close to arrive: %v", err)
 	}
-	if _, uncertain, err := q.Send(t.Context(), heartbeat()); err != nil || uncertain || n.dials.Load() != 2 {
+	if _, uncertain, err := q.send(t.Context(), heartbeat()); err != nil || uncertain || n.dials.Load() != 2 {
 		t.Errorf("%v, uncertain %v, %d dials", err, uncertain, n.dials.Load())
 	}
 }

@@ -21,7 +21,7 @@ func TestSizeClassesFitAndWasteLittle(t *testing.T) {
 }
 
 func TestReadingStopsAtTheBudgetButNotForOtherTraffic(t *testing.T) {
-	r := start(t, Options{Processors: 1, MemoryBytes: 256 << 10, StallTimeout: time.Hour})
+	r := start(t, Options{Processors: 1, MemoryBytes: 256 << 10, stallTimeout: time.Hour})
 	write := sized(bulk, 100<<10)
 	var senders sync.WaitGroup
 	defer senders.Wait()
@@ -54,7 +54,7 @@ func TestClaimedSizeAloneCommitsNothing(t *testing.T) {
 }
 
 func TestStalledFramesCannotStarveSmallOnes(t *testing.T) {
-	r := start(t, Options{Processors: 1, MemoryBytes: 1 << 20, StallTimeout: time.Hour})
+	r := start(t, Options{Processors: 1, MemoryBytes: 1 << 20, stallTimeout: time.Hour})
 	var stallers []client
 	for _, body := range []string{sized(bulk, 1<<20), sized(bulk, 3<<20), sized(park, 1<<20)} {
 		for range 3 {
@@ -75,7 +75,7 @@ func TestStalledFramesCannotStarveSmallOnes(t *testing.T) {
 }
 
 func TestStalledFrameIsEvictedWhenOthersWait(t *testing.T) {
-	r := start(t, Options{MemoryBytes: 16 << 10, StallTimeout: 20 * time.Millisecond})
+	r := start(t, Options{MemoryBytes: 16 << 10, stallTimeout: 20 * time.Millisecond})
 	staller := r.dial()
 	staller.write(framed(sized(bulk, 1<<20))[:2*inputBytes])
 	until(t, func() bool { return r.budget.bulk.inUse() > 0 })

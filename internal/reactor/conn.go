@@ -153,7 +153,7 @@ func (c *Conn) mayReadLocked() bool {
 	if c.mutedUntil != 0 || c.executing && c.stranger.Load() {
 		return false
 	}
-	if c.deaf || c.inFlight < c.processor.server.options.MaxInFlight && c.heldBytes < maxHeldBytes {
+	if c.deaf || c.inFlight < c.processor.server.options.maxInFlight && c.heldBytes < maxHeldBytes {
 		return true
 	}
 	// What a peer sent before it left must not wait behind replies that it will not read.

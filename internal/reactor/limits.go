@@ -13,8 +13,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// NoLimit is Kafka's default for each number in Limits.
-const NoLimit = math.MaxInt32
+// noLimit is Kafka's default for each number in Limits.
+const noLimit = math.MaxInt32
 
 // burstSeconds is how much of a rate may be used at once, as with Kafka's default quota windows.
 const burstSeconds = 10
@@ -46,7 +46,7 @@ type doorman struct {
 }
 
 func (d *doorman) init() {
-	d.limits = Limits{Total: Limit{NoLimit, NoLimit}, PerAddress: NoLimit}
+	d.limits = Limits{Total: Limit{noLimit, noLimit}, PerAddress: noLimit}
 	d.byAddress = map[netip.Addr]int{}
 }
 
@@ -54,7 +54,7 @@ func (l *Limits) ofListener(name string) Limit {
 	if limit, ok := l.Listeners[name]; ok {
 		return limit
 	}
-	return Limit{NoLimit, NoLimit}
+	return Limit{noLimit, noLimit}
 }
 
 func (l *Limits) ofAddress(address netip.Addr) int {
@@ -88,13 +88,13 @@ func (s *Server) SetLimits(l Limits) {
 }
 
 func newPace(perSecond int) *rate.Limiter {
-	if perSecond >= NoLimit {
+	if perSecond >= noLimit {
 		return nil
 	}
 	return rate.NewLimiter(rate.Limit(max(perSecond, 1)), burst(float64(perSecond)))
 }
 
-func burst(perSecond float64) int { return int(min(max(perSecond*burstSeconds, 1), NoLimit)) }
+func burst(perSecond float64) int { return int(min(max(perSecond*burstSeconds, 1), noLimit)) }
 
 func (s *Server) announceVacancy() {
 	for _, a := range s.acceptors {

@@ -9,7 +9,7 @@ import (
 )
 
 func limited(change func(*Limits)) Limits {
-	l := Limits{Total: Limit{NoLimit, NoLimit}, PerAddress: NoLimit}
+	l := Limits{Total: Limit{noLimit, noLimit}, PerAddress: noLimit}
 	change(&l)
 	return l
 }
@@ -49,7 +49,7 @@ func TestConnectionsWaitAtTheLimitForAVacancyOrAHigherLimit(t *testing.T) {
 	for name, limits := range map[string]func(int) Limits{
 		"total": atMost,
 		"listener": func(n int) Limits {
-			return limited(func(l *Limits) { l.Listeners = map[string]Limit{"TEST": {n, NoLimit}} })
+			return limited(func(l *Limits) { l.Listeners = map[string]Limit{"TEST": {n, noLimit}} })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestInternalConnectionTakesThePlaceOfTheQuietest(t *testing.T) {
 
 func TestInternalListenerKeepsToItsOwnLimit(t *testing.T) {
 	r := startWithInternal(t, 1)
-	r.SetLimits(limited(func(l *Limits) { l.Listeners = map[string]Limit{"INTERNAL": {0, NoLimit}} }))
+	r.SetLimits(limited(func(l *Limits) { l.Listeners = map[string]Limit{"INTERNAL": {0, noLimit}} }))
 	r.wantWaiting("INTERNAL")
 	r.dial().ping()
 }
@@ -160,7 +160,7 @@ func TestRatesDelayAllButABurstAndSpareInternalListeners(t *testing.T) {
 	if !delayed("TEST") || delayed("INTERNAL") {
 		t.Error("the total rate must delay clients alone")
 	}
-	s.SetLimits(limited(func(l *Limits) { l.Listeners = map[string]Limit{"INTERNAL": {NoLimit, 1}} }))
+	s.SetLimits(limited(func(l *Limits) { l.Listeners = map[string]Limit{"INTERNAL": {noLimit, 1}} }))
 	if delayed("TEST") || !delayed("INTERNAL") {
 		t.Error("a listener's rate must delay that listener alone")
 	}

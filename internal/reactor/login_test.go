@@ -60,7 +60,7 @@ func TestStrangersLargeFrameIsRefusedByItsHead(t *testing.T) {
 }
 
 func TestStrangersTakeNeitherOthersMemoryNorThatForAToken(t *testing.T) {
-	r := startScreened(t, Options{MemoryBytes: 1 << 20, StallTimeout: time.Hour})
+	r := startScreened(t, Options{MemoryBytes: 1 << 20, stallTimeout: time.Hour})
 	for range 4 {
 		c := r.dial()
 		c.send("park")

@@ -34,20 +34,20 @@ type Options struct {
 	Handlers       int // shared out among the processors: 8
 	QueuedRequests int // capacity of their RequestChannels together: 500
 	MaxFrameBytes  int // 100 MiB
-	// MaxInFlight caps a connection's requests that have started and whose
+	// maxInFlight caps a connection's requests that have started and whose
 	// replies are not yet sent: 64.
-	MaxInFlight int
+	maxInFlight int
 	// MemoryBytes is the budget for frames, at which reading stops: 256 MiB.
 	MemoryBytes int
-	// StallTimeout is how long a peer may pause inside a frame while others wait
+	// stallTimeout is how long a peer may pause inside a frame while others wait
 	// for the memory that the frame holds: 2 s.
-	StallTimeout time.Duration
+	stallTimeout time.Duration
 	// IdleTimeout closes a connection without traffic: never.
 	IdleTimeout time.Duration
 	// LoginTimeout is how long a new connection has for TLS and logging in, together: 10 s.
 	LoginTimeout time.Duration
-	// Handshakes is how many TLS handshakes of clients compute at once: one for four cores.
-	Handshakes int
+	// handshakes is how many TLS handshakes of clients compute at once: one for four cores.
+	handshakes int
 	// SendBufferBytes and ReceiveBufferBytes default to the kernel's own tuning.
 	SendBufferBytes, ReceiveBufferBytes int
 
@@ -75,11 +75,11 @@ func (o *Options) setDefaults() {
 	o.Handlers = positiveOr(o.Handlers, 8)
 	o.QueuedRequests = positiveOr(o.QueuedRequests, 500)
 	o.MaxFrameBytes = positiveOr(o.MaxFrameBytes, 100<<20)
-	o.MaxInFlight = positiveOr(o.MaxInFlight, 64)
+	o.maxInFlight = positiveOr(o.maxInFlight, 64)
 	o.MemoryBytes = positiveOr(o.MemoryBytes, 256<<20)
-	o.StallTimeout = positiveOr(o.StallTimeout, 2*time.Second)
+	o.stallTimeout = positiveOr(o.stallTimeout, 2*time.Second)
 	o.LoginTimeout = positiveOr(o.LoginTimeout, 10*time.Second)
-	o.Handshakes = positiveOr(o.Handshakes, max(runtime.GOMAXPROCS(0)/4, 1))
+	o.handshakes = positiveOr(o.handshakes, max(runtime.GOMAXPROCS(0)/4, 1))
 }
 
 func positiveOr[T ~int | ~int64](value, fallback T) T { return cmp.Or(max(value, 0), fallback) }

@@ -58,7 +58,7 @@ func TestPipeliningStopsAtItsCaps(t *testing.T) {
 		"memory":   {100, maxHeldBytes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, Options{Processors: 1, MaxInFlight: test.maxInFlight})
+			r := start(t, Options{Processors: 1, maxInFlight: test.maxInFlight})
 			c := r.dial()
 			c.send("p1", "p2")
 			first := await(t, r.parked)
@@ -77,7 +77,7 @@ func TestPipeliningStopsAtItsCaps(t *testing.T) {
 }
 
 func TestManyConnectionsWithRacingCompleters(t *testing.T) {
-	r := start(t, Options{Handlers: 2, QueuedRequests: 1, MaxInFlight: 5, MemoryBytes: 256 << 10})
+	r := start(t, Options{Handlers: 2, QueuedRequests: 1, maxInFlight: 5, MemoryBytes: 256 << 10})
 	var clients, completers sync.WaitGroup
 	for range 4 {
 		completers.Go(func() {
@@ -124,7 +124,7 @@ func TestHangupComesAfterEarlierRepliesAndStopsLaterRequests(t *testing.T) {
 }
 
 func TestRequestsSentBeforeClosingTakeEffect(t *testing.T) {
-	r := start(t, Options{MaxInFlight: 2})
+	r := start(t, Options{maxInFlight: 2})
 	c := r.dial()
 	const count = 20
 	for i := range count {

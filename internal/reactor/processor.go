@@ -287,7 +287,7 @@ func (p *processor) sweep() {
 	o := &p.server.options
 	nextDue := o.IdleTimeout
 	for _, c := range p.conns {
-		if err := c.in.stalled(p.now, o.StallTimeout); err != nil {
+		if err := c.in.stalled(p.now, o.stallTimeout); err != nil {
 			c.warn(err)
 			p.close(c)
 		} else if left := o.IdleTimeout - c.idleFor(p.now); o.IdleTimeout > 0 && left <= 0 {

@@ -54,11 +54,11 @@ func Listen(o Options) (*Server, error) {
 		started:  time.Now(),
 		warnings: rate.NewLimiter(rate.Every(time.Second), 10),
 
-		clientHandshakes:   newHandshakeQueue(o.Handshakes),
-		internalHandshakes: newHandshakeQueue(o.Handshakes),
+		clientHandshakes:   newHandshakeQueue(o.handshakes),
+		internalHandshakes: newHandshakeQueue(o.handshakes),
 	}
 	s.doorman.init()
-	s.budget.init(o.MemoryBytes, o.StallTimeout/2, s.sweep)
+	s.budget.init(o.MemoryBytes, o.stallTimeout/2, s.sweep)
 	for _, l := range o.Listeners {
 		a, err := newAcceptor(s, l)
 		if err != nil {

@@ -92,7 +92,7 @@ func TestRequestThatArrivesWithTheSweepIsServed(t *testing.T) {
 }
 
 func TestThrottleKeepsNoMemoryFromOthers(t *testing.T) {
-	r := start(t, Options{Processors: 1, MemoryBytes: 32 << 10, StallTimeout: time.Hour})
+	r := start(t, Options{Processors: 1, MemoryBytes: 32 << 10, stallTimeout: time.Hour})
 	throttled, write := r.dial(), sized(bulk, 10<<10)
 	throttled.send("park", write, write)
 	first := await(t, r.parked)
@@ -117,7 +117,7 @@ func TestThrottleKeepsNoMemoryFromOthers(t *testing.T) {
 }
 
 func TestPeerThatNeverReadsHoldsNoBudget(t *testing.T) {
-	r := start(t, Options{Processors: 1, MemoryBytes: 1 << 20, SendBufferBytes: 64 << 10, StallTimeout: time.Hour})
+	r := start(t, Options{Processors: 1, MemoryBytes: 1 << 20, SendBufferBytes: 64 << 10, stallTimeout: time.Hour})
 	deaf, write := r.dial(), sized(echo, 200<<10)
 	deaf.send("park")
 	await(t, r.parked).Reply(replyOf(sized(0, 8<<20)))

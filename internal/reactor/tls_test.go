@@ -413,7 +413,7 @@ func TestHandshakesComputeFewAtOnceAndHoldUpNobodyElse(t *testing.T) {
 		return nil, nil
 	}
 	internal := Listener{Name: "INTERNAL", TLS: serverTLS(), Internal: true}
-	r := startTLS(t, Options{Processors: 1, Handshakes: 1, LoginTimeout: time.Hour, Listeners: []Listener{internal}}, config)
+	r := startTLS(t, Options{Processors: 1, handshakes: 1, LoginTimeout: time.Hour, Listeners: []Listener{internal}}, config)
 	established := r.dial()
 	established.ping()
 	r.dialValve(clientTLS()) // One that waits for its peer holds no place.
@@ -460,7 +460,7 @@ func TestHandshakeThatStopsAnywhereRunsOutOfTime(t *testing.T) {
 }
 
 func TestCloseEndsHandshakesAtEveryStage(t *testing.T) {
-	r := startTLS(t, Options{LoginTimeout: time.Hour, Handshakes: 1}, serverTLS())
+	r := startTLS(t, Options{LoginTimeout: time.Hour, handshakes: 1}, serverTLS())
 	waiting, _ := r.dialValve(clientTLS())
 	hello := clientHello()
 	for i := range 20 {

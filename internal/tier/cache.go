@@ -164,6 +164,15 @@ func (c *cache) reserve(k key, size int64, ahead bool) *entry {
 	return e
 }
 
+// findOrReserve gives nil for lack of room. The caller must download a new entry. It needs mu.
+func (c *cache) findOrReserve(k key, size int64, ahead bool) (e *entry, isNew bool) {
+	if e = c.find(k); e != nil || !c.mayDownload(ahead) {
+		return e, false
+	}
+	e = c.reserve(k, size, ahead)
+	return e, e != nil
+}
+
 func oldest(l *list.List) *entry { return l.Front().Value.(*entry) }
 
 // download has a worker run fill, which must finish each entry that it is for. It needs mu.

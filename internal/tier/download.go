@@ -15,42 +15,39 @@ const (
 // What follows needs cache.mu, and returns nil for what has yet to arrive.
 
 func (p *Partition) cachedCatalog(state *State, w Waiter) (*catalog, error) {
-	got, err := p.cachedWhole(key{state.Catalog, catalogPart}, int64(state.Segments)*catalogSegmentBytes, state.End, false, w, func() (contents, error) {
-		found, err := p.readCatalog(p.ctx, catalogStem(state.Remote))
-		if err == nil {
-			p.remember(found)
-		}
-		return contents{catalog: found}, err
-	})
-	return got.catalog, err
+	c := p.s.cache
+	e, isNew := c.findOrReserve(key{state.Catalog, catalogPart}, int64(state.Segments)*catalogSegmentBytes, false)
+	if isNew {
+		c.download(func() {
+			found, err := p.readCatalog(p.ctx, catalogStem(state.Remote))
+			if err == nil {
+				p.remember(found)
+			}
+			p.finish(e, contents{catalog: found}, state.End, err)
+		})
+	}
+	arrived, err := c.take(e, w)
+	if arrived == nil {
+		return nil, err
+	}
+	return arrived.catalog, nil
 }
 
 // cachedIndex reads ahead if there is no waiter.
 func (p *Partition) cachedIndex(s *segment, w Waiter) (*index, error) {
-	got, err := p.cachedWhole(key{s.ID, indexPart}, s.IndexBytes*decodedGrowth, s.End, w == nil, w, func() (contents, error) {
-		x, err := load(p.ctx, p.s.store, p.name(s.stem(), indexSuffix), s.IndexBytes, func(data []byte) (*index, error) { return decodeIndex(data, s) })
-		return contents{index: x}, err
-	})
-	return got.index, err
-}
-
-// cachedWhole is for an object that is one entry, and serves offsets below end.
-func (p *Partition) cachedWhole(k key, size, end int64, ahead bool, w Waiter, read func() (contents, error)) (contents, error) {
 	c := p.s.cache
-	e := c.find(k)
-	if e == nil && c.mayDownload(ahead) {
-		if e = c.reserve(k, size, ahead); e != nil {
-			c.download(func() {
-				got, err := read()
-				p.finish(e, got, end, err)
-			})
-		}
+	e, isNew := c.findOrReserve(key{s.ID, indexPart}, s.IndexBytes*decodedGrowth, w == nil)
+	if isNew {
+		c.download(func() {
+			x, err := load(p.ctx, p.s.store, p.name(s.stem(), indexSuffix), s.IndexBytes, func(data []byte) (*index, error) { return decodeIndex(data, s) })
+			p.finish(e, contents{index: x}, s.End, err)
+		})
 	}
 	arrived, err := c.take(e, w)
 	if arrived == nil {
-		return contents{}, err
+		return nil, err
 	}
-	return arrived.contents, nil
+	return arrived.index, nil
 }
 
 // cachedBlock pins what it returns.

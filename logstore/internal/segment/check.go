@@ -99,7 +99,7 @@ func (h *header) batch() batch.Batch { return h[:] }
 // judge leaves the header of a good batch in the scanner.
 func (c *Check) judge(position int64, afterHole bool) (verdict, error) {
 	s := c.scan
-	s.Position = position
+	s.position = position
 	err := s.frame()
 	if err == nil {
 		err = s.verify(int64(s.Header.Size()))

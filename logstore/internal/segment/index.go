@@ -135,7 +135,7 @@ func (v *View) Resume(upTo int64, interval int) (rebuilt bool, err error) {
 	s := v.Scan(position)
 	defer s.Close()
 	for s.CheckCRC = position >= checkFrom; s.Next(); s.CheckCRC = s.following >= checkFrom {
-		v.Index.Add(v.Base, s.Header, s.Position, interval)
+		v.Index.Add(v.Base, s.Header, s.position, interval)
 	}
 	v.Index.Next = max(v.Index.Next, s.nextOffset) // It may end with a hole.
 	return rebuilt, s.Err()
@@ -178,7 +178,7 @@ func (v *View) rewind(upTo int64) (int64, error) {
 	}
 	first := v.Scan(0)
 	defer first.Close()
-	if first.Next() && first.Position == 0 {
+	if first.Next() && first.position == 0 {
 		x.FirstTimestamp = first.Header.MaxTimestamp()
 	}
 	return position, first.Err()
@@ -189,7 +189,7 @@ func (v *View) Extend(position int64, interval int) error {
 	s := v.Scan(position)
 	defer s.Close()
 	for s.Next() {
-		v.Index.Add(v.Base, s.Header, s.Position, interval)
+		v.Index.Add(v.Base, s.Header, s.position, interval)
 	}
 	return s.Err()
 }

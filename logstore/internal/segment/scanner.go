@@ -62,7 +62,7 @@ func IsCorruption(err error) bool {
 type Scanner struct {
 	// Header and Position describe the current batch. Header is valid until Next.
 	Header   batch.Batch
-	Position int64
+	position int64
 	// CheckCRC makes Next read and check whole batches.
 	CheckCRC bool
 
@@ -100,8 +100,8 @@ func (s *Scanner) Next() bool {
 	if s.err == nil && len(s.view.Holes) > 0 {
 		s.err = s.passHoles()
 	}
-	s.Position = s.following
-	if s.err != nil || s.Position >= s.view.Size {
+	s.position = s.following
+	if s.err != nil || s.position >= s.view.Size {
 		return false
 	}
 	if s.err = s.load(); s.err != nil {
@@ -131,16 +131,16 @@ func (s *Scanner) passHoles() error {
 
 // Corrupt blames the current batch.
 func (s *Scanner) Corrupt(format string, args ...any) error {
-	return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.Position, Reason: fmt.Sprintf(format, args...)}
+	return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.position, Reason: fmt.Sprintf(format, args...)}
 }
 
 // frame reads the header at Position, and checks its magic and length.
 func (s *Scanner) frame() error {
-	left := s.view.Size - s.Position
+	left := s.view.Size - s.position
 	if left < batch.HeaderBytes {
 		return s.Corrupt("%d bytes are too few for a batch", left)
 	}
-	data, err := s.bytesAt(s.Position, batch.HeaderBytes)
+	data, err := s.bytesAt(s.position, batch.HeaderBytes)
 	if err != nil {
 		return err
 	}
@@ -177,12 +177,12 @@ func (s *Scanner) load() error {
 
 // hasMoved tells a wrong base offset from the gap that compaction leaves before a batch.
 func (s *Scanner) hasMoved() bool {
-	return s.overlaps() || s.Position+int64(s.Header.Size()) == s.view.Size && fallsShort(s.Header.NextOffset(), s.view.End)
+	return s.overlaps() || s.position+int64(s.Header.Size()) == s.view.Size && fallsShort(s.Header.NextOffset(), s.view.End)
 }
 
 // overlaps reports whether the current batch claims offsets of what follows it.
 func (s *Scanner) overlaps() bool {
-	next, end := s.Header.NextOffset(), s.Position+int64(s.Header.Size())
+	next, end := s.Header.NextOffset(), s.position+int64(s.Header.Size())
 	if h, in := HoleAt(s.view.Holes, end); in {
 		return next > h.From
 	}
@@ -197,7 +197,7 @@ func (s *Scanner) overlaps() bool {
 func (s *Scanner) Verify() error { return s.verify(int64(s.Header.Size())) }
 
 func (s *Scanner) verify(size int64) error {
-	sum, err := s.sum(s.Position, size)
+	sum, err := s.sum(s.position, size)
 	if stored := binary.BigEndian.Uint32(s.header[crcAt:]); err == nil && sum != stored {
 		return s.Corrupt("the CRC is %08x, but the batch says %08x", sum, stored)
 	}
@@ -256,7 +256,7 @@ func (s *Scanner) readAt(p []byte, position int64, atLeast int) (int, error) {
 		n, err = s.view.File.ReadAt(p[:min(int64(len(p)), pagesEnd-position)], position)
 	}
 	bad := func(reason string) error {
-		return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.Position, Reason: reason, Cause: err}
+		return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.position, Reason: reason, Cause: err}
 	}
 	switch {
 	case n >= atLeast:
@@ -280,7 +280,7 @@ func Unreadable(err error) bool {
 func (s *Scanner) Borrow(spill *[]byte) (b batch.Batch, err error) {
 	size := s.Header.Size()
 	if size <= bodyWindow {
-		b, err = s.bytesAt(s.Position, size)
+		b, err = s.bytesAt(s.position, size)
 	} else {
 		b, err = s.readInto(spill, size)
 	}
@@ -300,7 +300,7 @@ func (s *Scanner) readInto(spill *[]byte, size int) ([]byte, error) {
 		}
 		*spill = slices.Grow((*spill)[:0], size)
 	}
-	_, err := s.readAt((*spill)[:size], s.Position, size)
+	_, err := s.readAt((*spill)[:size], s.position, size)
 	return (*spill)[:size], err
 }
 
@@ -319,7 +319,7 @@ func (v *View) HasBatchFrom(position int64) (bool, error) {
 		if data[magicAt] != 2 || !Fits(v.Base, batch.Batch(data).BaseOffset()) {
 			continue
 		}
-		check.Position = position
+		check.position = position
 		if err := check.load(); !IsCorruption(err) {
 			return err == nil, err
 		}

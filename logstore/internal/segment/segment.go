@@ -80,7 +80,7 @@ func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
 	s = v.Scan(entry.value)
 	s.past = max(s.past, offset)
 	found = s.Next()
-	if entry != noOffsetEntry && (!found || s.Position != entry.value || s.Header.LastOffset() != v.Base+entry.offset) {
+	if entry != noOffsetEntry && (!found || s.position != entry.value || s.Header.LastOffset() != v.Base+entry.offset) {
 		if err = s.Err(); err == nil || IsCorruption(err) {
 			err = ErrBadIndex
 		}
@@ -89,7 +89,7 @@ func (v *View) ScanAt(offset int64) (s *Scanner, found bool, err error) {
 	}
 	passed := int64(-1)
 	for found && s.Header.LastOffset() < offset {
-		passed = s.Position
+		passed = s.position
 		found = s.Next()
 	}
 	err = s.Err()
@@ -128,7 +128,7 @@ func (v *View) Locate(offset int64) (position, size int64, err error) {
 	if !found {
 		return v.Size, 0, nil
 	}
-	return s.Position, int64(s.Header.Size()), nil
+	return s.position, int64(s.Header.Size()), nil
 }
 
 // OffsetAfter returns an offset that is past every batch that starts before a position.
@@ -165,7 +165,7 @@ func (v *View) checkTimeEntry(e entry) (int64, error) {
 	if !found || s.Header.LastOffset() != v.Base+e.offset || s.Header.MaxTimestamp() != e.value {
 		return 0, ErrBadIndex
 	}
-	return s.Position, nil
+	return s.position, nil
 }
 
 // scanAfterPeak scans from the last time entry that is wanted, or from the batch

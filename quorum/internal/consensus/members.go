@@ -11,8 +11,8 @@ import (
 	"github.com/kontiki-log/kontiki/quorum/internal/transport"
 )
 
-// MaxMembers bounds voters and observers together, so that their list fits in a greeting.
-const MaxMembers = 100
+// maxMembers bounds voters and observers together, so that their list fits in a greeting.
+const maxMembers = 100
 
 // Member is a voter or an observer.
 type Member = transport.Member
@@ -140,7 +140,7 @@ func (n *Node) unrecorded() (Member, bool) {
 	for _, met := range n.met {
 		record, known := transport.Find(members, met.Name)
 		sameLog := record.Log == met.Log || record.Log == [16]byte{}
-		if known && sameLog && record.Server().Address != met.Server().Address || !known && met.knockedIn == term && len(members) < MaxMembers {
+		if known && sameLog && record.Server().Address != met.Server().Address || !known && met.knockedIn == term && len(members) < maxMembers {
 			return met.Member, true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kontiki-log/kontiki/internal/datadir"
 	"github.com/kontiki-log/kontiki/internal/feature"
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/vfs/watchdog"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/event"
@@ -82,7 +83,7 @@ type Node struct {
 	transport   *transport.Transport
 	// built closes once Raft is set. Raft's goroutines start before that.
 	built     chan struct{}
-	suspicion chan struct{}
+	suspicion pause.Signal
 	replied   event.Signal
 	// vacancy is the last time that this voter found its leader gone, or nil.
 	vacancy atomic.Pointer[vacancy]
@@ -103,7 +104,7 @@ func Start(o Options) (*Node, error) {
 		options:     o,
 		incarnation: metadata.NewUUID(),
 		built:       make(chan struct{}),
-		suspicion:   make(chan struct{}, 1),
+		suspicion:   pause.NewSignal(),
 		met:         map[raft.ServerID]acquaintance{},
 		followers:   map[raft.ServerID]Progress{},
 	}

@@ -102,12 +102,7 @@ func (n *Node) noteVacancy(view transport.Status) {
 }
 
 // suspect starts a search for a vacancy.
-func (n *Node) suspect() {
-	select {
-	case n.suspicion <- struct{}{}:
-	default:
-	}
-}
+func (n *Node) suspect() { n.suspicion.Raise() }
 
 func (n *Node) watchForVacancy(ctx context.Context) {
 	for {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/kontiki-log/kontiki/internal/pause"
 	"github.com/kontiki-log/kontiki/internal/wire"
 	"github.com/kontiki-log/kontiki/metadata"
 	"github.com/kontiki-log/kontiki/quorum/internal/decide"
@@ -28,7 +29,7 @@ type Elector struct {
 	log      hclog.Logger
 	// wait is how long a partition waits for replicas that were not eligible.
 	wait     time.Duration
-	reported chan struct{}
+	reported pause.Signal
 
 	reports   decide.Reports
 	damages   decide.Damages
@@ -38,7 +39,7 @@ type Elector struct {
 // New returns an Elector with no reports.
 func New(p *pipeline.Pipeline, m *machine.Machine, wait time.Duration, log hclog.Logger) *Elector {
 	return &Elector{
-		pipeline: p, machine: m, log: log, wait: wait, reported: make(chan struct{}, 1),
+		pipeline: p, machine: m, log: log, wait: wait, reported: pause.NewSignal(),
 		reports: decide.Reports{}, damages: decide.Damages{}, deadlines: map[metadata.PartitionID]time.Time{},
 	}
 }
@@ -51,10 +52,7 @@ func (e *Elector) Report(ctx context.Context, logs wire.LogReports) error {
 	var refusal error
 	_, err := e.pipeline.Answer(ctx, "", func(img *metadata.Image) []metadata.Record {
 		refusal = e.reports.Add(img, logs)
-		select {
-		case e.reported <- struct{}{}:
-		default:
-		}
+		e.reported.Raise()
 		return nil
 	})
 	if err != nil {

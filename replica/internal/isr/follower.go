@@ -11,8 +11,8 @@ import (
 
 // Why a fetch does not count.
 var (
-	ErrNotReplica       = errors.New("not a replica of the partition")
-	ErrStaleBrokerEpoch = errors.New("its broker epoch has been superseded")
+	errNotReplica       = errors.New("not a replica of the partition")
+	errStaleBrokerEpoch = errors.New("its broker epoch has been superseded")
 )
 
 const unknownOffset logstore.Offset = -1
@@ -76,11 +76,11 @@ func (f *follower) creditIdleTime(leaderEnd logstore.Offset) {
 func (l *Leader) Admits(from metadata.BrokerID, epoch metadata.BrokerEpoch) error {
 	f := l.follower(from)
 	if f == nil {
-		return ErrNotReplica
+		return errNotReplica
 	}
 	// Fetches before version 15 carry no broker epoch. They never lead to joining.
 	if epoch != metadata.NoBrokerEpoch && epoch < max(f.registered, f.fetchedAs) {
-		return ErrStaleBrokerEpoch
+		return errStaleBrokerEpoch
 	}
 	return nil
 }

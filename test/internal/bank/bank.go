@@ -36,8 +36,8 @@ type Bank struct {
 	history History
 }
 
-// Properties returns the settings that a bank needs of its cluster.
-func Properties() map[string]string {
+// properties returns the settings that a bank needs of its cluster.
+func properties() map[string]string {
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	return map[string]string{
 		"group.initial.rebalance.delay.ms":         "0",
@@ -50,17 +50,17 @@ func Properties() map[string]string {
 	}
 }
 
-// Open creates the topics on a cluster of at least three brokers, and starts the clerk and the auditor.
-func Open(t testing.TB, cluster *rig.Cluster, client Client) *Bank {
+// open creates the topics on a cluster of at least three brokers, and starts the clerk and the auditor.
+func open(t testing.TB, cluster *rig.Cluster, client Client) *Bank {
 	t.Helper()
 	b := &Bank{t: t, cluster: cluster, client: client, desks: map[string]*Teller{}}
 	b.admin = kadm.NewClient(cluster.Client(franzOptions(cluster.Bootstrap())...))
-	for _, topic := range []string{OrdersTopic, LedgerTopic} {
+	for _, topic := range []string{ordersTopic, LedgerTopic} {
 		_, err := b.admin.CreateTopic(b.patience(), accounts, 3, nil, topic)
 		b.must(err)
 	}
 	// kcat gives up if the broker that it asks has not yet heard of the topic.
-	cluster.AwaitFullISRs(OrdersTopic, LedgerTopic)
+	cluster.AwaitFullISRs(ordersTopic, LedgerTopic)
 	b.stopClerk = b.startClerk()
 	b.auditor = b.start("the auditor", client.Auditor(t, cluster.Bootstrap()), func(line string) error {
 		e, err := parseEntry(line)
@@ -108,8 +108,8 @@ func (b *Bank) await(what string, check func() error) {
 	})
 }
 
-// AwaitProgress waits until every teller has committed a transaction that it began after the call.
-func (b *Bank) AwaitProgress() {
+// awaitProgress waits until every teller has committed a transaction that it began after the call.
+func (b *Bank) awaitProgress() {
 	b.t.Helper()
 	before := make([]int, len(b.tellers))
 	for i, t := range b.tellers {
@@ -146,20 +146,20 @@ func (b *Bank) awaitStable(topics ...string) {
 	})
 }
 
-// AwaitFullISRs also waits for the preferred leaders, so that the coordinators have stopped moving.
-func (b *Bank) AwaitFullISRs() {
+// awaitFullISRs also waits for the preferred leaders, so that the coordinators have stopped moving.
+func (b *Bank) awaitFullISRs() {
 	b.t.Helper()
-	b.cluster.AwaitFullISRs(OrdersTopic, LedgerTopic, offsetsTopic, transactionsTopic)
+	b.cluster.AwaitFullISRs(ordersTopic, LedgerTopic, offsetsTopic, transactionsTopic)
 }
 
-// TransactionCoordinator returns the broker that coordinates the transactions of the tellers of a name.
-func (b *Bank) TransactionCoordinator(name string) int32 {
+// transactionCoordinator returns the broker that coordinates the transactions of the tellers of a name.
+func (b *Bank) transactionCoordinator(name string) int32 {
 	b.t.Helper()
 	return b.coordinator(b.admin.FindTxnCoordinators, name)
 }
 
-// GroupCoordinator returns the broker that keeps the tellers' offsets.
-func (b *Bank) GroupCoordinator() int32 {
+// groupCoordinator returns the broker that keeps the tellers' offsets.
+func (b *Bank) groupCoordinator() int32 {
 	b.t.Helper()
 	return b.coordinator(b.admin.FindGroupCoordinators, Group)
 }

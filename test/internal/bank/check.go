@@ -9,15 +9,15 @@ import (
 
 // The kinds of fault.
 var (
-	ErrTotal       = errors.New("the total changed")
-	ErrAudit       = errors.New("the reader did not see the ledger")
-	ErrNotOnce     = errors.New("an order was not applied exactly once")
-	ErrUncommitted = errors.New("a transaction that must not commit did")
-	ErrLost        = errors.New("a committed transaction is missing")
+	errTotal       = errors.New("the total changed")
+	errAudit       = errors.New("the reader did not see the ledger")
+	errNotOnce     = errors.New("an order was not applied exactly once")
+	errUncommitted = errors.New("a transaction that must not commit did")
+	errLost        = errors.New("a committed transaction is missing")
 )
 
-// Check returns every broken promise in h.
-func Check(h History) []error {
+// check returns every broken promise in h.
+func check(h History) []error {
 	return slices.Concat(checkTotal(h.Audit), checkAudit(h), checkOnce(h), checkOutcomes(h))
 }
 
@@ -30,7 +30,7 @@ func checkTotal(audit []Entry) (faults []error) {
 	total := 0
 	for _, e := range audit {
 		if change := unseen[e.Transaction]; change != 0 {
-			faults = append(faults, fmt.Errorf("%w from %d to %d at %+v", ErrTotal, total, total+change, e))
+			faults = append(faults, fmt.Errorf("%w from %d to %d at %+v", errTotal, total, total+change, e))
 			total += change
 		}
 		delete(unseen, e.Transaction)
@@ -46,7 +46,7 @@ func checkAudit(h History) (faults []error) {
 			s, k = s[1:], k[1:]
 		}
 		if len(s)+len(k) > 0 {
-			faults = append(faults, fmt.Errorf("%w: it read %+v where there is %+v", ErrAudit, s[:min(1, len(s))], k[:min(1, len(k))]))
+			faults = append(faults, fmt.Errorf("%w: it read %+v where there is %+v", errAudit, s[:min(1, len(s))], k[:min(1, len(k))]))
 		}
 	}
 	return faults
@@ -66,12 +66,12 @@ func checkOnce(h History) (faults []error) {
 	}
 	for _, o := range h.Orders {
 		if !o.isAppliedBy(entries[o.ID]) {
-			faults = append(faults, fmt.Errorf("%w: order %d, of %d from %d to %d, has the entries %+v", ErrNotOnce, o.ID, o.Amount, o.From, o.To, entries[o.ID]))
+			faults = append(faults, fmt.Errorf("%w: order %d, of %d from %d to %d, has the entries %+v", errNotOnce, o.ID, o.Amount, o.From, o.To, entries[o.ID]))
 		}
 		delete(entries, o.ID)
 	}
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
-		faults = append(faults, fmt.Errorf("%w: order %d was never placed, and has the entries %+v", ErrNotOnce, id, entries[id]))
+		faults = append(faults, fmt.Errorf("%w: order %d was never placed, and has the entries %+v", errNotOnce, id, entries[id]))
 	}
 	return faults
 }
@@ -97,9 +97,9 @@ func checkOutcomes(h History) (faults []error) {
 		partial := slices.ContainsFunc(t.Orders, func(id int) bool { return !placed[id] })
 		switch {
 		case !t.Allowed && (visible || t.Acknowledged):
-			faults = append(faults, fmt.Errorf("%w: number %d, %+v", ErrUncommitted, number, t))
+			faults = append(faults, fmt.Errorf("%w: number %d, %+v", errUncommitted, number, t))
 		case t.Acknowledged && !visible, visible && partial:
-			faults = append(faults, fmt.Errorf("%w, or part of it: number %d, %+v", ErrLost, number, t))
+			faults = append(faults, fmt.Errorf("%w, or part of it: number %d, %+v", errLost, number, t))
 		}
 	}
 	return faults

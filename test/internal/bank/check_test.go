@@ -41,24 +41,24 @@ func TestCheckFindsEachFault(t *testing.T) {
 		want  []error
 	}{
 		"nothing":                   {func(*History) {}, nil},
-		"an aborted debit is read":  {func(h *History) { h.Audit = slices.Insert(h.Audit, 0, Entry{0, 0, 2, 0, -5}) }, []error{ErrTotal, ErrAudit}},
-		"a credit is skipped":       {func(h *History) { h.Audit = slices.Delete(h.Audit, 2, 3) }, []error{ErrTotal, ErrAudit}},
-		"a whole abort is read":     {func(h *History) { h.Audit = append(h.Audit, transfer(5, 0)...) }, []error{ErrAudit}},
-		"half commits":              {func(h *History) { h.Ledger, h.Audit = h.Ledger[:3], h.Audit[:3] }, []error{ErrTotal, ErrNotOnce}},
-		"an order is applied twice": {func(h *History) { commit(h, transfer(5, 0)...) }, []error{ErrNotOnce}},
-		"an aborted order is paid":  {func(h *History) { commit(h, transfer(5, 2)...) }, []error{ErrNotOnce}},
-		"an order is passed over":   {func(h *History) { h.Transactions[1].Allowed, h.Orders = true, append(h.Orders, Order{ID: 2}) }, []error{ErrNotOnce}},
-		"the wrong account":         {func(h *History) { h.Orders[0].To = 2 }, []error{ErrNotOnce}},
-		"a zombie commits":          {func(h *History) { h.Transactions[4].Allowed = false }, []error{ErrUncommitted}},
-		"a zombie is acknowledged":  {func(h *History) { h.Transactions[2].Acknowledged = true }, []error{ErrUncommitted}},
-		"a commit vanishes":         {func(h *History) { h.Transactions[5].Acknowledged = true }, []error{ErrLost}},
-		"some orders vanish":        {func(h *History) { h.Transactions[0].Orders = []int{0, 1, 3} }, []error{ErrLost}},
+		"an aborted debit is read":  {func(h *History) { h.Audit = slices.Insert(h.Audit, 0, Entry{0, 0, 2, 0, -5}) }, []error{errTotal, errAudit}},
+		"a credit is skipped":       {func(h *History) { h.Audit = slices.Delete(h.Audit, 2, 3) }, []error{errTotal, errAudit}},
+		"a whole abort is read":     {func(h *History) { h.Audit = append(h.Audit, transfer(5, 0)...) }, []error{errAudit}},
+		"half commits":              {func(h *History) { h.Ledger, h.Audit = h.Ledger[:3], h.Audit[:3] }, []error{errTotal, errNotOnce}},
+		"an order is applied twice": {func(h *History) { commit(h, transfer(5, 0)...) }, []error{errNotOnce}},
+		"an aborted order is paid":  {func(h *History) { commit(h, transfer(5, 2)...) }, []error{errNotOnce}},
+		"an order is passed over":   {func(h *History) { h.Transactions[1].Allowed, h.Orders = true, append(h.Orders, Order{ID: 2}) }, []error{errNotOnce}},
+		"the wrong account":         {func(h *History) { h.Orders[0].To = 2 }, []error{errNotOnce}},
+		"a zombie commits":          {func(h *History) { h.Transactions[4].Allowed = false }, []error{errUncommitted}},
+		"a zombie is acknowledged":  {func(h *History) { h.Transactions[2].Acknowledged = true }, []error{errUncommitted}},
+		"a commit vanishes":         {func(h *History) { h.Transactions[5].Acknowledged = true }, []error{errLost}},
+		"some orders vanish":        {func(h *History) { h.Transactions[0].Orders = []int{0, 1, 3} }, []error{errLost}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := soundHistory()
 			c.spoil(&h)
-			faults := errors.Join(Check(h)...)
-			for _, kind := range []error{ErrTotal, ErrAudit, ErrNotOnce, ErrUncommitted, ErrLost} {
+			faults := errors.Join(check(h)...)
+			for _, kind := range []error{errTotal, errAudit, errNotOnce, errUncommitted, errLost} {
 				if want := slices.Contains(c.want, kind); errors.Is(faults, kind) != want {
 					t.Errorf("want %q to be %t, got: %v", kind, want, faults)
 				}

@@ -80,7 +80,7 @@ func (c *clerk) transact(ctx context.Context, client *kgo.Client) error {
 		o := Order{ID: c.orders, From: from, To: (from + 1 + c.random.Int32N(accounts-1)) % accounts, Amount: 1 + c.random.IntN(1000)}
 		c.orders++
 		t.Orders = append(t.Orders, o.ID)
-		records = append(records, &kgo.Record{Topic: OrdersTopic, Partition: partition, Value: []byte(o.String())})
+		records = append(records, &kgo.Record{Topic: ordersTopic, Partition: partition, Value: []byte(o.String())})
 	}
 	if err := client.BeginTransaction(); err != nil {
 		return err

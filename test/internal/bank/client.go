@@ -8,7 +8,7 @@ import (
 
 // The names that the programs of every client use.
 const (
-	OrdersTopic = "orders" // Values are "ORDER FROM TO AMOUNT".
+	ordersTopic = "orders" // Values are "ORDER FROM TO AMOUNT".
 	LedgerTopic = "ledger" // Values are "TRANSACTION ORDER AMOUNT", in the partition of the account.
 	Group       = "tellers"
 )

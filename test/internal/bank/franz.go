@@ -40,7 +40,7 @@ func RunIfEmployee() {
 	t := &franzTeller{answers: bufio.NewScanner(os.Stdin)}
 	options = append(options,
 		kgo.TransactionalID(desk.Name), kgo.TransactionTimeout(desk.Timeout), kgo.WithHooks(t),
-		kgo.ConsumeTopics(OrdersTopic), kgo.ConsumerGroup(Group), kgo.InstanceID(desk.Name), kgo.Balancers(kgo.RangeBalancer()),
+		kgo.ConsumeTopics(ordersTopic), kgo.ConsumerGroup(Group), kgo.InstanceID(desk.Name), kgo.Balancers(kgo.RangeBalancer()),
 		kgo.SessionTimeout(Session), kgo.HeartbeatInterval(Heartbeat),
 	)
 	for {

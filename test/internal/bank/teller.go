@@ -34,8 +34,8 @@ type Teller struct {
 	dismissed      bool // It is to begin no more.
 }
 
-// Hire starts a teller, which fences any earlier one of that name. It does not wait for it.
-func (b *Bank) Hire(name string, timeout time.Duration) *Teller {
+// hire starts a teller, which fences any earlier one of that name. It does not wait for it.
+func (b *Bank) hire(name string, timeout time.Duration) *Teller {
 	b.t.Helper()
 	b.hired++
 	t := &Teller{name: fmt.Sprintf("%s (teller %d)", name, b.hired), bank: b}
@@ -127,17 +127,17 @@ func (t *Teller) Release() {
 	})
 }
 
-// Pause is Hold with SIGSTOP, so that the client's heartbeats and timers stop too.
-func (t *Teller) Pause(at Step) {
+// pause is Hold with SIGSTOP, so that the client's heartbeats and timers stop too.
+func (t *Teller) pause(at Step) {
 	t.bank.t.Helper()
 	t.Hold(at)
 	t.child.Signal(syscall.SIGSTOP)
 }
 
-// ResumeAsZombie waits until the cluster has aborted the transaction of a paused teller, for
+// resumeAsZombie waits until the cluster has aborted the transaction of a paused teller, for
 // its timeout or for a successor. Then it has the teller go on and try to commit, and returns
 // once that is over.
-func (t *Teller) ResumeAsZombie() {
+func (t *Teller) resumeAsZombie() {
 	b := t.bank
 	b.t.Helper()
 	b.AwaitStable()
@@ -152,8 +152,8 @@ func (t *Teller) inTransaction() bool {
 	return t.step == Debited || t.step == Credited || t.step == Offered || t.step == begun && !t.held
 }
 
-// Kill sends SIGKILL, and waits until the teller is gone.
-func (t *Teller) Kill() {
+// kill sends SIGKILL, and waits until the teller is gone.
+func (t *Teller) kill() {
 	b := t.bank
 	b.t.Helper()
 	t.child.End(syscall.SIGKILL)
@@ -165,5 +165,5 @@ func (t *Teller) dismiss() {
 	t.bank.t.Helper()
 	t.update(func() { t.dismissed = true })
 	t.await("to be idle", func() bool { return !t.inTransaction() && t.step != failed && t.step != "" })
-	t.Kill()
+	t.kill()
 }

@@ -19,9 +19,9 @@ import (
 func (b *Bank) Verify() {
 	b.t.Helper()
 	b.stopClerk()
-	b.AwaitFullISRs()
-	b.awaitStable(OrdersTopic)
-	orders := b.read(OrdersTopic, kgo.ReadCommitted())
+	b.awaitFullISRs()
+	b.awaitStable(ordersTopic)
+	orders := b.read(ordersTopic, kgo.ReadCommitted())
 	b.awaitConsumed(orders)
 	for _, t := range slices.Clone(b.tellers) {
 		t.dismiss()
@@ -34,14 +34,14 @@ func (b *Bank) Verify() {
 		b.must(err)
 		h.Orders = append(h.Orders, o)
 	}
-	if faults := Check(h); len(faults) > 0 {
+	if faults := check(h); len(faults) > 0 {
 		b.t.Fatalf("%d faults, first of all:\n%v", len(faults), errors.Join(faults[:min(10, len(faults))]...))
 	}
 	b.compareReplicas()
 
 	// This shows that the run had something to hide, and that Check would have seen it.
 	h.Audit = b.readLedger(kgo.ReadUncommitted())
-	if !errors.Is(errors.Join(Check(h)...), ErrTotal) {
+	if !errors.Is(errors.Join(check(h)...), errTotal) {
 		b.t.Fatal("the total is constant even with read_uncommitted")
 	}
 	b.t.Logf("%d transfers, %d transactions, %d aborted entries", len(h.Orders), len(h.Transactions), len(h.Audit)-len(h.Ledger))
@@ -101,7 +101,7 @@ func (b *Bank) awaitNothingOpen() {
 		})
 		return err
 	})
-	b.awaitStable(OrdersTopic, LedgerTopic, offsetsTopic)
+	b.awaitStable(ordersTopic, LedgerTopic, offsetsTopic)
 	b.await("the group to have no pending offsets", func() error {
 		offsets, err := b.admin.FetchOffsets(kadm.RequireStable(ctx), Group)
 		return errors.Join(err, offsets.Error())

@@ -9,11 +9,11 @@ import (
 
 // The faults that Check finds.
 const (
-	Unread    workload.Kind = "unread"    // No member read a record.
-	Misread   workload.Kind = "misread"   // A member read what the topic does not hold.
-	Reread    workload.Kind = "reread"    // A member began below an offset that was committed before it started.
-	Forgotten workload.Kind = "forgotten" // The coordinator lost a commit that it had acknowledged or shown.
-	Rewound   workload.Kind = "rewound"   // The coordinator lost nothing, but stored a member's stale commit.
+	unread    workload.Kind = "unread"    // No member read a record.
+	misread   workload.Kind = "misread"   // A member read what the topic does not hold.
+	reread    workload.Kind = "reread"    // A member began below an offset that was committed before it started.
+	forgotten workload.Kind = "forgotten" // The coordinator lost a commit that it had acknowledged or shown.
+	rewound   workload.Kind = "rewound"   // The coordinator lost nothing, but stored a member's stale commit.
 )
 
 // History is all that a group did and saw.
@@ -51,8 +51,8 @@ type Poll struct {
 	Fetched      Offsets
 }
 
-// Check returns every fault in h.
-func Check(h History) []workload.Fault {
+// check returns every fault in h.
+func check(h History) []workload.Fault {
 	c := checker{History: h}
 	c.checkReads()
 	for p := range int32(partitions) {
@@ -85,10 +85,10 @@ func (c *checker) checkReads() {
 	for _, l := range c.Lives {
 		for _, r := range l.Reads {
 			if _, exists := read[r]; !exists {
-				c.report(Misread, "%s read %v", l.Name, r)
+				c.report(misread, "%s read %v", l.Name, r)
 			}
 			if r.Offset < l.Floor[r.Partition] {
-				c.report(Reread, "%s read %v, though %d was committed before it started", l.Name, r, l.Floor[r.Partition])
+				c.report(reread, "%s read %v, though %d was committed before it started", l.Name, r, l.Floor[r.Partition])
 			}
 			read[r] = true
 		}
@@ -101,7 +101,7 @@ func (c *checker) checkReads() {
 		if i := slices.IndexFunc(excuses, func(l *Life) bool { return l.position(r.Partition) == r.Offset }); i >= 0 {
 			excuses = slices.Delete(excuses, i, i+1)
 		} else {
-			c.report(Unread, "%v", r)
+			c.report(unread, "%v", r)
 		}
 	}
 }
@@ -109,13 +109,13 @@ func (c *checker) checkReads() {
 func (c *checker) checkStored(p int32, stored []int64) {
 	for i := 1; i < len(stored); i++ {
 		if stored[i] < stored[i-1] {
-			c.report(Rewound, "a commit of %d follows one of %d in partition %d", stored[i], stored[i-1], p)
+			c.report(rewound, "a commit of %d follows one of %d in partition %d", stored[i], stored[i-1], p)
 		}
 	}
 	for _, l := range c.Lives {
 		for _, commit := range l.Commits {
 			if commit.Partition == p && !slices.Contains(stored, commit.Offset) {
-				c.report(Forgotten, "%s was told that %d is committed in partition %d, and that is not stored", l.Name, commit.Offset, p)
+				c.report(forgotten, "%s was told that %d is committed in partition %d, and that is not stored", l.Name, commit.Offset, p)
 			}
 		}
 	}
@@ -132,7 +132,7 @@ func (c *checker) checkPolls(p int32, stored []int64) {
 		at = max(at, slices.Index(stored, poll.Acknowledged[p]))
 		ahead := slices.Index(stored[at:], poll.Fetched[p])
 		if ahead < 0 {
-			c.report(Forgotten, "OffsetFetch gave %d for partition %d, which is not the commit of %d nor any stored after it", poll.Fetched[p], p, stored[at])
+			c.report(forgotten, "OffsetFetch gave %d for partition %d, which is not the commit of %d nor any stored after it", poll.Fetched[p], p, stored[at])
 			return
 		}
 		at += ahead

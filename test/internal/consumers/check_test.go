@@ -30,24 +30,24 @@ func TestCheck(t *testing.T) {
 		want   workload.Kind
 	}{
 		"nothing":                         {func(*History) {}, ""},
-		"a record is skipped":             {skip(1, false), Unread},
+		"a record is skipped":             {skip(1, false), unread},
 		"by a client that drops its last": {skip(1, true), ""},
-		"but not two":                     {skip(2, true), Unread},
-		"a value differs":                 {func(h *History) { h.Lives[1].Reads[0].Value = "?" }, Misread},
-		"a member starts over":            {func(h *History) { h.Lives[1].Reads = h.Topic }, Reread},
-		"an acknowledged commit is gone":  {func(h *History) { h.Lives[0].Commits[0].Offset = 2 }, Forgotten},
-		"an answer goes back":             {func(h *History) { h.Polls[3].Fetched[0] = 1 }, Forgotten},
-		"an answer is empty":              {func(h *History) { h.Polls[1].Fetched[0] = 0 }, Forgotten},
-		"an answer was never stored":      {func(h *History) { h.Polls[2].Fetched[0] = 2 }, Forgotten},
-		"the last answer is old":          {func(h *History) { h.Polls[4].Fetched[0] = 3 }, Forgotten},
+		"but not two":                     {skip(2, true), unread},
+		"a value differs":                 {func(h *History) { h.Lives[1].Reads[0].Value = "?" }, misread},
+		"a member starts over":            {func(h *History) { h.Lives[1].Reads = h.Topic }, reread},
+		"an acknowledged commit is gone":  {func(h *History) { h.Lives[0].Commits[0].Offset = 2 }, forgotten},
+		"an answer goes back":             {func(h *History) { h.Polls[3].Fetched[0] = 1 }, forgotten},
+		"an answer is empty":              {func(h *History) { h.Polls[1].Fetched[0] = 0 }, forgotten},
+		"an answer was never stored":      {func(h *History) { h.Polls[2].Fetched[0] = 2 }, forgotten},
+		"the last answer is old":          {func(h *History) { h.Polls[4].Fetched[0] = 3 }, forgotten},
 		"a stale commit is stored": {func(h *History) {
 			h.Stored, h.Polls[3].Fetched[0] = slices.Insert(h.Stored, 2, Commit{0, 2}), 2
-		}, Rewound},
+		}, rewound},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := handover()
 			tc.change(&h)
-			faults := Check(h)
+			faults := check(h)
 			if tc.want == "" && len(faults) > 0 || tc.want != "" && (len(faults) != 1 || faults[0].Kind != tc.want) {
 				t.Errorf("found %v, want %q", faults, tc.want)
 			}

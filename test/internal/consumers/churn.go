@@ -18,7 +18,7 @@ func Churn(t testing.TB, client Client) {
 	g.Settle()
 
 	// The group returns to its first coordinator while a's session runs out.
-	a.Kill()
+	a.kill()
 	restart()
 	g.Settle()
 

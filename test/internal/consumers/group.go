@@ -135,7 +135,7 @@ func (g *Group) Verify() {
 	if !g.poll(g.patience()) {
 		g.t.Fatal("no broker gives the offsets of the group")
 	}
-	if faults := append(workload.Check(written), Check(g.history)...); len(faults) > 0 {
+	if faults := append(workload.Check(written), check(g.history)...); len(faults) > 0 {
 		g.t.Fatalf("%d faults, first of all: %v", len(faults), faults[:min(10, len(faults))])
 	}
 	g.t.Logf("%d records, %d stored commits, %d answers to OffsetFetch", len(written.Final), len(g.history.Stored), len(g.history.Polls))

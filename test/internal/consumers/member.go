@@ -68,8 +68,8 @@ func (m *Member) Leave() {
 	}
 }
 
-// Kill sends SIGKILL, and waits until the member is gone.
-func (m *Member) Kill() {
+// kill sends SIGKILL, and waits until the member is gone.
+func (m *Member) kill() {
 	m.group.t.Helper()
 	m.end(syscall.SIGKILL)
 }

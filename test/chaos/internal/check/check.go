@@ -13,16 +13,16 @@ import (
 
 // The kinds of finding, beside those of workload.
 const (
-	Altered     workload.Kind = "altered"      // A record's bytes are not those that were sent.
-	AbortedRead workload.Kind = "aborted read" // read_committed gave a record of a transaction that did not commit.
-	Torn        workload.Kind = "torn"         // read_committed gives part of a transaction.
-	LostCommit  workload.Kind = "lost commit"  // read_committed gives nothing of a transaction whose commit was acknowledged.
-	Hanging     workload.Kind = "hanging"      // A transaction never ended.
-	Miscopied   workload.Kind = "miscopied"    // A record was not copied exactly once by the time that its offset was committed.
-	WentBack    workload.Kind = "went back"    // An offset is lower than one that was known before.
-	Diverged    workload.Kind = "diverged"     // A partition's replicas differ.
-	Grew        workload.Kind = "grew"         // A process uses more and more.
-	Unchecked   workload.Kind = "unchecked"    // A check had nothing to look at.
+	altered     workload.Kind = "altered"      // A record's bytes are not those that were sent.
+	abortedRead workload.Kind = "aborted read" // read_committed gave a record of a transaction that did not commit.
+	torn        workload.Kind = "torn"         // read_committed gives part of a transaction.
+	lostCommit  workload.Kind = "lost commit"  // read_committed gives nothing of a transaction whose commit was acknowledged.
+	hanging     workload.Kind = "hanging"      // A transaction never ended.
+	miscopied   workload.Kind = "miscopied"    // A record was not copied exactly once by the time that its offset was committed.
+	wentBack    workload.Kind = "went back"    // An offset is lower than one that was known before.
+	diverged    workload.Kind = "diverged"     // A partition's replicas differ.
+	grew        workload.Kind = "grew"         // A process uses more and more.
+	unchecked   workload.Kind = "unchecked"    // A check had nothing to look at.
 	Trouble     workload.Kind = "trouble"      // The harness saw something go wrong.
 )
 
@@ -73,7 +73,7 @@ func (c *checker) count(what string, n int) {
 // require counts what a check looked at, which must be something.
 func (c *checker) require(what string, n int) {
 	if c.count(what, n); n == 0 {
-		c.report(Unchecked, "there are no %s", what)
+		c.report(unchecked, "there are no %s", what)
 	}
 }
 
@@ -118,7 +118,7 @@ func (c *checker) checkTiers() {
 		}
 		n := len(log.All) - len(from(log.All, log.LocalStart))
 		if tiered, remote = true, remote+n; n == 0 {
-			c.report(Unchecked, "nothing of %v was read back from the store; its local start is %d", log, log.LocalStart)
+			c.report(unchecked, "nothing of %v was read back from the store; its local start is %d", log, log.LocalStart)
 		}
 	}
 	if tiered {
@@ -130,7 +130,7 @@ func (c *checker) checkReplicas() {
 	compared := 0
 	for _, r := range c.Replicas {
 		if compared += max(0, len(r.Copies)-1); !r.Agree() {
-			c.report(Diverged, "%s has the copies %+v", r.Partition, r.Copies)
+			c.report(diverged, "%s has the copies %+v", r.Partition, r.Copies)
 		}
 	}
 	c.require("replicas compared with another", compared)

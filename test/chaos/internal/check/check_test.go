@@ -182,7 +182,7 @@ func TestRecords(t *testing.T) {
 		"doubled":              {func(h *history.History) { store(h, plain, second) }, kinds{workload.Doubled}},
 		"reordered":            {func(h *history.History) { store(h, plain, send(h, history.Write{})); store(h, plain, dropped) }, kinds{workload.Reordered}},
 		"moved":                {func(h *history.History) { h.Writes[second-1].Offset = 0 }, kinds{workload.Moved}},
-		"altered":              {func(h *history.History) { store(h, plain, history.Garbled) }, kinds{Altered}},
+		"altered":              {func(h *history.History) { store(h, plain, history.Garbled) }, kinds{altered}},
 		"never sent":           {func(h *history.History) { store(h, plain, 99) }, kinds{workload.Invented}},
 		"in another log":       {func(h *history.History) { store(h, table, dropped) }, kinds{workload.Invented}},
 		"a gap":                {func(h *history.History) { store(h, plain, gap); store(h, plain, dropped) }, kinds{workload.Skipped}},
@@ -194,8 +194,8 @@ func TestRecords(t *testing.T) {
 		"the last of its key is compacted": {func(h *history.History) { h.Writes[replaced-1].Key = 8 }, kinds{workload.Changed, workload.Lost}},
 		"an older record of its key stays": {func(h *history.History) { send(h, history.Write{Call: acked(60, 61), Log: table, Offset: 2, Key: 7}) },
 			kinds{workload.Lost}},
-		"replicas differ":     {func(h *history.History) { h.Replicas[0].Copies[1].Digest = "b" }, kinds{Diverged}},
-		"a replica is absent": {func(h *history.History) { h.Replicas[0].Copies[0].Err = "no such file" }, kinds{Diverged}},
+		"replicas differ":     {func(h *history.History) { h.Replicas[0].Copies[1].Digest = "b" }, kinds{diverged}},
+		"a replica is absent": {func(h *history.History) { h.Replicas[0].Copies[0].Err = "no such file" }, kinds{diverged}},
 		"a client complains":  {func(h *history.History) { h.Alarms = []history.Alarm{{Text: "truncated"}} }, kinds{workload.Alarmed}},
 		"a process panics":    {func(h *history.History) { h.Troubles = []string{"panic"} }, kinds{Trouble}},
 	}.run(t)
@@ -215,16 +215,16 @@ func TestLiveReads(t *testing.T) {
 	cases{
 		"two values at one offset":  {reads(tail, plain, 2, entries(2, dropped)), kinds{workload.Changed}},
 		"cut off since":             {reads(tail, plain, 3, entries(3, dropped)), kinds{workload.Changed}},
-		"altered":                   {reads(tail, plain, 2, entries(2, history.Garbled)), kinds{Altered}},
+		"altered":                   {reads(tail, plain, 2, entries(2, history.Garbled)), kinds{altered}},
 		"refused":                   {reads(tail, plain, 2, entries(2, refused)), kinds{workload.Invented}},
 		"skips between polls":       {reads(tail, plain, 1, entries(2, landed)), kinds{workload.Skipped}},
 		"skips within a poll":       {reads(member, plain, -1, entries(0, first, gap, landed)), kinds{workload.Skipped}},
 		"skips a committed record":  {reads(auditor, orders, 2, entries(6, unsureB)), kinds{workload.Skipped}},
 		"skips an aborted record":   {reads(tail, orders, 2, entries(5, unsureA)), kinds{workload.Skipped}},
 		"skips a compacted record":  {reads(tail, table, 0, entries(1, replacing)), nil},
-		"goes back":                 {reads(tail, plain, 2, entries(1, second)), kinds{WentBack}},
+		"goes back":                 {reads(tail, plain, 2, entries(1, second)), kinds{wentBack}},
 		"is given a log again":      {reads(member, plain, -1, entries(1, second)), nil},
-		"read_committed of aborted": {reads(auditor, orders, 2, entries(3, aborted)), kinds{AbortedRead}},
+		"read_committed of aborted": {reads(auditor, orders, 2, entries(3, aborted)), kinds{abortedRead}},
 		"read_uncommitted of it":    {reads(tail, orders, 2, entries(3, aborted)), nil},
 		"moved, then compacted":     {reads(tail, table, 0, entries(0, replacing)), kinds{workload.Moved}},
 		"two values, then compacted": {func(h *history.History) {
@@ -236,18 +236,18 @@ func TestLiveReads(t *testing.T) {
 func TestTransactions(t *testing.T) {
 	cases{
 		"an unanswered commit failed": {func(h *history.History) { hide(h, orders, unsureA, unsureB) }, nil},
-		"torn":                        {func(h *history.History) { hide(h, orders, unsureB) }, kinds{Torn}},
-		"aborted, and shown":          {func(h *history.History) { h.Transactions[unknownTxn-1].Outcome = workload.Refused }, kinds{AbortedRead}},
-		"committed, and hidden":       {func(h *history.History) { h.Transactions[abortedTxn-1].Outcome = workload.Acknowledged }, kinds{LostCommit}},
-		"open in a partition":         {func(h *history.History) { h.Logs[orders].Stable = 7 }, kinds{Hanging}},
-		"open in a coordinator":       {func(h *history.History) { h.Unfinished = []string{"clerk"} }, kinds{Hanging}},
-		"not copied":                  {func(h *history.History) { h.Writes[copyB-1].Source = 0 }, kinds{Miscopied}},
+		"torn":                        {func(h *history.History) { hide(h, orders, unsureB) }, kinds{torn}},
+		"aborted, and shown":          {func(h *history.History) { h.Transactions[unknownTxn-1].Outcome = workload.Refused }, kinds{abortedRead}},
+		"committed, and hidden":       {func(h *history.History) { h.Transactions[abortedTxn-1].Outcome = workload.Acknowledged }, kinds{lostCommit}},
+		"open in a partition":         {func(h *history.History) { h.Logs[orders].Stable = 7 }, kinds{hanging}},
+		"open in a coordinator":       {func(h *history.History) { h.Unfinished = []string{"clerk"} }, kinds{hanging}},
+		"not copied":                  {func(h *history.History) { h.Writes[copyB-1].Source = 0 }, kinds{miscopied}},
 		"copied twice": {func(h *history.History) {
 			store(h, copies, send(h, history.Write{Log: copies, Transaction: copyingTxn, Source: orderA}))
-		}, kinds{Miscopied}},
+		}, kinds{miscopied}},
 		"copied, and its offset not committed": {func(h *history.History) {
 			store(h, copies, send(h, history.Write{Log: copies, Transaction: copyingTxn, Source: unsureA}))
-		}, kinds{Miscopied}},
+		}, kinds{miscopied}},
 	}.run(t)
 }
 
@@ -263,19 +263,19 @@ func TestOffsets(t *testing.T) {
 		}
 	}
 	cases{
-		"below a poll":                    {latest(60, 2, 1), kinds{WentBack}},
-		"below an earlier leader's":       {latest(60, 2, 2), kinds{WentBack}},
+		"below a poll":                    {latest(60, 2, 1), kinds{wentBack}},
+		"below an earlier leader's":       {latest(60, 2, 2), kinds{wentBack}},
 		"from a deposed leader":           {latest(60, 2, 0), nil},
-		"below an acknowledgement":        {latest(5, 1, 1), kinds{WentBack}},
+		"below an acknowledgement":        {latest(5, 1, 1), kinds{wentBack}},
 		"beside an acknowledgement":       {latest(4, 1, 1), nil},
-		"below a read":                    {latest(10, 2, 1), kinds{WentBack}},
-		"past the final end":              {latest(60, 4, 1), kinds{WentBack}},
-		"stable, below a poll":            {func(h *history.History) { insertPoll(h, poll(60, history.Stable, "", orders, 7, 1)) }, kinds{WentBack}},
-		"a commit is forgotten":           {committed(22, 1), kinds{WentBack}},
-		"all commits are forgotten":       {committed(12, -1), kinds{WentBack}},
+		"below a read":                    {latest(10, 2, 1), kinds{wentBack}},
+		"past the final end":              {latest(60, 4, 1), kinds{wentBack}},
+		"stable, below a poll":            {func(h *history.History) { insertPoll(h, poll(60, history.Stable, "", orders, 7, 1)) }, kinds{wentBack}},
+		"a commit is forgotten":           {committed(22, 1), kinds{wentBack}},
+		"all commits are forgotten":       {committed(12, -1), kinds{wentBack}},
 		"beside a commit":                 {committed(20, 1, 2), nil},
 		"an unanswered commit lands late": {committed(40, 2, 3), nil},
-		"it is shown, and then gone":      {committed(40, 3, 2), kinds{WentBack}},
+		"it is shown, and then gone":      {committed(40, 3, 2), kinds{wentBack}},
 		"shown before it was sent":        {committed(12, 2), kinds{workload.Invented}},
 		"a first attempt arrives late":    {func(h *history.History) { h.Commits[0].Straggles = true; committed(40, 1)(h) }, nil},
 		"of an aborted transaction": {func(h *history.History) { insertPoll(h, poll(20, history.Committed, "copiers", orders, 7, 0)) },
@@ -290,7 +290,7 @@ func TestTiers(t *testing.T) {
 	}
 	cases{
 		"partly remote": {tier(2), nil},
-		"all local":     {tier(0), kinds{Unchecked}},
+		"all local":     {tier(0), kinds{unchecked}},
 	}.run(t)
 }
 
@@ -303,23 +303,23 @@ func TestGrowth(t *testing.T) {
 		}
 	}
 	cases{
-		"resident":          {each(func(m int64, s *history.Sample) { s.RSS += 3 * m << 20 }), kinds{Grew}},
-		"heap":              {each(func(m int64, s *history.Sample) { s.Heap += 2 * m << 20 }), kinds{Grew}},
-		"goroutines":        {each(func(m int64, s *history.Sample) { s.Goroutines += 3 * m }), kinds{Grew}},
-		"descriptors":       {each(func(m int64, s *history.Sample) { s.Descriptors += 5 * m }), kinds{Grew}},
+		"resident":          {each(func(m int64, s *history.Sample) { s.RSS += 3 * m << 20 }), kinds{grew}},
+		"heap":              {each(func(m int64, s *history.Sample) { s.Heap += 2 * m << 20 }), kinds{grew}},
+		"goroutines":        {each(func(m int64, s *history.Sample) { s.Goroutines += 3 * m }), kinds{grew}},
+		"descriptors":       {each(func(m int64, s *history.Sample) { s.Descriptors += 5 * m }), kinds{grew}},
 		"warming up":        {each(func(m int64, s *history.Sample) { s.Goroutines += 30 * min(m, 14) }), nil},
 		"spikes":            {each(func(m int64, s *history.Sample) { s.Goroutines += 1000 * (m / 45) * (m % 2) }), nil},
-		"across restarts":   {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+100*(m/15) }), kinds{Grew}},
-		"within each life":  {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+30*(m%15) }), kinds{Grew}},
-		"none lives long":   {each(func(m int64, s *history.Sample) { s.PID = int(m) }), kinds{Unchecked}},
-		"a node is silent":  {func(h *history.History) { h.Faults[0].Nodes = []int32{1, 101} }, kinds{Unchecked}},
-		"heap is not known": {each(func(_ int64, s *history.Sample) { s.Heap = 0 }), kinds{Unchecked}},
+		"across restarts":   {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+100*(m/15) }), kinds{grew}},
+		"within each life":  {each(func(m int64, s *history.Sample) { s.PID, s.Goroutines = int(m/15), 60+30*(m%15) }), kinds{grew}},
+		"none lives long":   {each(func(m int64, s *history.Sample) { s.PID = int(m) }), kinds{unchecked}},
+		"a node is silent":  {func(h *history.History) { h.Faults[0].Nodes = []int32{1, 101} }, kinds{unchecked}},
+		"heap is not known": {each(func(_ int64, s *history.Sample) { s.Heap = 0 }), kinds{unchecked}},
 	}.run(t)
 }
 
 func TestAnEmptyHistoryProvesNothing(t *testing.T) {
 	result := History(&history.History{Logs: []history.Log{{Topic: "plain"}}})
-	if want := map[workload.Kind]int{Unchecked: 15}; !maps.Equal(result.Totals, want) || len(result.Findings) != examples {
+	if want := map[workload.Kind]int{unchecked: 15}; !maps.Equal(result.Totals, want) || len(result.Findings) != examples {
 		t.Errorf("want %v, of which %d are spelled out, and got\n%v", want, examples, result)
 	}
 }

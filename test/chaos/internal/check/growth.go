@@ -63,7 +63,7 @@ func (c *checker) checkGrowth() {
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		samples := byNode[node]
 		if long && len(samples) < leastSamples {
-			c.report(Unchecked, "node %d has only %d samples", node, len(samples))
+			c.report(unchecked, "node %d has only %d samples", node, len(samples))
 		}
 		slices.SortStableFunc(samples, func(a, b history.Sample) int { return cmp.Compare(a.At, b.At) })
 		c.checkTrend(fmt.Sprint("node ", node), samples)
@@ -101,9 +101,9 @@ func (c *checker) checkTrend(of string, samples []history.Sample) {
 		switch {
 		case t.Span < longLife:
 		case late[2] == 0:
-			c.report(Unchecked, "%s has no figures for %s", of, r.Name)
+			c.report(unchecked, "%s has no figures for %s", of, r.Name)
 		case late[0] > early[2]*tolerance+r.slack:
-			c.report(Grew, "%s: %s %v over %v", of, r.Name, change, t.Span)
+			c.report(grew, "%s: %s %v over %v", of, r.Name, change, t.Span)
 		}
 	}
 	c.result.Trends = append(c.result.Trends, t)

@@ -78,10 +78,10 @@ func (c *checker) checkEndsOf(polls []history.Poll) (stale int) {
 		}
 		switch {
 		case broken.offset > 0:
-			c.report(WentBack, "the %v offset of %v was %d at %v in epoch %d, though %s had shown %d at %v in epoch %d",
+			c.report(wentBack, "the %v offset of %v was %d at %v in epoch %d, though %s had shown %d at %v in epoch %d",
 				mark, c.Logs[id], p.Offset, stamp(p.Sent), p.Epoch, broken.source, broken.offset, stamp(broken.at), broken.epoch)
 		case p.Offset > c.Logs[id].End:
-			c.report(WentBack, "the %v offset of %v was %d at %v, and the log ends at %d", mark, c.Logs[id], p.Offset, stamp(p.Sent), c.Logs[id].End)
+			c.report(wentBack, "the %v offset of %v was %d at %v, and the log ends at %d", mark, c.Logs[id], p.Offset, stamp(p.Sent), c.Logs[id].End)
 		case behind:
 			stale++
 		}
@@ -167,7 +167,7 @@ func (c *checker) checkRegister(polls []history.Poll, commits []history.Commit) 
 			return commit.Outcome == workload.Acknowledged && !commit.Straggles && commit.Done < newest.Sent
 		})
 		if len(current) == 0 {
-			c.report(WentBack, "%s had offset %d of %v at %v, after it had committed %d at %v", p.Group, p.Offset, c.Logs[p.Log], stamp(p.Sent), newest.Offset, stamp(newest.Sent))
+			c.report(wentBack, "%s had offset %d of %v at %v, after it had committed %d at %v", p.Group, p.Offset, c.Logs[p.Log], stamp(p.Sent), newest.Offset, stamp(newest.Sent))
 		} else if shown := slices.MinFunc(current, func(a, b history.Commit) int { return cmp.Compare(a.Sent, b.Sent) }); shown.Sent > newest.Sent {
 			newest = shown
 		}

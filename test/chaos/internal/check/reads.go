@@ -38,7 +38,7 @@ func (c *checker) describe(read history.Read) string {
 // checkStep judges a reader that was at one offset and was given another.
 func (c *checker) checkStep(read history.Read, position, got int64) {
 	if got < position {
-		c.report(WentBack, "%s was at offset %d and got %d", c.describe(read), position, got)
+		c.report(wentBack, "%s was at offset %d and got %d", c.describe(read), position, got)
 		return
 	}
 	due := c.Logs[read.Log].All
@@ -62,12 +62,12 @@ func (c *checker) checkEntry(read history.Read, e history.Entry, erased map[plac
 	final, kept := find(log.All, e.Offset)
 	switch {
 	case e.ID == history.Garbled:
-		c.report(Altered, "%s got at offset %d what was never sent", c.describe(read), e.Offset)
+		c.report(altered, "%s got at offset %d what was never sent", c.describe(read), e.Offset)
 	case w == nil || w.Log != read.Log || w.Outcome == workload.Refused || w.Sent > read.At:
 		c.report(workload.Invented, "%s got write %d at offset %d, which was refused or not sent there", c.describe(read), e.ID, e.Offset)
 	case final.ID == e.ID:
 		if w.Transaction != 0 && c.Readers[read.Reader].ReadCommitted && !c.visible[e.ID] {
-			c.report(AbortedRead, "%s got offset %d, of transaction %d", c.describe(read), e.Offset, w.Transaction)
+			c.report(abortedRead, "%s got offset %d, of transaction %d", c.describe(read), e.Offset, w.Transaction)
 		}
 	case kept:
 		c.report(workload.Changed, "%s got write %d at offset %d, where write %d is now", c.describe(read), e.ID, e.Offset, final.ID)
@@ -124,7 +124,7 @@ func (c *checker) checkGroups() {
 				continue
 			}
 			if copied += want; copies[e.ID] != want {
-				c.report(Miscopied, "offset %d of %v, sent at %v, has %d copies, and %s has committed %d",
+				c.report(miscopied, "offset %d of %v, sent at %v, has %d copies, and %s has committed %d",
 					e.Offset, c.Logs[last.Log], stamp(c.write(e.ID).Sent), copies[e.ID], last.Group, last.Offset)
 			}
 		}

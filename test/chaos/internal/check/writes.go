@@ -19,7 +19,7 @@ func (c *checker) checkLogs() {
 			}
 			next = e.Offset + 1
 			if e.ID == history.Garbled {
-				c.report(Altered, "%v holds at offset %d what was never sent", log, e.Offset)
+				c.report(altered, "%v holds at offset %d what was never sent", log, e.Offset)
 			}
 		}
 		for _, e := range log.Committed {
@@ -90,7 +90,7 @@ func (c *checker) checkWrites() {
 		}
 	}
 	if idle := slices.Index(acknowledged, 0); idle >= 0 {
-		c.report(Unchecked, "%v acknowledged no write", c.Logs[idle])
+		c.report(unchecked, "%v acknowledged no write", c.Logs[idle])
 	}
 	c.require("acknowledged writes", outcomes[workload.Acknowledged])
 	c.count("writes refused for certain", outcomes[workload.Refused])
@@ -130,19 +130,19 @@ func (c *checker) checkTransactions() {
 		}
 		switch t := tallies[i+1]; {
 		case txn.Outcome == workload.Refused && len(t.shown) > 0:
-			report(AbortedRead, t.shown, "was not committed, and shows records")
+			report(abortedRead, t.shown, "was not committed, and shows records")
 		case len(t.shown) > 0 && len(t.hidden) > 0:
-			report(Torn, t.hidden, "shows some records and hides others")
+			report(torn, t.hidden, "shows some records and hides others")
 		case txn.Outcome == workload.Acknowledged && len(t.hidden) > 0:
-			report(LostCommit, t.hidden, "was committed, and hides its records")
+			report(lostCommit, t.hidden, "was committed, and hides its records")
 		}
 	}
 	for _, name := range c.Unfinished {
-		c.report(Hanging, "the coordinator of %s never ended its transaction", name)
+		c.report(hanging, "the coordinator of %s never ended its transaction", name)
 	}
 	for _, log := range c.Logs {
 		if log.Stable < log.End {
-			c.report(Hanging, "%v ends at offset %d and is stable only up to %d", log, log.End, log.Stable)
+			c.report(hanging, "%v ends at offset %d and is stable only up to %d", log, log.End, log.Stable)
 		}
 	}
 	c.require("committed transactions", outcomes[workload.Acknowledged])

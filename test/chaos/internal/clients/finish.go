@@ -97,13 +97,13 @@ func (l *Load) settle(ctx context.Context, admin *kadm.Client) error {
 
 // listOffsets returns an offset for every log, or an error.
 func listOffsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error)) (map[history.LogID]int64, error) {
-	listed, err := list(ctx, Topics()...)
+	listed, err := list(ctx, topics()...)
 	if err = errors.Join(err, listed.Error()); err != nil {
 		return nil, err
 	}
 	offsets := map[history.LogID]int64{}
 	listed.Each(func(o kadm.ListedOffset) { offsets[logOf(o.Topic, o.Partition)] = o.Offset })
-	if want := len(Topics()) * partitions; len(offsets) != want {
+	if want := len(topics()) * partitions; len(offsets) != want {
 		return nil, fmt.Errorf("got %d offsets for %d partitions", len(offsets), want)
 	}
 	return offsets, nil
@@ -123,7 +123,7 @@ func (l *Load) readBack(ctx context.Context, committed bool) error {
 			unread[history.LogID(id)] = log.End
 		}
 	}
-	client, err := kgo.NewClient(l.optionsAs(ctx, devcluster.Admin, "final", kgo.ConsumeTopics(Topics()...), kgo.FetchIsolationLevel(level),
+	client, err := kgo.NewClient(l.optionsAs(ctx, devcluster.Admin, "final", kgo.ConsumeTopics(topics()...), kgo.FetchIsolationLevel(level),
 		kgo.KeepControlRecords(), kgo.RequestTimeoutOverhead(10*time.Second))...)
 	if err != nil {
 		return err

@@ -19,8 +19,8 @@ import (
 var groupTopics = []struct{ group, topic string }{{classicGroup, plainTopic}, {consumerGroup, plainTopic}, {copiersGroup, ordersTopic}}
 
 func (l *Load) startPollers() {
-	l.expect("latest offset of", Topics()...)
-	l.expect("stable offset of", Topics()...)
+	l.expect("latest offset of", topics()...)
+	l.expect("stable offset of", topics()...)
 	l.keep("offset poller", time.Hour, func(c *life) error {
 		return c.pollWith(func(ctx context.Context, client *kgo.Client) error {
 			return errors.Join(l.pollEnds(ctx, client, history.Latest), l.pollEnds(ctx, client, history.Stable))
@@ -67,7 +67,7 @@ func (l *Load) notePoll(p history.Poll) {
 // pollEnds asks the leaders that some broker names. Each request holds the epoch that its leader must have.
 func (l *Load) pollEnds(ctx context.Context, client *kgo.Client, mark history.Mark) error {
 	lookup := kmsg.NewPtrMetadataRequest()
-	for _, topic := range Topics() {
+	for _, topic := range topics() {
 		lookup.Topics = append(lookup.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
 	view, err := lookup.RequestWith(ctx, client)

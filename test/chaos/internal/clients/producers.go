@@ -18,7 +18,7 @@ import (
 const window = 50
 
 func (l *Load) startProducers() {
-	l.expect("write to", Topics()...)
+	l.expect("write to", topics()...)
 	for _, topic := range []string{plainTopic, plainTopic, flushedTopic, compactedTopic} {
 		l.keep("producer of "+topic, 2*time.Minute, func(c *life) error { return c.produce(topic) })
 	}

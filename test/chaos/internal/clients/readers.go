@@ -98,7 +98,7 @@ func (l *Load) startTails() {
 		l.expect(name+" of", topics...)
 		l.keep(name, time.Minute, func(c *life) error { return c.tail(readCommitted, positions, topics...) })
 	}
-	start("read_uncommitted", false, Topics()...)
+	start("read_uncommitted", false, topics()...)
 	start("read_committed", true, plainTopic, ordersTopic, copiesTopic)
 }
 

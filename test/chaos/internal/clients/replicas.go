@@ -23,7 +23,7 @@ import (
 // readReplicas sums up every replica's files, the coordinators' too. It fails while any differ, since a
 // follower may be catching up, or a cleaner swapping segments.
 func (l *Load) readReplicas(ctx context.Context, admin *kadm.Client, logDirs map[int32][]string) error {
-	view, err := admin.Metadata(ctx, append(Topics(), offsetsTopic, transactionsTopic)...)
+	view, err := admin.Metadata(ctx, append(topics(), offsetsTopic, transactionsTopic)...)
 	if err = errors.Join(err, view.Topics.Error()); err != nil {
 		return err
 	}

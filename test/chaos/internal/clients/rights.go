@@ -18,7 +18,7 @@ func Rights() []kmsg.CreateACLsRequestCreation {
 		devcluster.Allow(user, kmsg.ACLResourceTypeTransactionalId, "", kmsg.ACLOperationWrite),
 		devcluster.Allow(user, kmsg.ACLResourceTypeTopic, offsetsTopic, kmsg.ACLOperationDescribe),
 	)
-	for _, topic := range Topics() {
+	for _, topic := range topics() {
 		acls = append(acls, devcluster.Allow(user, kmsg.ACLResourceTypeTopic, topic, kmsg.ACLOperationRead, kmsg.ACLOperationWrite)...)
 	}
 	return acls

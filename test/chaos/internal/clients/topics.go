@@ -29,13 +29,13 @@ const (
 	partitions = 3
 )
 
-// Topics names the topics that a Load creates.
-func Topics() []string {
+// topics names the topics that a Load creates.
+func topics() []string {
 	return []string{plainTopic, flushedTopic, compactedTopic, ordersTopic, copiesTopic}
 }
 
 func logOf(topic string, partition int32) history.LogID {
-	return history.LogID(int32(slices.Index(Topics(), topic))*partitions + partition)
+	return history.LogID(int32(slices.Index(topics(), topic))*partitions + partition)
 }
 
 func (l *Load) logsOf(topics ...string) (ids []history.LogID) {
@@ -55,7 +55,7 @@ func (l *Load) createTopics(ctx context.Context) error {
 	}
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	for _, topic := range Topics() {
+	for _, topic := range topics() {
 		log := history.Log{Topic: topic, Compacted: topic == compactedTopic, Tiered: l.tiers(topic)}
 		settings := map[string]*string{"min.insync.replicas": new("2"), "internal.segment.bytes": new("300000"), "retention.ms": new("-1")}
 		if topic == flushedTopic {

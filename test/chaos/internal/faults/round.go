@@ -70,7 +70,7 @@ func (n *Nemesis) Round(ctx context.Context) error {
 		return fmt.Errorf("changing flush.messages: %w", err)
 	}
 	mortals := n.mortal(n.Cluster.Brokers)
-	r.victimNode, r.ends = mortals[r.victim%len(mortals)], time.Now().Add(RoundTime)
+	r.victimNode, r.ends = mortals[r.victim%len(mortals)], time.Now().Add(roundTime)
 	n.Logf("round: %v may lose its disk; flush.messages=1: %t", r.victimNode, r.plan.flushed)
 	errs := make([]error, len(r.steps))
 	var steps sync.WaitGroup

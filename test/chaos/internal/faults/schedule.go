@@ -68,8 +68,8 @@ func Names() (names []string) {
 }
 
 const (
-	// RoundTime is how long the steps of a round take to begin.
-	RoundTime     = 20 * time.Second
+	// roundTime is how long the steps of a round take to begin.
+	roundTime     = 20 * time.Second
 	stepsPerRound = 9
 )
 
@@ -150,11 +150,11 @@ func (s *Schedule) moment(k *kind, others []planned) time.Duration {
 	}
 	if len(others) > 0 && s.rng.IntN(5) < 2 {
 		other := others[s.rng.IntN(len(others))]
-		if at := other.at + other.length*time.Duration(s.rng.IntN(2)) + between(s.rng, 0, time.Second); at < RoundTime {
+		if at := other.at + other.length*time.Duration(s.rng.IntN(2)) + between(s.rng, 0, time.Second); at < roundTime {
 			return at
 		}
 	}
-	return between(s.rng, 0, RoundTime)
+	return between(s.rng, 0, roundTime)
 }
 
 // length falls short of the cluster's timeouts, near them, or well past them.
