@@ -112,9 +112,7 @@ func NewManager(o Options) *Manager {
 	}
 	m.image.Store(metadata.Empty())
 	m.offlineDirs.Store(new(o.Store.OfflineDirs()))
-	if config.HTTPListener.Get(o.Config) != "" {
-		m.tally = newTally()
-	}
+	m.tally = newTally(config.HTTPListener.Get(o.Config) != "")
 	m.sessions.slots = config.MaxIncrementalFetchSessionCacheSlots.Get(o.Config)
 	m.proposer.queued, m.starts.queued = pause.NewSignal(), pause.NewSignal()
 	m.repairs.news = pause.NewSignal()

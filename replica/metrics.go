@@ -15,8 +15,11 @@ import (
 // otherTopics is the label of those that came after the limit on series. No topic can have this name.
 const otherTopics = "(other)"
 
-// tally is what a Manager counts as it happens. It is nil without an HTTP listener.
+// tally is what a Manager counts as it happens.
 type tally struct {
+	// scraped says that there is an HTTP listener. Nothing else asks for counts of records.
+	scraped bool
+
 	copiedIn, copiedOut atomic.Int64
 	shrinks, expands    atomic.Int64
 	others              traffic
@@ -25,22 +28,19 @@ type tally struct {
 	topics map[metadata.UUID]*traffic
 }
 
-// traffic is shared by the partitions of a topic. A nil one counts nothing.
+// traffic is shared by the partitions of a topic.
 type traffic struct {
 	tally                        *tally
 	recordsIn, bytesIn, bytesOut atomic.Int64
 }
 
-func newTally() *tally {
-	t := &tally{topics: map[metadata.UUID]*traffic{}}
+func newTally(scraped bool) *tally {
+	t := &tally{scraped: scraped, topics: map[metadata.UUID]*traffic{}}
 	t.others.tally = t
 	return t
 }
 
 func (t *tally) trafficOf(topic metadata.UUID) *traffic {
-	if t == nil {
-		return nil
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.topics[topic] == nil {
@@ -53,24 +53,18 @@ func (t *tally) trafficOf(topic metadata.UUID) *traffic {
 }
 
 func (t *traffic) produced(b batch.Batch) {
-	if t != nil {
+	t.bytesIn.Add(int64(len(b)))
+	if t.tally.scraped {
 		t.recordsIn.Add(int64(b.RecordCount()))
-		t.bytesIn.Add(int64(len(b)))
 	}
 }
 
-func (t *traffic) copied(bytes int) {
-	if t != nil {
-		t.tally.copiedIn.Add(int64(bytes))
-	}
-}
+func (t *traffic) copied(bytes int) { t.tally.copiedIn.Add(int64(bytes)) }
 
 func (t *traffic) sent(bytes int, toFollower bool) {
-	switch {
-	case t == nil:
-	case toFollower:
+	if toFollower {
 		t.tally.copiedOut.Add(int64(bytes))
-	default:
+	} else {
 		t.bytesOut.Add(int64(bytes))
 	}
 }
@@ -78,9 +72,6 @@ func (t *traffic) sent(bytes int, toFollower bool) {
 // publish counts changes of ISRs as the metadata shows them, since the controller
 // makes some by itself, and forgets deleted topics.
 func (t *tally) publish(self metadata.BrokerID, old, img *metadata.Image, d metadata.Delta) {
-	if t == nil {
-		return
-	}
 	for _, id := range d.Partitions {
 		was, is := old.Partition(id), img.Partition(id)
 		if was == nil || is == nil {
@@ -108,6 +99,24 @@ func countMissing(these, from []metadata.BrokerID) (n int64) {
 		}
 	}
 	return n
+}
+
+// TopicBytes is what a topic has had produced to this broker, and fetched from it by consumers.
+type TopicBytes struct {
+	ID      metadata.UUID
+	In, Out int64
+}
+
+// Traffic returns the counts since the Manager started. Others has the sums of the topics past the limit on series.
+func (m *Manager) Traffic() (started time.Time, topics []TopicBytes, others TopicBytes) {
+	t := m.tally
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	topics = make([]TopicBytes, 0, len(t.topics))
+	for id, counted := range t.topics {
+		topics = append(topics, TopicBytes{id, counted.bytesIn.Load(), counted.bytesOut.Load()})
+	}
+	return m.started, topics, TopicBytes{In: t.others.bytesIn.Load(), Out: t.others.bytesOut.Load()}
 }
 
 // Collect adds the replicas' metrics to a scrape. It needs kontiki.http.listener to be set.

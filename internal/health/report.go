@@ -13,6 +13,8 @@ var Describe = wire.Own[Question, Report]{Key: 10040, Name: "DescribeHealth"}
 type Question struct {
 	// Census asks for one, which takes a pass over every partition.
 	Census bool `cbor:"1,keyasint,omitempty"`
+	// Traffic asks a broker for its counts of bytes.
+	Traffic bool `cbor:"2,keyasint,omitempty"`
 }
 
 // Report is the reply to Describe.
@@ -31,6 +33,7 @@ type Report struct {
 	Transactions []OpenTransaction `cbor:"21,keyasint,omitempty"`
 	Damage       []Damage          `cbor:"22,keyasint,omitempty"`
 	Tiers        *Tiers            `cbor:"23,keyasint,omitempty"`
+	Traffic      *Traffic          `cbor:"24,keyasint,omitempty"`
 }
 
 // OpenTransaction is a transaction's records on one partition, which no marker has followed yet.
