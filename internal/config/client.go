@@ -49,6 +49,9 @@ func ParseClient(given map[string]string) (s Security, warnings []string, err er
 
 func judgeUnknownOfClient(names []string, given map[string]string) error {
 	for _, name := range names {
+		if p := splitPrefix(name); p.listener != "" && isSecurityName(p.setting) {
+			return fmt.Errorf("%s is for a node's listener, and a client has none: give a client's file, not a broker's or a controller's", quote(name))
+		}
 		if err := checkSecurity(name, given[name]); err != nil {
 			return err
 		}

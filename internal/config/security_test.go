@@ -278,6 +278,7 @@ func TestClientFiles(t *testing.T) {
 		"securty.protocol=SSL":                                  "did you mean security.protocol?",
 		"sasl.mechanisms=PLAIN":                                 "did you mean sasl.mechanism?",
 		"sasl.password=hunter":                                  "it is librdkafka's",
+		"listener.name.clients.max.connections=9":               "give a client's file, not a broker's",
 		login + "sasl.mechanism=SCRAM-SHA-256":                  "use " + scramModule,
 		login + "sasl.mechanism=OAUTHBEARER\nsasl.jaas.config=": "set sasl.oauthbearer.token.endpoint.url",
 		login + "sasl.client.callback.handler.class=a.B":        "loads no Java classes",
