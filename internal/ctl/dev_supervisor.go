@@ -138,12 +138,26 @@ func (s *supervisor) watch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case p := <-s.exits:
+			named := s.firstBroker()
 			s.running = slices.DeleteFunc(s.running, func(other *devcluster.Process) bool { return other == p })
 			fmt.Fprintf(s.out, "\n%v exited: %s\nTo start it again: %s %s\n",
 				p.Node, printable(exitCause(p)), shellWord(s.programs[p.Node.Program()]), shellWord(p.Node.ConfigFile))
+			if next := s.firstBroker(); p == named && next != nil {
+				fmt.Fprintf(s.out, "Until then %s does not answer; give kctl --bootstrap-server %s\n", p.Node.Address, shellWord(next.Node.Address))
+			}
 		}
 	}
 	return fmt.Errorf("every node has exited; their logs are %s/*/server.log", s.layout.Dir)
+}
+
+// firstBroker is the running one whose address the user was last given, or nil.
+func (s *supervisor) firstBroker() *devcluster.Process {
+	for _, p := range s.running {
+		if p.Node.Role == config.RoleBroker {
+			return p
+		}
+	}
+	return nil
 }
 
 // stop ends the brokers first, since they need the quorum to stop cleanly.

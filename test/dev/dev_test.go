@@ -67,11 +67,11 @@ func TestARecordSurvivesAKilledBrokerAndARestart(t *testing.T) {
 	produce, consume := suggested[1], suggested[2]
 	wantMatch(t, shell(t, produce), `replication factor 3\.\nWrote 1 record`)
 
-	if err := syscall.Kill(run.Pid("broker 2"), syscall.SIGKILL); err != nil {
+	if err := syscall.Kill(run.Pid("broker 1"), syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	run.Await(`broker 2 exited: signal: killed.*\nTo start it again: \S+/kbroker \S+/broker-2/server.properties\n`)
-	shell(t, produce)
+	other := run.Await(`broker 1 exited: signal: killed.*\nTo start it again: \S+/kbroker \S+/broker-1/server.properties\n.* --bootstrap-server (\S+)\n`)[1]
+	shell(t, strings.Replace(produce, layout.Bootstrap()[0], other, 1))
 	run.Interrupt()
 	if err := listening(t, layout.Nodes()); err != nil {
 		t.Error(err)
