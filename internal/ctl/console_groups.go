@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -34,9 +33,7 @@ func (c *consoleCluster) Groups(ctx context.Context) (console.Groups, error) {
 		if len(groups) == 0 && incomplete != nil && !isDenial(incomplete) {
 			return all, incomplete
 		}
-		if all.Incomplete = firstFailure(incomplete); all.Incomplete == nil {
-			all.Incomplete = c.checkAllAsked(bounded, a)
-		}
+		all.Incomplete = firstFailure(incomplete)
 		all.BytesRead, all.Undated = c.firstUnread.update(ctx, a, groups, c.conn.patience())
 		now := time.Now()
 		for _, g := range groups {
@@ -44,21 +41,6 @@ func (c *consoleCluster) Groups(ctx context.Context) (console.Groups, error) {
 		}
 		return all, nil
 	})
-}
-
-// checkAllAsked fails if clients are steered away from a broker that is not fenced yet, since its groups are then left out in silence.
-func (c *consoleCluster) checkAllAsked(ctx context.Context, a admin) error {
-	asked, err := c.learnBrokers(ctx, a)
-	if err != nil {
-		return err
-	}
-	live, err := a.registeredBrokers(ctx)
-	for id, isLive := range live {
-		if isLive && !slices.Contains(asked, id) {
-			return fmt.Errorf("broker %d is overdue, and did not list its groups", id)
-		}
-	}
-	return err
 }
 
 // firstFailure stands for those of any number of groups. It passes over the lack of a right to describe

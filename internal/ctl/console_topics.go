@@ -15,7 +15,7 @@ import (
 
 func (c *consoleCluster) Layout(ctx context.Context) (console.Layout, error) {
 	return using(ctx, &c.admins, func(ctx context.Context, a admin) (layout console.Layout, err error) {
-		if _, err := c.learnBrokers(ctx, a); err != nil {
+		if err := c.learnBrokers(ctx, a); err != nil {
 			return layout, err
 		}
 		if layout.Live, err = a.registeredBrokers(ctx); err != nil {
@@ -41,20 +41,20 @@ func (c *consoleCluster) Layout(ctx context.Context) (console.Layout, error) {
 	})
 }
 
-// learnBrokers returns those that clients are sent to. It also makes the client forget the others, which it would go on asking in their turn.
-func (c *consoleCluster) learnBrokers(ctx context.Context, a admin) (ids []int32, err error) {
+// learnBrokers notes those that clients are sent to. It also makes the client forget the others, which it would go on asking in their turn.
+func (c *consoleCluster) learnBrokers(ctx context.Context, a admin) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{}
 	resp, err := req.RequestWith(ctx, a.raw)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var addresses []string
 	for _, b := range resp.Brokers {
-		ids, addresses = append(ids, b.NodeID), append(addresses, hostPort(b.Host, int(b.Port)))
+		addresses = append(addresses, hostPort(b.Host, int(b.Port)))
 	}
 	c.learn(&c.brokers, addresses)
-	return ids, nil
+	return nil
 }
 
 // askLeaders is listOffsets that also says when each leader answered, which a rate needs if one of them is slow.

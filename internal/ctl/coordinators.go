@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -45,8 +47,16 @@ func (c coordinated) outwait(ctx context.Context, f func() error) error {
 func list[R kmsg.Response, T any](ctx context.Context, a admin, c coordinated, req kmsg.Request, read func(R) ([]T, int16)) (all []T, err error) {
 	err = c.outwait(ctx, func() error {
 		all = []T{}
+		// Clients are steered away from an overdue broker, which keeps its part until it is fenced. The
+		// live ones are read first, so that one which is fenced meanwhile is still missed.
+		unasked, err := a.registeredBrokers(ctx)
+		maps.DeleteFunc(unasked, func(_ int32, isLive bool) bool { return !isLive })
 		var failures []error
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s may be missing, since the brokers could not be listed: %s", c.things, plainCause(err)))
+		}
 		for _, shard := range a.raw.RequestSharded(ctx, req) {
+			delete(unasked, shard.Meta.NodeID)
 			if shard.Err != nil {
 				failures = append(failures, fmt.Errorf("broker %d did not list its %s: %s", shard.Meta.NodeID, c.things, plainCause(shard.Err)))
 				continue
@@ -56,6 +66,11 @@ func list[R kmsg.Response, T any](ctx context.Context, a admin, c coordinated, r
 				failures = append(failures, fmt.Errorf("broker %d did not list its %s: %w", shard.Meta.NodeID, c.things, err))
 			}
 			all = append(all, some...)
+		}
+		if len(failures) == 0 { // Otherwise there may be another reason why one was not asked.
+			for _, id := range slices.Sorted(maps.Keys(unasked)) {
+				failures = append(failures, fmt.Errorf("broker %d did not list its %s: its heartbeats are overdue; see `kctl cluster health`", id, c.things))
+			}
 		}
 		return errors.Join(failures...)
 	})
