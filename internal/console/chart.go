@@ -56,6 +56,7 @@ type unit struct {
 
 var (
 	inRecords = unit{compact, decimalStep}
+	inBytes   = unit{size, binaryStep}
 	inSeconds = unit{span, clockStep}
 )
 
@@ -69,6 +70,9 @@ func decimalStep(least float64) float64 {
 		}
 	}
 }
+
+// binaryStep returns a power of two, which is a round number of KiB or MiB.
+func binaryStep(least float64) float64 { return math.Exp2(math.Ceil(math.Log2(max(least, 1)))) }
 
 func clockStep(least float64) float64 {
 	for _, seconds := range []float64{1, 2, 5, 10, 15, 30, minute, 2 * minute, 5 * minute, 15 * minute, 30 * minute, hour, 2 * hour, 6 * hour, 12 * hour} {

@@ -19,6 +19,7 @@ type Cluster interface {
 	// Changes returns the controller's last decisions, oldest first.
 	Changes(ctx context.Context, limit int) ([]history.Event, error)
 	Layout(ctx context.Context) (Layout, error)
+	Traffic(ctx context.Context) (Traffic, error)
 	// Stored gives the bytes of each topic's replicas, on the brokers that answer.
 	Stored(ctx context.Context) (map[string]int64, error)
 	Groups(ctx context.Context) (Groups, error)
@@ -88,6 +89,9 @@ type Layout struct {
 	// Topics are in order of name, each with all its partitions in order.
 	Topics []Topic
 }
+
+// Traffic has the counts of each broker that is not fenced, or nil for one that did not answer.
+type Traffic map[int32]*health.Traffic
 
 // Topic is a topic with some or all of its partitions.
 type Topic struct {

@@ -24,6 +24,7 @@ type fakeCluster struct {
 	moves    Moves
 	changes  []history.Event
 	layout   Layout
+	traffic  Traffic
 	groups   Groups
 	settings []Setting
 	// logs are those of every topic, by partition.
@@ -64,6 +65,8 @@ func (f *fakeCluster) Layout(context.Context) (Layout, error) {
 	f.layouts.Add(1)
 	return f.layout, f.errs["Layout"]
 }
+
+func (f *fakeCluster) Traffic(context.Context) (Traffic, error) { return f.traffic, f.errs["Traffic"] }
 
 func (f *fakeCluster) Stored(context.Context) (map[string]int64, error) { return nil, f.errs["Stored"] }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kontiki-log/kontiki/internal/vfs"
 )
 
 const (
@@ -50,6 +52,14 @@ func compact(v float64) string {
 		v, prefix = v/1000, larger
 	}
 	return strconv.FormatFloat(math.Round(100*v)/100, 'g', 3, 64) + prefix
+}
+
+// size writes a measure of bytes.
+func size(bytes float64) string {
+	if math.IsNaN(bytes) {
+		return unknownText
+	}
+	return strings.Replace(vfs.Bytes(math.Round(bytes)).String(), ".0 ", " ", 1)
 }
 
 // span writes seconds in their two largest units.

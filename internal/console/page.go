@@ -23,7 +23,7 @@ const statusPath = "/status"
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"text": inline, "prose": prose, "plain": plain,
-	"number": number[int], "number64": number[int64], "count": count, "compact": compact, "span": span, "percent": percent[int],
+	"number": number[int], "number64": number[int64], "count": count, "compact": compact, "size": size, "span": span, "percent": percent[int],
 	"bytes": func(n int64) string { return vfs.Bytes(n).String() },
 	"ago":   ago, "instant": instant, "millis": time.UnixMilli, "ids": idList, "offset": offsetText,
 	"topicURL": topicURL, "groupURL": groupURL, "recordsURL": recordsURL, "link": link,

@@ -99,7 +99,8 @@ func TestAnUnreachableClusterShowsNoFigures(t *testing.T) {
 
 func TestEachPanelSaysWhatIsDenied(t *testing.T) {
 	for call, url := range map[string]string{
-		"Health": "/", "Nodes": "/", "Moves": "/", "Changes": "/", "Layout": "/load", "Groups": topicURL("t"), "Settings": topicURL("t"), "Fetch": recordsURL("t"),
+		"Health": "/", "Nodes": "/", "Moves": "/", "Changes": "/", "Layout": "/load", "Traffic": "/load",
+		"Groups": topicURL("t"), "Settings": topicURL("t"), "Fetch": recordsURL("t"),
 	} {
 		f := clusterNamed("t")
 		f.errs[call] = fmt.Errorf("no right to %s: %w", call, ErrDenied)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -30,10 +31,23 @@ type sampler struct {
 	moves   *probe[Moves]
 	changes *probe[[]history.Event]
 	load    *probe[*load]
+	traffic *probe[*traffic]
 	stored  *probe[map[string]int64]
 	lags    *probe[*lags]
 
 	totalRate, brokerRates, topicRates, lagRecords, lagSeconds past
+	brokerFlows, topicFlows                                    flowPast
+}
+
+type flowPast struct{ in, out past }
+
+func (p *flowPast) add(at time.Time, flows map[string]flow) {
+	in, out := make(map[string]float64, len(flows)), make(map[string]float64, len(flows))
+	for name, f := range flows {
+		in[name], out[name] = f.In, f.Out
+	}
+	p.in.add(at, in)
+	p.out.add(at, out)
 }
 
 const totalSeries = "All topics"
@@ -67,6 +81,7 @@ func newSampler(c Cluster) *sampler {
 		return sizes, storedRest + 6*spread(s.partitions(), partitionsListed), nil
 	})
 	s.load = newProbe(func(ctx context.Context) (*load, time.Duration, error) { return s.takeLoad(ctx, c) })
+	s.traffic = newProbe(func(ctx context.Context) (*traffic, time.Duration, error) { return s.takeTraffic(ctx, c) })
 	s.lags = newProbe(func(ctx context.Context) (*lags, time.Duration, error) { return s.takeLags(ctx, c) })
 	return s
 }
@@ -97,6 +112,27 @@ func (s *sampler) takeLoad(ctx context.Context, c Cluster) (*load, time.Duration
 	s.brokerRates.add(now, brokers)
 	s.topicRates.add(now, topics)
 	return l, spread(l.Partitions, partitionsListed), err
+}
+
+// takeTraffic leaves a gap in the plots if it fails.
+func (s *sampler) takeTraffic(ctx context.Context, c Cluster) (*traffic, time.Duration, error) {
+	counts, err := c.Traffic(ctx)
+	t := &traffic{}
+	if err == nil {
+		var topics []*topicLoad
+		if l := s.load.read(); l.OK() {
+			topics = l.Value.Topics
+		}
+		t = measureTraffic(cmp.Or(s.traffic.read().Value, t).counts, counts, topics)
+	}
+	brokers := map[string]flow{}
+	for id, f := range t.brokers {
+		brokers[strconv.Itoa(int(id))] = f
+	}
+	now := time.Now()
+	s.brokerFlows.add(now, brokers)
+	s.topicFlows.add(now, t.topics)
+	return t, spread(s.partitions(), partitionsListed), err
 }
 
 func (s *sampler) takeLags(ctx context.Context, c Cluster) (*lags, time.Duration, error) {
@@ -133,7 +169,7 @@ type anyProbe interface {
 }
 
 func (s *sampler) probes() []anyProbe {
-	return []anyProbe{s.health, s.nodes, s.moves, s.changes, s.load, s.stored, s.lags}
+	return []anyProbe{s.health, s.nodes, s.moves, s.changes, s.load, s.traffic, s.stored, s.lags}
 }
 
 func (s *sampler) run(ctx context.Context, interval time.Duration) {

@@ -16,6 +16,7 @@ type topicsPage struct {
 	Request request
 	Load    reading[*load]
 	Stored  reading[map[string]int64]
+	Traffic reading[*traffic]
 	Order   string
 	Rows    []topicRow
 	Pager   pager
@@ -24,6 +25,7 @@ type topicsPage struct {
 type topicRow struct {
 	*topicLoad
 	Spark string
+	Flow  flow
 	// Stored is nil if it is not known.
 	Stored *int64
 }
@@ -50,25 +52,27 @@ func lookUp[K comparable, V any](values map[K]V, key K) *V {
 }
 
 func (c *console) topicsView(r request) (view, error) {
-	p := topicsPage{Request: r, Load: c.load.read(), Stored: c.stored.read(), Order: cmp.Or(r.Get("order"), "name")}
+	p := topicsPage{Request: r, Load: c.load.read(), Stored: c.stored.read(), Traffic: c.traffic.read(), Order: cmp.Or(r.Get("order"), "name")}
 	if !p.Load.OK() {
 		return absence("Topics", p.Load), nil
 	}
-	stored := p.Stored.Value
+	stored, flowOf := p.Stored.Value, p.Traffic.Value.ofTopic
 	order, ok := map[string]func(a, b *topicLoad) int{
 		"name":       func(a, b *topicLoad) int { return internalLast(a.Name, b.Name) },
 		"rate":       func(a, b *topicLoad) int { return cmp.Compare(b.Rate, a.Rate) },
+		"in":         func(a, b *topicLoad) int { return cmp.Compare(flowOf(b.Name).In, flowOf(a.Name).In) },
+		"out":        func(a, b *topicLoad) int { return cmp.Compare(flowOf(b.Name).Out, flowOf(a.Name).Out) },
 		"size":       func(a, b *topicLoad) int { return cmp.Compare(stored[b.Name], stored[a.Name]) },
 		"partitions": func(a, b *topicLoad) int { return cmp.Compare(len(b.Partitions), len(a.Partitions)) },
 	}[p.Order]
 	if !ok {
-		return view{}, badRequest("The order is %q, but must be name, rate, size or partitions.", p.Order)
+		return view{}, badRequest("The order is %q, but must be name, rate, in, out, size or partitions.", p.Order)
 	}
 	topics := matching(r, p.Load.Value.Topics, func(t *topicLoad) string { return t.Name })
 	slices.SortStableFunc(topics, order)
 	shown, pager, err := paginate(r, topics)
 	for _, t := range shown {
-		p.Rows = append(p.Rows, topicRow{t, sparkline(&c.topicRates, t.Name, r.Window), lookUp(stored, t.Name)})
+		p.Rows = append(p.Rows, topicRow{t, sparkline(&c.topicRates, t.Name, r.Window), flowOf(t.Name), lookUp(stored, t.Name)})
 	}
 	p.Pager = pager
 	return view{title: "Topics", template: "topics", data: p}, err
@@ -81,6 +85,7 @@ type topicPage struct {
 	Stored   reading[map[string]int64]
 	Topic    topicRow
 	Chart    chart
+	Bytes    bytesPanel
 	Readers  []*groupLag
 	Settings reading[topicSettings]
 	// Map is nil if the partitions are few enough to list on one page.
@@ -126,6 +131,10 @@ func (c *console) topicView(r request) (view, error) {
 	}
 	p.Topic, p.Pager = topicRow{topicLoad: t, Stored: lookUp(p.Stored.Value, name)}, pager
 	p.Chart = c.topicPlot("Records a second").of(r.Window, name)
+	p.Bytes = bytesPanel{c.traffic.read(), []chart{
+		plot{"Bytes produced a second", &c.topicFlows.in, inBytes, topicLabel}.of(r.Window, name),
+		plot{"Bytes consumed a second", &c.topicFlows.out, inBytes, topicLabel}.of(r.Window, name),
+	}}
 	if p.Lags.OK() {
 		p.Readers = p.Lags.Value.readersOf(name)
 	}

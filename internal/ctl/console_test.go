@@ -204,10 +204,12 @@ func TestTheConsoleHasOnlyTheRightsOfItsCredentials(t *testing.T) {
 	shop.await("/", "Health denied", "Recent changes Denied", "In progress Denied")
 	shop.await("/topic?name=orders", "Settings Denied", "with replicas denied")
 	shop.await("/records?topic=orders", "Denied")
+	shop.await("/load", "Bytes a second Denied")
 	shop.await("/groups", "billing unknown 1 ", "1 group 5m 15m 1h Some ages are not known")
 
 	operator := startConsole(t, "-b", e.host+":9094", "--command-config", e.path("admin"))
 	operator.await("/", "Healthy", "Safe to stop", "No roll")
+	operator.await("/load", "Bytes produced a second, by broker .* Broker 1 0 B")
 	operator.await("/records?topic=orders", "hello")
 }
 
