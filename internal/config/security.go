@@ -125,7 +125,7 @@ type TokenCheck struct {
 	Audiences                []string
 	Issuer                   string
 	ClockSkew                time.Duration
-	SubjectClaim, scopeClaim string
+	SubjectClaim, ScopeClaim string
 	// TLS is for an https URL, from the ssl.* options of the JAAS line: give it to certs.HTTPClient.
 	TLS TLS
 }

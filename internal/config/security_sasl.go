@@ -111,7 +111,7 @@ func (v view) readMechanism() (Mechanism, error) {
 func (v view) readTokenCheck(line jaas) (check TokenCheck, err error) {
 	check = TokenCheck{
 		JWKSURL: oauthJWKSURL.in(v), JWKSRefresh: oauthJWKSRefresh.in(v), Audiences: oauthAudience.in(v), Issuer: oauthIssuer.in(v),
-		ClockSkew: oauthClockSkew.in(v), SubjectClaim: oauthSubjectClaim.in(v), scopeClaim: oauthScopeClaim.in(v),
+		ClockSkew: oauthClockSkew.in(v), SubjectClaim: oauthSubjectClaim.in(v), ScopeClaim: oauthScopeClaim.in(v),
 	}
 	const unverified = "listener %s would accept tokens %s: set %s, or %s=true"
 	switch {
