@@ -18,7 +18,7 @@ const (
 var errBusy = errors.New("the console is reading too much for other pages; try again")
 
 // answers are to the questions that pages ask of the cluster. Each is kept for half an interval,
-// so that many pages cost little more than one, and no page is given the same answer twice.
+// so that many pages cost little more than one, and no page is given the same answer twice. A denial is kept longer.
 type answers struct {
 	life   context.Context
 	asking *semaphore.Weighted
@@ -46,15 +46,17 @@ func ask[T any](a *answers, question string, find func(context.Context) (T, erro
 		<-found.ready
 		return found.reading.(reading[T])
 	}
-	defer a.publish(question, found)
+	r := reading[T]{Err: errBusy, At: time.Now()}
+	defer func() {
+		found.reading = r
+		a.publish(question, found, r.Denied())
+	}()
 	ctx, cancel := context.WithTimeout(a.life, pageTimeout)
 	defer cancel()
-	r := reading[T]{Err: errBusy, At: time.Now()}
 	if a.asking.Acquire(ctx, 1) == nil {
 		defer a.asking.Release(1)
 		r = readingOf(find(ctx))
 	}
-	found.reading = r
 	return r
 }
 
@@ -70,9 +72,13 @@ func (a *answers) claim(question string) (found *answer, isNew bool) {
 	return found, true
 }
 
-func (a *answers) publish(question string, found *answer) {
+func (a *answers) publish(question string, found *answer, denied bool) {
 	close(found.ready)
-	time.AfterFunc(interval/2, func() {
+	life := interval / 2
+	if denied {
+		life = DeniedRest
+	}
+	time.AfterFunc(life, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		delete(a.byQuestion, question)

@@ -30,6 +30,8 @@ type fakeCluster struct {
 	// logs are those of every topic, by partition.
 	logs map[int32][]batch.Batch
 	errs map[string]error
+	// cold makes fetches come back empty.
+	cold bool
 
 	layouts, fetches atomic.Int32
 }
@@ -101,6 +103,9 @@ func (f *fakeCluster) Offsets(_ context.Context, t Topic, timestamp int64) (map[
 // Fetch cuts the last batch short, as a broker does.
 func (f *fakeCluster) Fetch(_ context.Context, _ Topic, p Partition, offset int64, maxBytes int32) (data []byte, err error) {
 	f.fetches.Add(1)
+	if f.cold {
+		return nil, nil
+	}
 	limit := int(maxBytes)
 	for _, b := range f.logs[p.Index] {
 		if b.LastOffset() >= offset && len(data) < limit {

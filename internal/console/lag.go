@@ -93,6 +93,11 @@ func (g *groupLag) bound(text string, partial, informative bool) string {
 	return text
 }
 
+// Partial reports whether some group may be further behind than the first.
+func (l *lags) Partial() bool {
+	return l.Incomplete != nil || slices.ContainsFunc(l.Groups, func(g *groupLag) bool { return g.Silent+g.Undated > 0 })
+}
+
 func (l *lags) find(name string) *groupLag {
 	if i := slices.IndexFunc(l.Groups, func(g *groupLag) bool { return g.Name == name }); i >= 0 {
 		return l.Groups[i]

@@ -66,7 +66,9 @@ type listing struct {
 	// Older and Newer are nil at the ends of the logs.
 	Older, Newer cursor
 	// Notes say what could not be read.
-	Notes     []string
+	Notes []string
+	// wanting says that another try might show more.
+	wanting   bool
 	bytesRead int
 }
 
@@ -138,6 +140,7 @@ func (c *console) locate(ctx context.Context, s search, l *listing) (sources []*
 		sources = append(sources, &source{reader: r, stretch: stretch{from: *place, to: *place}})
 	}
 	if len(silent) > 0 {
+		l.wanting = true
 		l.Notes = append(l.Notes, fmt.Sprintf("No leader answered for partition %s, so records may be missing here.", idList(silent)))
 	}
 	return sources, err
@@ -185,6 +188,7 @@ func (l *listing) finish(sources []*source, backward bool) {
 			l.Newer = newer
 		}
 		if l.bytesRead += s.bytesRead; s.err != nil {
+			l.wanting = true
 			l.Notes = append(l.Notes, fmt.Sprintf("Partition %d could not be read: %v.", index, s.err))
 		}
 	}

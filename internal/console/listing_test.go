@@ -2,10 +2,14 @@ package console
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -116,6 +120,51 @@ func TestADamagedBatchIsReported(t *testing.T) {
 	damaged[len(damaged)-2]++
 	f.logs = map[int32][]batch.Batch{0: {batchOf(batch.Record{Value: []byte("sound")}), damaged}}
 	sampled(t, f).get(t, "/records?topic=t&from=earliest", http.StatusOK).want("sound", "Partition 0 could not be read: at offset 1")
+}
+
+func TestRecordsThatDidNotComeAreNotCalledAbsent(t *testing.T) {
+	f := newFakeCluster(evenTopic("t", 1))
+	f.logs, f.cold = map[int32][]batch.Batch{0: {batchOf(batch.Record{Value: []byte("old")})}}, true
+	page := sampled(t, f).get(t, "/records?topic=t&from=earliest", http.StatusOK)
+	page.want("sent nothing in time")
+	if !strings.Contains(page.source, `data-source="/records?`) || !strings.Contains(page.link("Newer"), "at=0%3A0") {
+		t.Errorf("the page does not try again, or has moved on:\n%s", page.source)
+	}
+}
+
+func TestAPageExpandsOnlySoMuch(t *testing.T) {
+	f := newFakeCluster()
+	f.logs = map[int32][]batch.Batch{}
+	for i := range int64(10) {
+		f.logs[0] = append(f.logs[0], batch.Build(batch.BuildOptions{KeepOffsets: true, Codec: batch.Zstd}, batch.Record{Offset: i, Value: make([]byte, 1<<20)}))
+	}
+	l, err := newConsole(t.Context(), f).list(t.Context(), search{topic: evenTopic("t", listedPartitions), timestamp: Earliest})
+	if err != nil || len(l.Records) != 2 || l.Newer[0] != 2 {
+		t.Fatalf("%+v, %v; want two records, and the way to the rest", l, err)
+	}
+}
+
+func TestADenialIsNotAskedForAgainAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, asked := newAnswers(t.Context()), 0
+		for _, step := range []struct {
+			after time.Duration
+			want  int
+		}{{0, 1}, {DeniedRest - time.Second, 1}, {2 * time.Second, 2}} {
+			time.Sleep(step.after)
+			if ask(a, "q", func(context.Context) (int, error) { asked++; return 0, ErrDenied }); asked != step.want {
+				t.Errorf("asked %d times, want %d", asked, step.want)
+			}
+		}
+	})
+}
+
+func TestTheFurthestBehindSaysWhenOthersAreNotKnown(t *testing.T) {
+	f := newFakeCluster(evenTopic("t", 1))
+	sampled(t, f).get(t, "/", http.StatusOK).wantNo("not all is known")
+	f.groups.Incomplete = errors.New("a coordinator is down")
+	sampled(t, f).get(t, "/", http.StatusOK).want("not all is known")
+	sampled(t, f).get(t, topicURL("t"), http.StatusOK).wantNo("No group.")
 }
 
 func FuzzCursor(f *testing.F) {

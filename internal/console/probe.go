@@ -5,13 +5,15 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/kontiki-log/kontiki/internal/pause"
 )
 
 const (
 	// unwatchedRest is added to a probe's rest while no page is open. The plots go on, with fewer points.
 	unwatchedRest = 15 * time.Second
-	// deniedRest keeps a right that is lacking from filling the audit log.
-	deniedRest = 30 * time.Second
+	// DeniedRest keeps a right that is lacking from filling the audit log.
+	DeniedRest = 30 * time.Second
 	// lateAfter is the age from which a panel says how old it is.
 	lateAfter = 6 * time.Second
 )
@@ -23,11 +25,14 @@ type reading[T any] struct {
 	At    time.Time
 }
 
+// wallTime is for measuring ages. The monotonic clock stops while the machine sleeps, so old figures would seem new.
+func wallTime() time.Time { return time.Now().Round(0) }
+
 func readingOf[T any](value T, err error) reading[T] {
 	if err != nil {
-		return reading[T]{Err: err, At: time.Now()}
+		return reading[T]{Err: err, At: wallTime()}
 	}
-	return reading[T]{Value: value, At: time.Now()}
+	return reading[T]{Value: value, At: wallTime()}
 }
 
 // OK reports whether there is a Value.
@@ -44,11 +49,11 @@ type probe[T any] struct {
 	// take also returns how much longer than the interval to rest, which spreads the cost of a large cluster.
 	take    func(context.Context) (T, time.Duration, error)
 	latest  atomic.Pointer[reading[T]]
-	watched chan struct{}
+	watched pause.Signal
 }
 
 func newProbe[T any](take func(context.Context) (T, time.Duration, error)) *probe[T] {
-	p := &probe[T]{take: take, watched: make(chan struct{}, 1)}
+	p := &probe[T]{take: take, watched: pause.NewSignal()}
 	p.latest.Store(&reading[T]{})
 	return p
 }
@@ -56,33 +61,19 @@ func newProbe[T any](take func(context.Context) (T, time.Duration, error)) *prob
 func (p *probe[T]) read() reading[T] { return *p.latest.Load() }
 
 // watch says that a page is open.
-func (p *probe[T]) watch() {
-	select {
-	case p.watched <- struct{}{}:
-	default:
-	}
-}
+func (p *probe[T]) watch() { p.watched.Raise() }
 
 func (p *probe[T]) sample(ctx context.Context) (cost time.Duration) {
 	value, cost, err := p.take(ctx)
 	p.latest.Store(new(readingOf(value, err)))
 	if errors.Is(err, ErrDenied) {
-		return deniedRest
+		return DeniedRest
 	}
 	return cost
 }
 
 func (p *probe[T]) run(ctx context.Context, interval time.Duration) {
-	for ctx.Err() == nil {
-		select {
-		case <-time.After(interval + p.sample(ctx)):
-		case <-ctx.Done():
-		}
-		select {
-		case <-p.watched:
-		case <-time.After(unwatchedRest):
-		case <-ctx.Done():
-		}
+	for pause.For(ctx, interval+p.sample(ctx), nil) && pause.For(ctx, unwatchedRest, p.watched) {
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kontiki-log/kontiki/internal/batch"
 )
 
@@ -14,7 +16,14 @@ const (
 	// mostTries are to find a stretch at the end that has records, and is not too large.
 	mostTries        = 4
 	maxExpandedBytes = 64 << 20
+	// expansion is how many bytes of records count as one that was fetched.
+	expansion = 16
 )
+
+// decoding has one turn, since a small batch may expand to maxExpandedBytes.
+var decoding = semaphore.NewWeighted(1)
+
+var errNothingSent = errors.New("its leader sent nothing in time; the remote store may be slow")
 
 // reader reads a few records of one partition.
 type reader struct {
@@ -35,33 +44,41 @@ type reader struct {
 type stretch struct {
 	from, to int64
 	records  []*record
+	// fetched and expanded are the bytes that it took, before and after decompression.
+	fetched, expanded int
 }
+
+func (s *stretch) cost() int { return max(s.fetched, s.expanded/expansion) }
 
 // forward reads up to the wanted number of records, from an offset and before another.
 func (r *reader) forward(ctx context.Context, from, before int64) (stretch, error) {
-	s, spent := stretch{from: from, to: from}, 0
-	defer func() { r.bytesRead += spent }()
+	s := stretch{from: from, to: from}
+	defer func() { r.bytesRead += s.cost() }()
 	for range mostFetches {
-		if s.to >= before || len(s.records) == r.wanted || spent >= r.budget {
+		if s.to >= before || len(s.records) == r.wanted || s.cost() >= r.budget {
 			break
 		}
 		data, err := r.cluster.Fetch(ctx, r.topic, r.partition, s.to, int32(r.budget))
 		if err != nil {
 			return s, err
 		}
-		if len(data) == 0 { // Compaction has left nothing from here on.
-			s.to = before
+		if len(data) == 0 {
+			return s, errNothingSent
 		}
-		spent += len(data)
-		if err := r.decode(&s, data, before); err != nil {
+		s.fetched += len(data)
+		if err := r.decode(ctx, &s, data, before); err != nil {
 			return s, fmt.Errorf("at offset %d: %w", s.to, err)
 		}
 	}
 	return s, nil
 }
 
-func (r *reader) decode(s *stretch, data []byte, before int64) error {
-	for s.to < before {
+func (r *reader) decode(ctx context.Context, s *stretch, data []byte, before int64) error {
+	if err := decoding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer decoding.Release(1)
+	for s.to < before && s.expanded/expansion < r.budget {
 		b, rest, err := batch.Next(data)
 		if errors.Is(err, batch.ErrShort) {
 			return nil
@@ -72,6 +89,7 @@ func (r *reader) decode(s *stretch, data []byte, before int64) error {
 			return err
 		}
 		for found, err := range b.Records(maxExpandedBytes) {
+			s.expanded += sizeOf(found)
 			switch {
 			case err != nil:
 				return err
@@ -87,6 +105,14 @@ func (r *reader) decode(s *stretch, data []byte, before int64) error {
 		s.to, data = min(max(s.to, b.NextOffset()), before), rest
 	}
 	return nil
+}
+
+func sizeOf(r batch.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
 }
 
 // backward reads the last records before an offset. A log can only be read forward, so it guesses where they begin:

@@ -107,7 +107,7 @@ func (s *sampler) takeLoad(ctx context.Context, c Cluster) (*load, time.Duration
 			topics[t.Name] = t.Rate
 		}
 	}
-	now := time.Now()
+	now := wallTime()
 	s.totalRate.add(now, total)
 	s.brokerRates.add(now, brokers)
 	s.topicRates.add(now, topics)
@@ -129,7 +129,7 @@ func (s *sampler) takeTraffic(ctx context.Context, c Cluster) (*traffic, time.Du
 	for id, f := range t.brokers {
 		brokers[strconv.Itoa(int(id))] = f
 	}
-	now := time.Now()
+	now := wallTime()
 	s.brokerFlows.add(now, brokers)
 	s.topicFlows.add(now, t.topics)
 	return t, spread(s.partitions(), partitionsListed), err
@@ -142,7 +142,7 @@ func (s *sampler) takeLags(ctx context.Context, c Cluster) (*lags, time.Duration
 	for _, g := range l.Groups {
 		records[g.Name], seconds[g.Name] = g.plotted()
 	}
-	now := time.Now()
+	now := wallTime()
 	s.lagRecords.add(now, records)
 	s.lagSeconds.add(now, seconds)
 	return l, spread(len(l.Groups), groupsDescribed) + spread(s.partitionsFor(l), partitionsListed) + spread(groups.BytesRead, bytesFetched), err

@@ -39,7 +39,8 @@ func (c *console) recordsView(r request) (view, error) {
 	}
 	p.Backward, p.Single = s.backward, s.single
 	p.Listing = ask(c.answers, r.With(), func(ctx context.Context) (*listing, error) { return c.list(ctx, s) })
-	if v.still = !p.Live; p.Listing.OK() {
+	if v.still = false; p.Listing.OK() {
+		v.still = !p.Live && !p.Listing.Value.wanting
 		v.rest = spread(p.Listing.Value.bytesRead, 2*bytesFetched)
 	}
 	return v, nil

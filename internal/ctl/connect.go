@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -112,9 +113,13 @@ func (c *connection) client(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 type admin struct {
 	*kadm.Client
 	raw *kgo.Client
+	// fetched counts the bytes that fetchAt has received.
+	fetched *atomic.Int64
 }
 
-func newAdmin(client *kgo.Client) admin { return admin{kadm.NewClient(client), client} }
+func newAdmin(client *kgo.Client) admin {
+	return admin{kadm.NewClient(client), client, new(atomic.Int64)}
+}
 
 // withAdmin connects and runs f, which has the timeout to finish in.
 func (c *connection) withAdmin(ctx context.Context, f func(context.Context, admin) error) error {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,18 +25,21 @@ const (
 	datingPartitionSize = 8 << 10
 	datingBytes         = 16 << 20
 	datingExpandedBytes = 64 << 20
+	datingWait          = time.Second
 	// datingLife is how long a time is remembered. Retention may delete the record meanwhile.
 	datingLife = time.Minute
 )
 
 func (c *consoleCluster) Groups(ctx context.Context) (console.Groups, error) {
 	return using(ctx, &c.admins, func(bounded context.Context, a admin) (all console.Groups, err error) {
+		a.fetched = new(atomic.Int64) // Pages of records have budgets of their own.
 		groups, incomplete := a.describeGroups(bounded, nil, c.conn.patience())
 		if len(groups) == 0 && incomplete != nil && !isDenial(incomplete) {
 			return all, incomplete
 		}
 		all.Incomplete = firstFailure(incomplete)
-		all.BytesRead, all.Undated = c.firstUnread.update(ctx, a, groups, c.conn.patience())
+		all.Undated = c.firstUnread.update(ctx, a, groups, c.conn.patience())
+		all.BytesRead = int(a.fetched.Load())
 		now := time.Now()
 		for _, g := range groups {
 			all.List = append(all.List, c.shownGroup(g, now))
@@ -88,6 +93,8 @@ type commit struct {
 // dated is what was found from a commit on. Its zero value is that nothing is known.
 type dated struct {
 	lookedAt, written time.Time
+	// end is the log's at the time. One that has since shrunk may be another topic's.
+	end int64
 	// nothingLeft says that retention has deleted all that was unread, or that it was only markers.
 	nothingLeft bool
 }
@@ -103,7 +110,16 @@ func (d dated) age(now time.Time) *time.Duration {
 }
 
 // firstUnread keeps the times of the records that groups are to read next, so that a group which stands still costs little.
-type firstUnread struct{ known map[commit]dated }
+type firstUnread struct {
+	known map[commit]dated
+	// denied has the topics that may not be read, which are left alone for a while to spare the audit log.
+	denied map[string]denial
+}
+
+type denial struct {
+	at  time.Time
+	err error
+}
 
 // lookup is the search for the first record from a commit on. It has got to position.
 type lookup struct {
@@ -112,7 +128,7 @@ type lookup struct {
 }
 
 // update looks up the largest lags first, and leaves the rest unknown when its budget is spent.
-func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState, patience time.Duration) (bytesRead int, denial error) {
+func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	wanted := f.keepWanted(groups)
@@ -122,8 +138,9 @@ func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState,
 	}
 	topics, err := a.existingTopics(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
 	if err != nil {
-		return 0, err
+		return err
 	}
+	bytesRead := 0
 	starts, _ := a.askLeaders(ctx, topics, earliestTimestamp, patience/2)
 	for _, l := range wanted {
 		l.position = max(l.offset, starts[l.topicPartition])
@@ -133,31 +150,38 @@ func (f *firstUnread) update(ctx context.Context, a admin, groups []*groupState,
 		if len(asked) == 0 {
 			break
 		}
-		a.fetchAt(ctx, topics, positions, readUncommitted, datingPartitionSize, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
+		a.fetchAt(ctx, topics, positions, readUncommitted, datingPartitionSize, datingWait, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
 			bytesRead += len(p.RecordBatches)
 			if err := kerr.ErrorForCode(p.ErrorCode); isDenial(err) {
-				f.known[asked[tp].commit], denial = dated{}, topicError(tp.Topic, err)
+				f.denied[tp.Topic] = denial{time.Now(), topicError(tp.Topic, err)}
 			} else if l := asked[tp]; err != nil {
 				f.known[l.commit] = dated{}
 			} else if written, found := l.advance(p.RecordBatches); found {
-				f.known[l.commit] = dated{lookedAt: time.Now(), written: written}
+				f.known[l.commit] = dated{lookedAt: time.Now(), written: written, end: l.end}
 			}
 		})
 	}
-	return bytesRead, denial
+	if len(f.denied) == 0 {
+		return nil
+	}
+	return f.denied[slices.Min(slices.Collect(maps.Keys(f.denied)))].err
 }
 
 // keepWanted forgets what no group needs any more, and returns what is lacking.
 func (f *firstUnread) keepWanted(groups []*groupState) (wanted []*lookup) {
 	before, seen := f.known, map[commit]bool{}
 	f.known = map[commit]dated{}
+	if f.denied == nil {
+		f.denied = map[string]denial{}
+	}
+	maps.DeleteFunc(f.denied, func(_ string, d denial) bool { return time.Since(d.at) > console.DeniedRest })
 	for _, g := range groups {
 		for _, p := range g.Partitions {
 			if !isBehind(p) {
 				continue
 			}
 			at := commit{p.topicPartition, *p.CommittedOffset}
-			if d := before[at]; time.Since(d.lookedAt) < datingLife {
+			if d := before[at]; time.Since(d.lookedAt) < datingLife && d.end <= *p.EndOffset {
 				f.known[at] = d
 			} else if !seen[at] {
 				seen[at], wanted = true, append(wanted, &lookup{commit: at, end: *p.EndOffset})
@@ -173,7 +197,7 @@ func (f *firstUnread) nextRound(wanted []*lookup) (asked map[topicPartition]*loo
 	asked, positions = map[topicPartition]*lookup{}, map[topicPartition]int64{}
 	for _, l := range wanted {
 		switch _, done := f.known[l.commit]; {
-		case done:
+		case done, f.denied[l.Topic].err != nil:
 		case l.position >= l.end:
 			f.known[l.commit] = dated{nothingLeft: true} // Not remembered, since the next record may come at any time.
 		case asked[l.topicPartition] == nil && len(asked) < datingPartitions:

@@ -53,8 +53,8 @@ func startConsole(t *testing.T, args ...string) visitor {
 
 var markup = regexp.MustCompile(`(<[^>]*>|\s)+`)
 
-// await returns once the text of a page matches every pattern.
-func (v visitor) await(path string, patterns ...string) {
+// await returns the text of a page once it matches every pattern.
+func (v visitor) await(path string, patterns ...string) string {
 	v.Helper()
 	ctx, cancel := context.WithTimeout(v.Context(), consolePatience)
 	defer cancel()
@@ -72,7 +72,7 @@ func (v visitor) await(path string, patterns ...string) {
 		text := markup.ReplaceAllString(string(page), " ")
 		i := slices.IndexFunc(patterns, func(pattern string) bool { return !regexp.MustCompile(pattern).MatchString(text) })
 		if i < 0 {
-			return
+			return text
 		} else if err != nil || !pause(ctx) {
 			v.Fatalf("%s never matched %q (%v):\n%s", path, patterns[i], err, text)
 		}
@@ -233,5 +233,22 @@ func TestAClientIsReplacedAfterAFailureAndEveryOneIsClosed(t *testing.T) {
 	end()
 	for _, c := range made {
 		<-c.closed
+	}
+}
+
+func TestTheConsoleWaitsForRemoteRecords(t *testing.T) {
+	t.Parallel()
+	c := kontikitest.Start(t, kontikitest.Options{Brokers: 1, Properties: map[string]string{
+		"remote.log.storage.system.enable": "true", "kontiki.remote.url": "file://" + t.TempDir(), "log.retention.check.interval.ms": "50",
+	}})
+	u := newUser(t, c)
+	u.expect("topic create cold --partitions 1 --config remote.storage.enable=true --config local.retention.bytes=1 --config internal.segment.bytes=1024", "", 0)
+	u.fillSegments("cold", 6)
+	u.await("topic describe cold --json", `"localStartOffset":[1-5]`)
+	v := startConsole(t, u.bootstrap)
+	v.await("/topic?name=cold", "In sync")
+	const first = "/records?topic=cold&partition=0&from=0"
+	if text := v.await(first); !strings.Contains(text, " 0: 0 ") {
+		t.Errorf("the first look at a remote record shows: %s", text)
 	}
 }

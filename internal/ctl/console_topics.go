@@ -68,7 +68,7 @@ func (a admin) askLeaders(ctx context.Context, topics []*topicState, timestamp i
 	for leader, led := range byLeader(topics) {
 		asking.Go(func() {
 			resp, err := offsetsRequest(led, timestamp, readUncommitted).RequestWith(ctx, a.raw.Broker(int(leader)))
-			if at := time.Now(); err == nil {
+			if at := time.Now().Round(0); err == nil { // The monotonic clock stops while the machine sleeps.
 				mu.Lock()
 				defer mu.Unlock()
 				answered[leader] = at
@@ -163,7 +163,7 @@ func (c *consoleCluster) Fetch(ctx context.Context, t console.Topic, p console.P
 	defer cancel()
 	var batches []byte
 	err = errLeaderSilent
-	a.fetchAt(ctx, stateOf(t, p), map[topicPartition]int64{{t.Name, p.Index}: offset}, readUncommitted, maxBytes,
+	a.fetchAt(ctx, stateOf(t, p), map[topicPartition]int64{{t.Name, p.Index}: offset}, readUncommitted, maxBytes, c.conn.patience(),
 		func(_ topicPartition, answer *kmsg.FetchResponseTopicPartition) {
 			batches, err = answer.RecordBatches, kerr.ErrorForCode(answer.ErrorCode)
 		})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -36,7 +37,7 @@ const lookAheadBytes = 16 << 20
 // compaction has emptied and, if it reads committed, aborted records. It looks at up to partitionBytes of
 // each partition, leaves those whose leaders do not answer, and reports whether any position moved.
 func (a admin) skipUnreadable(ctx context.Context, topics []*topicState, positions map[topicPartition]int64, level isolation, partitionBytes int32) (moved bool) {
-	a.fetchAt(ctx, topics, positions, level, partitionBytes, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
+	a.fetchAt(ctx, topics, positions, level, partitionBytes, 0, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
 		if next := firstReadable(p, positions[tp], level); next > positions[tp] {
 			positions[tp], moved = next, true
 		}
@@ -46,8 +47,9 @@ func (a admin) skipUnreadable(ctx context.Context, topics []*topicState, positio
 
 // fetchAt asks each leader once for what lies at the positions, and visits its answers one at a time. Only the
 // first partition of an answer may have more than partitionBytes; the others are empty if their first batch does not fit.
+// A leader with nothing at hand waits, as it must for records that are only in the remote store.
 func (a admin) fetchAt(ctx context.Context, topics []*topicState, positions map[topicPartition]int64, level isolation, partitionBytes int32,
-	visit func(topicPartition, *kmsg.FetchResponseTopicPartition)) {
+	wait time.Duration, visit func(topicPartition, *kmsg.FetchResponseTopicPartition)) {
 	names := make(map[[16]byte]string)
 	requests := make(map[int32]*kmsg.FetchRequest)
 	for _, t := range topics {
@@ -62,6 +64,7 @@ func (a admin) fetchAt(ctx context.Context, topics []*topicState, positions map[
 			if req == nil {
 				req = kmsg.NewPtrFetchRequest()
 				req.IsolationLevel, req.MaxBytes = int8(level), lookAheadBytes
+				req.MinBytes, req.MaxWaitMillis = 1, int32(wait.Milliseconds())
 				requests[*p.Leader] = req
 			}
 			if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].Topic != t.Name {
@@ -84,6 +87,7 @@ func (a admin) fetchAt(ctx context.Context, topics []*topicState, positions map[
 			defer mu.Unlock()
 			for _, t := range resp.Topics {
 				for _, p := range t.Partitions {
+					a.fetched.Add(int64(len(p.RecordBatches)))
 					visit(topicPartition{cmp.Or(t.Topic, names[t.TopicID]), p.Partition}, &p)
 				}
 			}

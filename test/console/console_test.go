@@ -72,8 +72,12 @@ func followADeathAndAReturn(s *shop, b *browser) {
 		b.look(name)
 	}
 	b.open("/")
+	b.await("Healthy", "Quorum")
+	b.do(`getSelection().selectAllChildren([...document.querySelectorAll("h2")].find(h => h.textContent.startsWith("Quorum")))`) // It must hold back nothing else.
 	s.Kill(2)
 	b.await("2 problems", "Broker 2 Down", "52 partitions under-replicated", "Not safe to stop", "Recent changes .*broker 2", `Written [\d.]+k? records/s`)
+	b.do(`getSelection().removeAllRanges()`)
+	b.awaitUpdates()
 	b.look("health-dead")
 	b.keep("readme", chromedp.CaptureScreenshot())
 	b.open("/topic?name=orders")

@@ -61,13 +61,16 @@ function patchChildren(old, next) {
     if (kept) patch(kept, child);
     return kept ?? child;
   });
-  // Rows do not move under a selection, but it cannot keep figures that are no longer known.
-  if (isSelected(old) && !wanted.some((child) => child instanceof Element && child.matches(".failure"))) return;
-  for (const child of [...spare.values()].flat()) child.remove();
+  // A selection keeps its own nodes where they are, but it cannot keep figures that are no longer known.
+  const holding = isSelected(old) && !wanted.some((child) => child instanceof Element && child.matches(".failure"));
+  for (const child of [...spare.values()].flat()) {
+    if (!(holding && isSelected(child))) child.remove();
+  }
   let place = old.firstChild;
   for (const child of wanted) {
-    // Moving a node would take the focus from it, so the others move around it.
-    if (child === place || child.contains(document.activeElement)) place = child.nextSibling;
+    // Moving a node would take the focus or the selection from it, so the others move around it.
+    const fixed = child.contains(document.activeElement) || (holding && child.parentNode === old && isSelected(child));
+    if (child === place || fixed) place = child.nextSibling;
     else old.insertBefore(child, place);
   }
 }
