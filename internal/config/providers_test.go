@@ -67,3 +67,13 @@ func TestVariablesThatFail(t *testing.T) {
 	_, err := Load(secrets, []string{"ssl.key.password:hunter"}, RoleBroker)
 	wantLine(t, "an override", err, `invalid override "ssl.key.password..."`)
 }
+
+func TestProvidedValuesSideBySideAreAllConcealed(t *testing.T) {
+	t.Setenv("HOST", "hunter")
+	t.Setenv("PORT", "31337")
+	c := mustParse(t, withProviders+"kontiki.http.listener=${env:HOST}:${env:PORT}", RoleBroker)
+	got := c.Conceal(fmt.Errorf("cannot listen on %s", HTTPListener.Get(c))).Error()
+	if want := "cannot listen on ${env:HOST}:${env:PORT}"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

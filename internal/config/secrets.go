@@ -61,8 +61,15 @@ func (c *Config) conceal(text string) string {
 	if err != nil {
 		return "a setting that a provider gives cannot be used: check the values of the ${...} variables"
 	}
-	return pattern.ReplaceAllStringFunc(text, func(match string) string {
-		found := pattern.FindStringSubmatch(match)
-		return found[1] + oneLine.Replace(variables[strings.ToLower(found[2])]) + found[3]
-	})
+	// Each search goes on from the end of the value, since the mark after it may also be the one before the next, as in HOST:PORT.
+	var concealed strings.Builder
+	for {
+		found := pattern.FindStringSubmatchIndex(text)
+		if found == nil {
+			return concealed.String() + text
+		}
+		start, end := found[4], found[5]
+		concealed.WriteString(text[:start] + oneLine.Replace(variables[strings.ToLower(text[start:end])]))
+		text = text[end:]
+	}
 }
