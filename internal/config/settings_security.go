@@ -1,14 +1,6 @@
 package config
 
-import (
-	"net/netip"
-	"net/url"
-	"strconv"
-	"strings"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
-)
+import "time"
 
 // StandardAuthorizer is the value of authorizer.class.name that enforces ACLs.
 const StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -16,7 +8,6 @@ const StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthori
 const (
 	defaultPrincipalBuilder = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
 	oauthPackage            = "org.apache.kafka.common.security.oauthbearer."
-	maxInt                  = "2147483647"
 )
 
 // Who may do what.
@@ -152,112 +143,3 @@ var (
 		class(oauthPackage+"DefaultJwtValidator", oauthPackage+"BrokerJwtValidator", oauthPackage+"ClientJwtValidator"),
 		"With any of these, a listener checks each token's signature and claims.").perMechanism()
 )
-
-// Limits on connections, and the windows of quotas.
-var (
-	MaxConnections = declare(both, "max.connections", maxInt, intFrom(0),
-		"The most connections to this node. With a listener's prefix it is a further limit for that listener.").live().perListener()
-	MaxConnectionCreationRate = declare(both, "max.connection.creation.rate", maxInt, intFrom(0),
-		"The most new connections a second. With a listener's prefix it is a further limit for that listener.").live().perListener()
-	MaxConnectionsPerIP = declare(both, "max.connections.per.ip", maxInt, intFrom(0),
-		"The most connections from one address.").live()
-	// MaxConnectionsPerIPOverrides is keyed by an address or by a host's name, which its user resolves.
-	MaxConnectionsPerIPOverrides = declare(both, "max.connections.per.ip.overrides", "", countsByHost(),
-		"Addresses or hosts that have another limit than max.connections.per.ip.").emptyByDefault().live()
-	QuotaWindowNum = declare(both, "quota.window.num", "11", intFrom(1),
-		"Over how many windows a client's rate is measured.")
-	QuotaWindowSize = declare(both, "quota.window.size.seconds", "1", duration(intFrom(1).syntax, time.Second),
-		"The length of each of those windows.")
-	ControllerQuotaWindowNum = declare(controllers, "controller.quota.window.num", "11", intFrom(1),
-		"Over how many windows a client's rate of creating and deleting partitions is measured.")
-	ControllerQuotaWindowSize = declare(controllers, "controller.quota.window.size.seconds", "1", duration(intFrom(1).syntax, time.Second),
-		"The length of each of those windows.")
-)
-
-// class accepts those of Kafka's own Java classes whose behaviour Kontiki has.
-func class(names ...string) kind[string] {
-	return kind[string]{choice(kmsg.ConfigTypeClass, names...), verbatim}
-}
-
-func secretText(allowed string, isAllowed func(string) bool) kind[Secret] {
-	clean := func(text string) (string, bool) { return text, text == "" || isAllowed(text) }
-	return kind[Secret]{syntax{wireType: kmsg.ConfigTypePassword, allowed: allowed, clean: clean}, func(text string) Secret { return Secret(text) }}
-}
-
-func password() kind[Secret] { return secretText("any text", func(string) bool { return true }) }
-
-// pemText insists on an end. Without one the lines of a key would be read, and shown, as names of settings.
-func pemText() kind[Secret] {
-	return secretText(`PEM from -----BEGIN to -----END, with \ at the end of each line but the last`, func(text string) bool {
-		return strings.Contains(text, "-----BEGIN") && strings.Contains(text, "-----END")
-	})
-}
-
-func jaasLine() kind[Secret] {
-	k := secretText(`MODULE required NAME="VALUE" ...;`, func(string) bool { return true })
-	k.fault = func(text string) error {
-		_, err := parseJAAS(text)
-		return err
-	}
-	return k
-}
-
-func endpointURL() kind[string] {
-	k := anyText("an https://, http:// or file: URL")
-	k.clean = func(text string) (string, bool) {
-		u, err := url.Parse(text)
-		return text, text == "" || err == nil && (u.Scheme == "file" && u.Path != "" || (u.Scheme == "http" || u.Scheme == "https") && u.Host != "")
-	}
-	k.fault = func(text string) error {
-		if _, rest, _ := strings.Cut(text, "://"); strings.Contains(strings.SplitN(rest, "/", 2)[0], "@") {
-			return errURLWithLogin
-		}
-		return nil
-	}
-	return k
-}
-
-// principals are separated by semicolons, since a certificate's subject has commas.
-func principals() kind[[]string] {
-	split := func(text string) (items []string) {
-		for item := range strings.SplitSeq(text, ";") {
-			if item = strings.TrimSpace(item); item != "" {
-				items = append(items, item)
-			}
-		}
-		return items
-	}
-	clean := func(text string) (string, bool) {
-		for _, item := range split(text) {
-			if kind, name, _ := strings.Cut(item, ":"); kind == "" || name == "" || strings.Contains(strings.ReplaceAll(name, " ", ""), ",User:") {
-				return "", false
-			}
-		}
-		return strings.Join(split(text), ";"), true
-	}
-	return kind[[]string]{syntax{wireType: kmsg.ConfigTypeString, allowed: "User:NAME;User:NAME;... with semicolons", clean: clean}, split}
-}
-
-func countsByHost() kind[map[string]int] {
-	read := func(text string) (map[string]int, bool) {
-		counts := map[string]int{}
-		for _, item := range splitList(text) {
-			colon := strings.LastIndexByte(item, ':')
-			host := strings.Trim(item[:max(colon, 0)], "[] ")
-			count, err := strconv.ParseUint(strings.TrimSpace(item[colon+1:]), 10, 31)
-			if _, notIP := netip.ParseAddr(host); err != nil || notIP != nil && !listenerName.MatchString(host) {
-				return nil, false
-			}
-			counts[host] = int(count)
-		}
-		return counts, true
-	}
-	clean := func(text string) (string, bool) {
-		_, ok := read(text)
-		return strings.Join(splitList(text), ","), ok
-	}
-	return kind[map[string]int]{
-		syntax{wireType: kmsg.ConfigTypeString, allowed: "HOST:COUNT,...", mayBeEmpty: true, clean: clean},
-		func(text string) map[string]int { counts, _ := read(text); return counts },
-	}
-}

@@ -14,9 +14,9 @@ const (
 
 // The throttles on replicas that are catching up (KIP-73).
 var (
-	LeaderThrottledRate = declare(brokers, "leader.replication.throttled.rate", "9223372036854775807", longFrom(0),
+	LeaderThrottledRate = declare(brokers, "leader.replication.throttled.rate", unlimited, longFrom(0),
 		"The bytes a second that a broker sends to followers that are out of sync, over the partitions in "+LeaderThrottledReplicas+".").live().hidden()
-	FollowerThrottledRate = declare(brokers, "follower.replication.throttled.rate", "9223372036854775807", longFrom(0),
+	FollowerThrottledRate = declare(brokers, "follower.replication.throttled.rate", unlimited, longFrom(0),
 		"The bytes a second that a broker copies while it is out of sync, over the partitions in "+FollowerThrottledReplicas+".").live().hidden()
 )
 

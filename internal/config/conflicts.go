@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// checkLimits finds values that are each allowed but cannot work together.
-func (c *Config) checkLimits() error {
+// checkConflicts finds values that are each allowed but cannot work together.
+func (c *Config) checkConflicts() error {
 	wait, lag := ReplicaFetchWaitMax.Get(c), ReplicaLagTimeMax.Get(c)
 	budget, request := QueuedMaxRequestBytes.Get(c), SocketRequestMaxBytes.Get(c)
 	switch {
