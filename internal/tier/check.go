@@ -55,7 +55,7 @@ func (s *store) check(ctx context.Context, folder string) error {
 
 func (s *Service) checkUntilSound() {
 	own := newStore(s.store.Store, s.store.timeout) // Its traffic is neither counted nor paced.
-	for backoff := s.slower(0); ; backoff = s.slower(backoff) {
+	for backoff := s.nextBackoff(0); ; backoff = s.nextBackoff(backoff) {
 		err := own.check(s.ctx, s.clusterFolder())
 		if err == nil || s.ctx.Err() != nil {
 			if s.storeFailure.Swap(nil) != nil && err == nil {

@@ -9,6 +9,9 @@ import (
 // It also looks when its epoch begins, and after any failure.
 const collectInterval = 6 * time.Hour
 
+// suspectOrphans has the next tidy list the folder, since there may be objects that litter does not name. It needs working.
+func (p *Partition) suspectOrphans() { p.collectAt = time.Time{} }
+
 // tidy deletes what the catalog in force does not list. It needs working, and that every commit is settled.
 func (p *Partition) tidy() error {
 	litter := p.litter
@@ -16,7 +19,7 @@ func (p *Partition) tidy() error {
 	if time.Now().Before(p.collectAt) {
 		err := p.discard(litter)
 		if err != nil {
-			p.collectAt = time.Time{}
+			p.suspectOrphans()
 		}
 		return err
 	}
@@ -35,7 +38,7 @@ func (p *Partition) tidy() error {
 }
 
 func (p *Partition) orphans(state *State) ([]string, error) {
-	if state.unknown {
+	if state.undiscovered {
 		return nil, nil
 	}
 	c, err := p.catalog(state)

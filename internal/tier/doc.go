@@ -1,6 +1,14 @@
 // Package tier keeps the older segments of partitions in a remote store (KIP-405), and reads them back.
 // docs/formats/remote.md describes the objects.
 //
+// A leader works in passes (pass.go). One uploads the segments that are final, drops those that have
+// expired, stores a new catalog, and has the controller commit it (commit.go). It then deletes what that
+// catalog does not list (collect.go). After a restore of the metadata, the first pass instead finds the
+// newest catalog in the store (discover.go).
+//
+// A read goes from the catalog to a segment's index to a block of batches, each through the cache.
+// A fetch never waits for those (read.go); a search by time or by epoch does (lookup.go).
+//
 // # Invariants
 //
 //   - Only a leader uploads, and only what is final: closed, committed, and without an open transaction.

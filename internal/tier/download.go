@@ -12,7 +12,8 @@ const (
 	catalogSegmentBytes = 96
 )
 
-// What follows needs cache.mu, and returns nil for what has yet to arrive.
+// cachedCatalog, cachedIndex and cachedBlock need cache.mu. For what has yet to arrive they
+// return nil, start its download if there is room, and have the waiter woken.
 
 func (p *Partition) cachedCatalog(state *State, w Waiter) (*catalog, error) {
 	c := p.s.cache

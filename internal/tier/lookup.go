@@ -148,7 +148,7 @@ func (l *lookup) largest(best int64) (int64, error) {
 // A time after all that is remote needs nothing of the store.
 func (p *Partition) OffsetForTime(ctx context.Context, timestamp int64, upTo logstore.Offset) (logstore.Found, bool, error) {
 	state := p.state.Load()
-	if !state.unknown && (!state.Holds() || state.MaxTimestamp < timestamp) {
+	if !state.undiscovered && (!state.Holds() || state.MaxTimestamp < timestamp) {
 		return logstore.Found{}, false, nil
 	}
 	l, err := p.lookUp(ctx, state, upTo)
@@ -161,7 +161,7 @@ func (p *Partition) OffsetForTime(ctx context.Context, timestamp int64, upTo log
 // MaxTimestamp finds the first of the remote records below upTo that have the largest timestamp, unless that is below least.
 func (p *Partition) MaxTimestamp(ctx context.Context, least int64, upTo logstore.Offset) (logstore.Found, bool, error) {
 	state := p.state.Load()
-	if !state.unknown && (!state.Holds() || state.MaxTimestamp < least) {
+	if !state.undiscovered && (!state.Holds() || state.MaxTimestamp < least) {
 		return logstore.Found{}, false, nil
 	}
 	l, err := p.lookUp(ctx, state, upTo)

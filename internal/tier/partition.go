@@ -32,7 +32,7 @@ type Partition struct {
 	// working is held for a pass, and guards what follows.
 	working   sync.Mutex
 	unsettled *tierapi.Commit // sent, and not known to have taken effect
-	litter    []string        // no longer listed, once that has
+	litter    []string        // objects that the last commit drops, to delete once it is settled
 	collectAt time.Time       // when to look for orphans
 	backoff   time.Duration
 
@@ -95,7 +95,7 @@ func (p *Partition) Stir() {
 		return
 	}
 	state := p.state.Load()
-	if (state.unknown || state.uploads() && p.log.HasFinal(logstore.Offset(state.Next()))) && !p.due.Swap(true) {
+	if (state.undiscovered || state.uploads() && p.log.HasFinal(logstore.Offset(state.Next()))) && !p.due.Swap(true) {
 		p.s.uploads.push(p)
 	}
 }

@@ -229,7 +229,7 @@ func TestAfterARestoreTheSegmentsAreFoundOrLeftAlone(t *testing.T) {
 		r.elect()
 	}
 	restore()
-	if _, _, err := r.read(12, blockBytes); !errors.Is(err, errUnknown) || r.stateNow().First(30) != 0 {
+	if _, _, err := r.read(12, blockBytes); !errors.Is(err, errUndiscovered) || r.stateNow().First(30) != 0 {
 		t.Errorf("before they are found, a read gives %v", err)
 	}
 	r.uploadPass()

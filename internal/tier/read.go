@@ -16,7 +16,7 @@ const (
 	fullWindow  = 32
 )
 
-var errUnknown = errors.New("the metadata was restored, and the partition's remote segments have not been found again yet")
+var errUndiscovered = errors.New("the metadata was restored, and the partition's remote segments have not been found again yet")
 
 // Wanted is a read of what is no longer on the disk.
 type Wanted struct {
@@ -77,8 +77,8 @@ func (p *Partition) readable(state *State) (*catalog, error) {
 	switch {
 	case p.s.store == nil:
 		return nil, errNoStore
-	case state.unknown:
-		return nil, errUnknown
+	case state.undiscovered:
+		return nil, errUndiscovered
 	}
 	return p.knownCatalog(state.Remote), nil
 }
@@ -159,8 +159,8 @@ func (p *Partition) readAhead(at place, localStart int64) {
 	}
 }
 
-// doubtLoss asks again for what was last found bad, which may have been put back, or garbled only on its way.
-func (p *Partition) doubtLoss() {
+// recheckLoss asks again for what was last found bad, which may have been put back, or garbled only on its way.
+func (p *Partition) recheckLoss() {
 	p.mu.Lock()
 	lost := p.loss
 	p.mu.Unlock()

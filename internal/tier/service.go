@@ -129,7 +129,7 @@ func (s *Service) tick() {
 	}
 }
 
-func (s *Service) slower(backoff time.Duration) time.Duration {
+func (s *Service) nextBackoff(backoff time.Duration) time.Duration {
 	return min(max(2*backoff, config.RemoteRetryBackoff.Get(s.config)), config.RemoteRetryBackoffMax.Get(s.config))
 }
 

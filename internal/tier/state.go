@@ -13,8 +13,8 @@ type State struct {
 	metadata.Remote
 	settings *config.Topic
 	enabled  bool
-	// unknown says that the metadata was restored, and that no leader has looked in the store since.
-	unknown bool
+	// undiscovered says that the metadata was restored, and that no leader has looked in the store since.
+	undiscovered bool
 }
 
 // StateOf returns nil for a partition that has nothing to do with the store. One that had a
@@ -33,7 +33,7 @@ func (s *State) uploads() bool { return s.enabled && !s.settings.CopyDisabled &&
 func (s *State) needs(end int64) bool { return end > s.Start && s.Holds() }
 
 // InUse reports whether the store has records, or may come to. A local record may then go only if it is before Next.
-func (s *State) InUse() bool { return s != nil && (s.uploads() || s.Holds() || s.unknown) }
+func (s *State) InUse() bool { return s != nil && (s.uploads() || s.Holds() || s.undiscovered) }
 
 // LocalSettings are those by which a replica keeps its log while the store is InUse.
 func (s *State) LocalSettings() config.Topic {
@@ -49,7 +49,7 @@ func (s *State) First(local logstore.Offset) logstore.Offset {
 	switch {
 	case s == nil:
 		return local
-	case s.Holds() || s.unknown:
+	case s.Holds() || s.undiscovered:
 		return logstore.Offset(s.Start)
 	}
 	return max(local, logstore.Offset(s.Start))

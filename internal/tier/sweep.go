@@ -37,20 +37,22 @@ func sweeper(img *metadata.Image) metadata.BrokerID {
 // sweep spares a topic that the image merely lacks. It may be new, or the last copy of one that the metadata has lost.
 func (s *Service) sweep(img *metadata.Image) error {
 	names, err := s.store.list(s.ctx, s.clusterFolder(), img.PartitionCount())
+	if err != nil {
+		return err
+	}
 	for _, name := range names {
-		topic, notTopic := metadata.ParseUUID(path.Base(name))
-		switch {
-		case err != nil:
-			return err
-		case !strings.HasSuffix(name, "/"):
-			if strings.HasPrefix(path.Base(name), probePrefix) {
-				err = s.store.remove(s.ctx, []string{name})
-			}
-		case notTopic == nil && img.TopicByID(topic) == nil && img.WasDeleted(topic):
+		base, isFolder := path.Base(name), strings.HasSuffix(name, "/")
+		switch topic, notTopic := metadata.ParseUUID(base); {
+		case !isFolder && strings.HasPrefix(base, probePrefix):
+			err = s.store.remove(s.ctx, []string{name})
+		case isFolder && notTopic == nil && img.TopicByID(topic) == nil && img.WasDeleted(topic):
 			err = s.empty(name)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (s *Service) empty(folder string) error {

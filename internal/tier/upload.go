@@ -27,7 +27,7 @@ func (p *Partition) uploadSome(c *catalog) error {
 		}
 		s, x, err := p.upload(&final)
 		if err != nil {
-			p.collectAt = time.Time{}
+			p.suspectOrphans()
 			return err
 		}
 		c.add(s, x.Epochs)

@@ -61,7 +61,7 @@ var mutants = []mutant{
 	{41, "an old generation may commit", "internal/group/internal/classic/group.go", "err == nil && generation != g.generation", "false", "internal/group", true},
 	{42, "a segment is uploaded with a transaction open", "logstore/tiered.go", "l.lastStable(l.highWatermark.Load())", "l.highWatermark.Load()", "internal/tier", false},
 	{43, "retention does not wait for the copy", "logstore/retention.go", "if end > max(min(keepFrom, l.keepFrom), l.start.Load()) {", "if keepFrom < 0 {", "logstore", false},
-	{43, "a commit that failed is taken not to have happened", "internal/tier/pass.go", "	if c == nil {", "	if p.unsettled = nil; c == nil {", "internal/tier", false},
+	{43, "a commit that failed is taken not to have happened", "internal/tier/commit.go", "	if c == nil {", "	if p.unsettled = nil; c == nil {", "internal/tier", false},
 	{44, "a deposed leader collects its successor's objects", "internal/tier/collect.go", " || s.epoch > p.epoch", "", "internal/tier", false},
 	{44, "a deposed leader commits", decide + "/remote.go", "case p.Leader != leader || p.LeaderEpoch != c.LeaderEpoch:", "case false:", decide, false},
 	{46, "only the last batch is recognised as a retry", producers + "/producers.go", "range p.batches[:p.count] {\n\t\t\tif s.LastSequence", "range p.batches[max(p.count, 1)-1 : p.count] {\nif s.LastSequence", "logstore", true},
