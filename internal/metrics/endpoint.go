@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -162,28 +161,4 @@ func (e *Endpoint) Close() {
 		_ = e.server.Close()
 	}
 	e.serving.Wait()
-}
-
-// collector is the Endpoint as the registry sees it.
-type collector Endpoint
-
-// Describe names nothing, which lets the set of series differ from scrape to scrape.
-func (*collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c *collector) Collect(out chan<- prometheus.Metric) {
-	s := &Scrape{ctx: c.ctx, out: out, families: map[*Metric]*family{}}
-	o, n := c.options, c.node.Load()
-	s.Add(NodeInfo, 1, o.ClusterID, strconv.Itoa(int(o.Config.NodeID)), string(o.Role))
-	s.AddFlag(Ready, n.ready() == nil)
-	dirs := o.Config.LogDirs
-	if o.Role == config.RoleController {
-		dirs = []string{o.Config.MetadataLogDir}
-	}
-	for _, dir := range dirs {
-		s.addDisk(dir)
-	}
-	for _, source := range n.sources {
-		source(s)
-	}
-	s.finish()
 }

@@ -84,7 +84,8 @@ func (c *Conn) givenUp() bool {
 	return c.refusing
 }
 
-// A handshake is a link that waits, and that holds a place in the queue while it does not.
+// A handshake is the net.Conn beneath TLS until the session is up. Unlike its link it waits for
+// the peer, and it gives up its place in the queue while it does, so a slow peer holds up nobody.
 type handshake struct {
 	*link
 	conn      *Conn
@@ -116,7 +117,7 @@ func (h *handshake) run() error {
 
 func (h *handshake) takePlace() error {
 	if !h.answered {
-		// Later on, a peer that has closed may still have left requests to execute.
+		// Only here does a peer that has closed lose its turn. Once answered, it may have sent requests, which must be executed.
 		select {
 		case h.queue.opening <- struct{}{}:
 			h.opening = true

@@ -24,9 +24,9 @@ func (c *Conn) receiveSealed(rest, spare []byte) int {
 		l.readable = full || n > 0 && in.peerClosed
 	}
 	l.ration = readRecords
-	n := l.open(rest)
+	n := l.decrypt(rest)
 	if n == len(rest) {
-		n += l.open(spare)
+		n += l.decrypt(spare)
 	}
 	if n == 0 && l.ended != nil {
 		if !errors.Is(l.ended, io.EOF) {
@@ -40,10 +40,11 @@ func (c *Conn) receiveSealed(rest, spare []byte) int {
 	return n
 }
 
+// hasText reports whether TLS may give plain text without another read of the socket.
 func (l *link) hasText() bool { return l.ended == nil && (l.holding || l.nextRecord() > 0) }
 
-// open decrypts what has arrived, as far as it fits and the ration lasts.
-func (l *link) open(into []byte) (filled int) {
+// decrypt gives the plain text of what has arrived, as far as it fits and the ration lasts.
+func (l *link) decrypt(into []byte) (filled int) {
 	for filled < len(into) && l.hasText() {
 		n, err := l.session.Read(into[filled:])
 		filled += n

@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -42,21 +41,4 @@ func NoSpace(err error) bool {
 		return !slices.ContainsFunc(e.Unwrap(), func(err error) bool { return !NoSpace(err) })
 	}
 	return false
-}
-
-// Bytes is a size that prints for people, as in "1.5 GiB".
-type Bytes int64
-
-func (b Bytes) String() string {
-	size, unit := float64(b), ""
-	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"} {
-		if size < 1024 {
-			break
-		}
-		size, unit = size/1024, larger
-	}
-	if unit == "" {
-		return fmt.Sprintf("%d B", int64(b))
-	}
-	return fmt.Sprintf("%.1f %s", size, unit)
 }

@@ -1,5 +1,6 @@
-// Package vfs is the seam between Kontiki and the disk. OS is the real thing;
-// package faultfs is a disk that fails and forgets, for tests.
+// Package vfs is the seam between Kontiki and the disk. OS is the real thing.
+// Package watchdog wraps an FS to notice a disk that hangs, and package ballast to
+// get by on one that is full. Package faultfs is a disk that fails and forgets, for tests.
 //
 // Nothing written is durable until it is synced: a file's bytes by File.Sync,
 // and its name by a Sync of the directory that holds it.

@@ -20,9 +20,9 @@ const (
 	// File is the name of the ballast in its directory.
 	File = "kontiki-ballast"
 
-	mostBytes = 8 << 20
-	diskShare = 32 // A small disk gives no more than one part in so many.
-	slices    = 64
+	mostBytes  = 8 << 20
+	diskShare  = 32 // A small disk gives no more than one part in so many.
+	sliceCount = 64
 )
 
 // SizeFor is how large the ballast of a disk is.
@@ -115,6 +115,6 @@ func (b *Ballast) shed(claim Claim) bool {
 		return false
 	}
 	defer file.Close()
-	b.held = max(b.held-b.size/slices-1, 0)
+	b.held = max(b.held-b.size/sliceCount-1, 0)
 	return file.Truncate(b.held) == nil
 }

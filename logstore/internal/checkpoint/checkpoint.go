@@ -5,28 +5,10 @@
 // offsets. So recovery believes only State, and Kafka's files are derived from it.
 package checkpoint
 
-import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"hash/crc32"
-	"math"
-
-	"github.com/fxamacker/cbor/v2"
-
-	"github.com/kontiki-log/kontiki/metadata"
-)
+import "github.com/kontiki-log/kontiki/metadata"
 
 // StateFile holds a directory's State.
 const StateFile = "kontiki-checkpoint"
-
-const (
-	stateVersion = 1
-	crcAt        = 2
-	headerBytes  = 6
-)
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // State is what is known to be true of the logs in one directory.
 type State struct {
@@ -99,36 +81,5 @@ type Epoch struct {
 // Encode returns the contents of StateFile.
 func (s State) Encode() []byte { return seal(s) }
 
-func seal(value any) []byte {
-	body, err := cbor.Marshal(value)
-	if err != nil {
-		panic(err) // Every value of these types has an encoding.
-	}
-	out := binary.BigEndian.AppendUint16(make([]byte, 0, headerBytes+len(body)), stateVersion)
-	out = binary.BigEndian.AppendUint32(out, crc32.Checksum(body, castagnoli))
-	return append(out, body...)
-}
-
 // Decode reads what Encode wrote.
 func Decode(data []byte) (State, error) { return unseal[State](data) }
-
-func unseal[T any](data []byte) (T, error) {
-	var none T
-	switch {
-	case len(data) < headerBytes:
-		return none, fmt.Errorf("%d bytes are too few for a checkpoint", len(data))
-	case binary.BigEndian.Uint16(data) != stateVersion:
-		return none, fmt.Errorf("the version is %d, not %d", binary.BigEndian.Uint16(data), stateVersion)
-	case binary.BigEndian.Uint32(data[crcAt:]) != crc32.Checksum(data[headerBytes:], castagnoli):
-		return none, errors.New("the CRC does not match")
-	}
-	decoder, err := cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
-	if err != nil {
-		return none, err
-	}
-	var s T
-	if err := decoder.Unmarshal(data[headerBytes:], &s); err != nil {
-		return none, err
-	}
-	return s, nil
-}

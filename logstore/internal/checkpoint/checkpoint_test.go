@@ -74,7 +74,7 @@ func FuzzDecoders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, notState := Decode(data)
 		// Hardly any input has the right CRC, so it is also tried as a body that has.
-		sealed := append(binary.BigEndian.AppendUint32([]byte{0, stateVersion}, crc32.Checksum(data, castagnoli)), data...)
+		sealed := append(binary.BigEndian.AppendUint32([]byte{0, sealVersion}, crc32.Checksum(data, castagnoli)), data...)
 		_, notSealedState := Decode(sealed)
 		if scrub, err := DecodeScrub(sealed); err == nil && notSealedState == nil && scrub != (Scrub{}) {
 			t.Error("the scrub's progress passed for a checkpoint")

@@ -154,7 +154,7 @@ func (c *Check) judgeGap(b batch.Batch, position int64, v *verdict) {
 		v.fault = fmt.Sprintf("offsets %d to %d lie where offsets end at %d", b.BaseOffset(), b.LastOffset(), c.SureEnd-1)
 		return
 	}
-	following, ok := c.peek(v.resume)
+	following, ok := c.headerAt(v.resume)
 	n := following.batch()
 	// It is the next one that has moved if this one fits nowhere before it, or has its index entry.
 	if !ok || n.BaseOffset() >= b.NextOffset() || n.BaseOffset() < c.Next+span(b) || c.marked(b, position) {
@@ -162,7 +162,7 @@ func (c *Check) judgeGap(b batch.Batch, position int64, v *verdict) {
 	}
 	v.fault = fmt.Sprintf("offsets %d to %d overlap the next batch, which begins at %d", b.BaseOffset(), b.LastOffset(), n.BaseOffset())
 	after, limit := v.resume+int64(n.Size()), c.End
-	if third, ok := c.peek(after); ok {
+	if third, ok := c.headerAt(after); ok {
 		limit = third.batch().BaseOffset()
 	}
 	if n.NextOffset() < limit && b.NextOffset()+span(n) <= limit && !c.marked(n, v.resume) {
@@ -187,7 +187,7 @@ func (c *Check) judgeNewEpoch(b batch.Batch, v *verdict) {
 // epochsFrom lists the epochs of the next two batches, as far as it can.
 func (c *Check) epochsFrom(position int64) (epochs []int32) {
 	for len(epochs) < 2 && position < c.Size {
-		h, ok := c.peek(position)
+		h, ok := c.headerAt(position)
 		if !ok || h.batch().BaseOffset() <= c.Next {
 			return epochs
 		}
@@ -196,17 +196,17 @@ func (c *Check) epochsFrom(position int64) (epochs []int32) {
 	return append(epochs, c.EpochsAfter...)
 }
 
-// read returns the bytes at a position as a header, whatever they are.
-func (c *Check) read(position int64) (h header, ok bool) {
+// bytesAsHeader returns the bytes at a position, whatever they are.
+func (c *Check) bytesAsHeader(position int64) (h header, ok bool) {
 	if position+batch.HeaderBytes > c.Size {
 		return h, false
 	}
 	return h, c.scan.peek(h[:], position) == nil
 }
 
-// peek returns the header at a position, if it frames a batch.
-func (c *Check) peek(position int64) (header, bool) {
-	h, ok := c.read(position)
+// headerAt returns the header at a position, if it frames a batch.
+func (c *Check) headerAt(position int64) (header, bool) {
+	h, ok := c.bytesAsHeader(position)
 	size := int64(h.batch().Size())
 	return h, ok && h.batch().Magic() == 2 && size >= batch.HeaderBytes && size <= c.Size-position
 }

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 )
 
 // ErrDamaged is what every CorruptionError is.
 var ErrDamaged = errors.New("records are damaged")
 
-// Leap is the largest gap in offsets that a segment may start with.
+// Leap is the largest gap in offsets that a segment may start with. A longer one falls
+// between two segments, so only a shorter one there says that batches are lost.
 const Leap = 1 << 30
 
 // Hole is a stretch of a segment that holds no batch to be believed.
@@ -53,21 +53,6 @@ func JoinHoles(a, b []Hole) (joined []Hole) {
 		last.To, last.End, last.Unreadable = max(last.To, h.To), max(last.End, h.End), last.Unreadable || h.Unreadable
 	}
 	return joined
-}
-
-// EpochStart is a leader epoch and its first offset.
-type EpochStart struct {
-	Epoch  int32
-	Offset int64
-}
-
-// epochAt is the epoch in which an offset was written, if the view knows.
-func (v *View) epochAt(offset int64) (epoch int32, known bool) {
-	n := sort.Search(len(v.Epochs), func(i int) bool { return v.Epochs[i].Offset > offset })
-	if n == 0 || offset >= v.EpochsEnd {
-		return 0, false
-	}
-	return v.Epochs[n-1].Epoch, true
 }
 
 // fallsShort reports whether batches are missing from a segment that ends at next, and should at end.

@@ -26,11 +26,11 @@ func (c *Check) resync(position int64, v *verdict) (int64, error) {
 	if end, ok := c.provenEnd(position); ok {
 		return end, nil
 	}
-	h, _ := c.read(position)
+	h, _ := c.bytesAsHeader(position)
 	b := h.batch()
 	anchor := c.anchorAfter(position)
 	if end := position + int64(b.Size()); b.Size() >= batch.HeaderBytes && end <= anchor {
-		next, ok := c.peek(end)
+		next, ok := c.headerAt(end)
 		if end == anchor && b.Magic() == 2 || ok && (next.batch().BaseOffset() == b.NextOffset() || c.leadsTo(end, anchor)) && c.sound(end) {
 			return end, nil
 		}
@@ -40,7 +40,7 @@ func (c *Check) resync(position int64, v *verdict) (int64, error) {
 
 // provenEnd finds the end of a batch whose CRC is good, though its magic or a byte of its length is not.
 func (c *Check) provenEnd(position int64) (int64, bool) {
-	h, ok := c.read(position)
+	h, ok := c.bytesAsHeader(position)
 	if !ok {
 		return 0, false
 	}
@@ -50,7 +50,7 @@ func (c *Check) provenEnd(position int64) (int64, bool) {
 		if i > 0 && i&0xff == 0 || size < batch.HeaderBytes || size > c.Size-position {
 			continue
 		}
-		if _, framed := c.peek(position + size); !framed && position+size < c.Size {
+		if _, framed := c.headerAt(position + size); !framed && position+size < c.Size {
 			continue
 		}
 		if sum, err := c.scan.sum(position, size); err == nil && sum == binary.BigEndian.Uint32(h[crcAt:]) {
@@ -62,7 +62,7 @@ func (c *Check) provenEnd(position int64) (int64, bool) {
 
 // sound reports whether a batch with a good CRC, and offsets yet to come, begins at a position.
 func (c *Check) sound(position int64) bool {
-	h, ok := c.peek(position)
+	h, ok := c.headerAt(position)
 	b := h.batch()
 	if !ok || b.BaseOffset() <= c.Next || !Fits(c.Base, b.LastOffset()) {
 		return false
@@ -90,7 +90,7 @@ func (c *Check) anchorAfter(position int64) int64 {
 		if e.value <= position {
 			continue
 		}
-		if h, ok := c.peek(e.value); ok && h.batch().LastOffset() == c.Base+e.offset && c.sound(e.value) {
+		if h, ok := c.headerAt(e.value); ok && h.batch().LastOffset() == c.Base+e.offset && c.sound(e.value) {
 			return e.value
 		}
 	}
@@ -153,7 +153,7 @@ func (c *Check) search(position, anchor int64, v *verdict) (int64, error) {
 func (c *Check) leadsTo(position, anchor int64) bool {
 	at, next := position, c.Next+1
 	for at < anchor && at-position < convincingRun {
-		h, ok := c.read(at)
+		h, ok := c.bytesAsHeader(at)
 		b := h.batch()
 		if !ok || b.Magic() != 2 || b.Size() < batch.HeaderBytes || b.BaseOffset() < next || !Fits(c.Base, b.LastOffset()) {
 			return false
@@ -175,7 +175,7 @@ func (c *Check) LooksTorn(hole Hole) bool {
 	if hole.Unreadable {
 		return false
 	}
-	h, whole := c.read(hole.Position)
+	h, whole := c.bytesAsHeader(hole.Position)
 	_, proven := c.provenEnd(hole.Position)
 	if !whole || !proven && int64(h.batch().Size()) > c.Size-hole.Position {
 		return true
@@ -196,7 +196,7 @@ func (c *Check) LooksTorn(hole Hole) bool {
 
 // oneBitOff reports whether a single flipped bit would explain the CRC of the batch at a position.
 func (c *Check) oneBitOff(position int64) bool {
-	h, ok := c.peek(position)
+	h, ok := c.headerAt(position)
 	if !ok {
 		return false
 	}

@@ -60,7 +60,7 @@ func IsCorruption(err error) bool {
 
 // Scanner walks the batches of a segment, and checks their framing and order.
 type Scanner struct {
-	// Header and Position describe the current batch. Header is valid until Next.
+	// Header is the current batch's, and is valid until Next.
 	Header   batch.Batch
 	position int64
 	// CheckCRC makes Next read and check whole batches.
@@ -134,7 +134,7 @@ func (s *Scanner) Corrupt(format string, args ...any) error {
 	return &CorruptionError{File: s.view.Stem + LogSuffix, Position: s.position, Reason: fmt.Sprintf(format, args...)}
 }
 
-// frame reads the header at Position, and checks its magic and length.
+// frame reads the header of the current batch, and checks its magic and length.
 func (s *Scanner) frame() error {
 	left := s.view.Size - s.position
 	if left < batch.HeaderBytes {
