@@ -120,6 +120,18 @@ func TestNothingIsSafeToStopWithoutAQuorum(t *testing.T) {
 	page.wantNo("Safe to stop")
 }
 
+func TestControllersThatRefuseTheCredentialsAreNotShownAsDown(t *testing.T) {
+	f := clusterNamed("t")
+	f.health.Leader = metadata.NoBroker
+	for i := range f.health.Voters {
+		f.health.Voters[i].Failure, f.health.Voters[i].Rebuffed = "it closed the connection", true
+	}
+	page := sampled(t, f).get(t, "/", http.StatusOK)
+	page.want("leader unknown")
+	page.want("Refuses")
+	page.wantNo("no leader")
+}
+
 func TestPagesBeforeTheFirstReading(t *testing.T) {
 	c := newConsole(t.Context(), newFakeCluster())
 	for _, url := range pagesOf("t") {

@@ -129,6 +129,8 @@ func (p *healthPage) addVoters(h Health) {
 		}
 		lags := slices.ContainsFunc(h.Findings, func(f health.Finding) bool { return f.Code == "voter-lagging" && slices.Contains(f.Nodes, v.ID) })
 		switch row.State, row.Tone = v.Report.Status.Role, "good"; {
+		case v.Rebuffed:
+			row.State, row.Tone, row.Stop = "Refuses", "warn", nil
 		case v.Failure != "":
 			row.State, row.Tone, row.Stop = "Down", "bad", nil
 		case lags:

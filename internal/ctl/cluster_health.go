@@ -68,12 +68,14 @@ type healthVerdict struct {
 	Moving        int                `json:"movingPartitions"`
 	Tiered        *health.TierTotals `json:"tiered,omitempty"`
 	Findings      []health.Finding   `json:"findings"`
+
+	leaderUnknown bool
 }
 
 func (s *clusterSurvey) verdict() healthVerdict {
 	v := healthVerdict{
 		ClusterID: s.seed.Status.ClusterID, Controllers: len(s.Voters), ControllersUp: answered(s.Voters), BrokersUp: answered(s.Brokers),
-		Findings: append([]health.Finding{}, health.Diagnose(s.Facts)...), Tiered: s.Tiered(),
+		Findings: append([]health.Finding{}, health.Diagnose(s.Facts)...), Tiered: s.Tiered(), leaderUnknown: s.LeaderUnknown(),
 	}
 	if s.Leader != metadata.NoBroker {
 		v.LeaderID = &s.Leader
@@ -110,12 +112,14 @@ func (v healthVerdict) write(w io.Writer) error {
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(&out, "%-13s%s\n", label, printable(fmt.Sprintf(format, args...)))
 	}
-	leader, age := "no leader", ", as last known"
+	quorum, age := "up, no leader", ", as last known"
 	if v.LeaderID != nil {
-		leader, age = fmt.Sprintf("%d leads", *v.LeaderID), ""
+		quorum, age = fmt.Sprintf("up, %d leads", *v.LeaderID), ""
+	} else if v.leaderUnknown {
+		quorum = "answered, leader unknown"
 	}
 	line("Cluster", "%s", v.ClusterID)
-	line("Controllers", "%d of %d up, %s", v.ControllersUp, v.Controllers, leader)
+	line("Controllers", "%d of %d %s", v.ControllersUp, v.Controllers, quorum)
 	line("Brokers", "%d of %d up", v.BrokersUp, v.Brokers)
 	line("Partitions", "%d in %s, %d moving%s", v.Partitions, count(v.Topics, "topic"), v.Moving, age)
 	if t := v.Tiered; t != nil {

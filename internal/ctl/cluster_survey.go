@@ -67,7 +67,7 @@ func (s *clusterSurvey) askAll(ctx context.Context, nodes []health.Contact) {
 			node := &nodes[i]
 			switch report, err := s.ask(ctx, node.Address, health.Question{}); {
 			case err != nil:
-				node.Failure = plainCause(err)
+				node.Failure, node.Rebuffed = plainCause(err), isRebuff(err) || isDenial(err)
 			case report.Status.NodeID != int32(node.ID) || report.Status.ClusterID != s.seed.Status.ClusterID:
 				node.Failure = fmt.Sprintf("node %d of cluster %s answers there", report.Status.NodeID, report.Status.ClusterID)
 			default:

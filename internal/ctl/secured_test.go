@@ -161,6 +161,8 @@ func checkOperators(e securedExample) {
 		status, _ = e.run("quorum describe --status SHOP")
 	}
 	e.expect(1, "node list SHOP", "cannot connect to a controller .* give --controller-config")
+	e.expect(1, "cluster health SHOP", `(?s)0 of 1 answered, leader unknown.*turned kctl away.*Give --controller-config.*: 1 problem`)
+	e.expect(0, "cluster health SHOP --controller-config DIR/admin", "^Controllers +1 of 1 up")
 	e.expect(0, "node list SHOP --controller-config DIR/admin", "^101 ")
 	e.expect(0, "cluster plan describe SHOP --controller-config DIR/admin", "There is no plan")
 	e.expect(0, "acl remove --principal User:shop --cluster --operation describe --yes ADMIN", "")

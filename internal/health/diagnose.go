@@ -29,9 +29,22 @@ type Contact struct {
 	Address string
 	// Failure says why there is no Report.
 	Failure string
-	Report  Report
+	// Rebuffed says that the node was reached, and would not take the asker's security protocol or credentials.
+	Rebuffed bool
+	Report   Report
 	// Behind is how long ago the leader last knew a voter to hold all of its log.
 	Behind time.Duration
+}
+
+// LeaderUnknown holds if no leader answered, but one may be among the voters that turned the asker away.
+func (f Facts) LeaderUnknown() bool {
+	running, rebuffed := 0, false
+	for _, v := range f.Voters {
+		if rebuffed = rebuffed || v.Rebuffed; v.Rebuffed || v.Failure == "" {
+			running++
+		}
+	}
+	return f.Leader == metadata.NoBroker && rebuffed && running > len(f.Voters)/2
 }
 
 // Severity says whether a finding makes a cluster unhealthy.
@@ -62,6 +75,7 @@ func Diagnose(f Facts) []Finding {
 	for _, t := range f.Census.Troubles {
 		problems = append(problems, t.finding())
 	}
+	f.Census.excuseLeased(problems)
 	return slices.Concat(problems, f.ofHangingTransactions(), f.Census.ofRestore(), f.ofLongTransactions(),
 		f.ofSpace(Warning), f.ofObservers(), f.Census.ofRestarts(), f.Census.ofMoves(), f.Census.ofSettings(), f.ofFiles())
 }
@@ -71,6 +85,10 @@ func (f Facts) ofQuorum() (findings []Finding) {
 	for _, v := range f.Voters {
 		nodes := []metadata.BrokerID{v.ID}
 		switch {
+		case v.Rebuffed:
+			findings = append(findings, Finding{Severity: Problem, Code: "voter-refuses", Nodes: nodes,
+				What:   fmt.Sprintf("Controller %d was reached at %s, but turned kctl away: %s.", v.ID, v.Address, v.Failure),
+				Remedy: "Give --controller-config the security.protocol and credentials for the controllers' listener. If it has them, check that controller and its log."})
 		case v.Failure != "":
 			down = append(down, v.ID)
 			findings = append(findings, Finding{Severity: Problem, Code: "voter-down", Nodes: nodes,
@@ -84,7 +102,7 @@ func (f Facts) ofQuorum() (findings []Finding) {
 				Remedy: "Check its log, its disk, and that the leader can reach it. Stop no other controller meanwhile."})
 		}
 	}
-	if f.Leader != metadata.NoBroker {
+	if f.Leader != metadata.NoBroker || f.LeaderUnknown() {
 		return findings
 	}
 	const effect = "Brokers go on serving, but no leader can be replaced and nothing can be changed."

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,4 +87,38 @@ func TestLagLeasesAndSilenceAreNamed(t *testing.T) {
 		"warning roll-unfinished [] []",
 		"warning leftover-throttle [] [topic t]",
 	)
+}
+
+func TestVotersThatTurnKctlAwayAreNoLostQuorum(t *testing.T) {
+	census := cluster(t, nil, metadata.Partition{Replicas: ids{1, 2}, ISR: ids{1, 2}, Leader: 1})
+	census.Brokers, census.Throttled = census.Brokers[:3], Sample{}
+	rebuffed := func(id metadata.BrokerID) Contact {
+		return Contact{ID: id, Failure: "it closed the connection", Rebuffed: true}
+	}
+	down := func(id metadata.BrokerID) Contact { return Contact{ID: id, Failure: "connection refused"} }
+
+	wantFindings(t, Facts{Leader: metadata.NoBroker, Census: census, Voters: []Contact{rebuffed(101), rebuffed(102), down(103)}},
+		"problem voter-refuses [101] []", "problem voter-refuses [102] []", "problem voter-down [103] []")
+	wantFindings(t, Facts{Leader: metadata.NoBroker, Census: census, Voters: []Contact{rebuffed(101), down(102), down(103)}},
+		"problem no-quorum [102 103] []", "problem voter-refuses [101] []", "problem voter-down [102] []", "problem voter-down [103] []")
+}
+
+func TestOnlyALeasedNodesAbsenceIsCalledExpected(t *testing.T) {
+	leases := []metadata.Record{metadata.SetLease{Lease: metadata.Lease{Node: 4}}, metadata.SetLease{Lease: metadata.Lease{Node: 102}}}
+	var expected []string
+	for _, f := range Diagnose(Facts{
+		Leader: 101,
+		Voters: []Contact{{ID: 101}, {ID: 102, Failure: "connection refused"}, {ID: 103, Failure: "connection refused"}},
+		Census: cluster(t, leases,
+			metadata.Partition{Replicas: ids{1, 2, 4}, ISR: ids{1, 2}, Leader: 1},
+			metadata.Partition{Replicas: ids{1, 2, 3, 4}, ISR: ids{1, 2}, Leader: 1},
+			metadata.Partition{Replicas: ids{4}, ELR: ids{4}, Leader: metadata.NoBroker}),
+	}) {
+		if strings.HasPrefix(f.Remedy, "Expected") {
+			expected = append(expected, fmt.Sprint(f.Code, " ", f.Nodes))
+		}
+	}
+	if diff := cmp.Diff([]string{"voter-down [102]", "broker-fenced [4]", "partitions-under-replicated [4]"}, expected); diff != "" {
+		t.Error(diff)
+	}
 }

@@ -29,6 +29,21 @@ func (c *Census) ofRestarts() (findings []Finding) {
 	return findings
 }
 
+// excuseLeased keeps an operator from starting a node that a roll is about to start, or that another is working on.
+func (c *Census) excuseLeased(problems []Finding) {
+	hasNoLease := func(id metadata.BrokerID) bool {
+		return !slices.ContainsFunc(c.Leases, func(l *metadata.Lease) bool { return l.Node == id })
+	}
+	for i, p := range problems {
+		switch p.Code {
+		case "voter-down", "broker-fenced", "broker-stopping", "partitions-under-replicated":
+			if len(p.Nodes) > 0 && !slices.ContainsFunc(p.Nodes, hasNoLease) {
+				problems[i].Remedy = "Expected during the restart or maintenance of " + named("node", p.Nodes) + ". If that should be over: " + p.Remedy
+			}
+		}
+	}
+}
+
 func (c *Census) ofSettings() (findings []Finding) {
 	warn := func(code string, s Sample, what, remedy string) {
 		if s.Count > 0 {
