@@ -139,6 +139,10 @@ func TestTheOnlyCopyRotsAndTheOperatorGivesItUp(t *testing.T) {
 	if code := s.fetch(1, 0, first).ErrorCode; code != kerr.KafkaStorageError.Code {
 		t.Errorf("a fetch of the damage got %v", kerr.ErrorForCode(code))
 	}
+	rig.Eventually(t, "kctl consume to name the damage", func() error {
+		return s.checkRestoreStep(fmt.Sprintf("consume rot --partition 0 --offset %d --to-end --timeout 2s --bootstrap-server %s", first, s.Node(1).Address),
+			1, fmt.Sprintf("leader of rot-0 cannot read offset %d .*kctl cluster health", first))
+	})
 
 	s.kctlOnBrokers("partition abandon --topic rot", 0, "No good copy of "+offsets+" of rot-0")
 	waiting := s.Client(kgo.ConsumeTopics("rot"), kgo.MetadataMinAge(100*time.Millisecond))

@@ -2,9 +2,13 @@ package ctl
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -54,13 +58,41 @@ func (r *reader) awaitEnds(ctx context.Context) error {
 		}
 	}
 	r.skipUnprintable(ctx)
-	switch {
-	case r.finished() || time.Since(r.progressed) < r.conn.timeout:
+	if r.finished() || time.Since(r.progressed) < r.conn.timeout {
 		return nil
+	}
+	switch unreadable := r.findUnreadable(ctx); {
+	case unreadable != nil:
+		return unreadable
 	case r.group != "":
 		return r.stalledGroup()
 	}
 	return leaderless(r.topic.Name, slices.Sorted(maps.Keys(r.ends)), r.conn.timeout)
+}
+
+// findUnreadable asks the leaders whether their storage is why reading stands still, since the client retries that in silence.
+func (r *reader) findUnreadable(ctx context.Context) (unreadable error) {
+	ctx, cancel := context.WithTimeout(ctx, r.conn.patience())
+	defer cancel()
+	a := newAdmin(r.client)
+	if now, err := a.describeTopic(ctx, r.topic.Name); err == nil {
+		positions := r.positions()
+		a.fetchAt(ctx, []*topicState{now}, positions, r.isolation, tailBytes, idleInterval, func(tp topicPartition, p *kmsg.FetchResponseTopicPartition) {
+			if p.ErrorCode == kerr.KafkaStorageError.Code {
+				unreadable = fmt.Errorf("the leader of %s cannot read offset %d (%s); `kctl cluster health` says why", tp.name(), positions[tp], kerr.KafkaStorageError.Message)
+			}
+		})
+	}
+	return unreadable
+}
+
+// positions is where each partition that is still being read has got to.
+func (r *reader) positions() map[topicPartition]int64 {
+	positions := make(map[topicPartition]int64)
+	for partition := range r.ends {
+		positions[topicPartition{r.topic.Name, partition}] = r.reached[partition]
+	}
+	return positions
 }
 
 // skipUnprintable looks ahead, since the client says nothing of aborted records and empty
@@ -71,10 +103,7 @@ func (r *reader) skipUnprintable(ctx context.Context) {
 	a := newAdmin(r.client)
 	now, err := a.describeTopic(ctx, r.topic.Name)
 	for moved := err == nil && now.ID == r.topic.ID; moved && len(r.ends) > 0; {
-		positions := make(map[topicPartition]int64)
-		for partition := range r.ends {
-			positions[topicPartition{r.topic.Name, partition}] = r.reached[partition]
-		}
+		positions := r.positions()
 		moved = a.skipUnreadable(ctx, []*topicState{now}, positions, r.isolation, tailBytes)
 		for p, position := range positions {
 			r.reach(p.Partition, position)
