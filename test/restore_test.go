@@ -172,6 +172,7 @@ func TestRestoreALostQuorumFromAnOldBackupUnderLoad(t *testing.T) {
 	s.Start(active)
 	s.awaitActive(101, 102)
 	s.restoreStep(recoverLine+" --broker 1,2,3,4 --yes", 0, "is finished")
+	s.restoreStep("node list --bootstrap-controller "+s.Node(101).Address, 0, `^1 .* up `, `^2 .* up `, `^3 .* up `, `^4 .* up `)
 	s.AwaitBrokers(s.BrokerIDs()...)
 	s.awaitProgress()
 

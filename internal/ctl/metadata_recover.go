@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kontiki-log/kontiki/internal/restore"
+	"github.com/kontiki-log/kontiki/internal/wire"
 )
 
 func metadataRecoverCommand() *cobra.Command {
@@ -22,7 +24,7 @@ func metadataRecoverCommand() *cobra.Command {
 		Use:   "recover --bootstrap-controller HOST:PORT [--broker ID,... --yes]",
 		Short: "Finish a restore from the brokers' logs",
 		Long: `Finish the restore that kctl metadata restore began. It waits, up to --timeout, until each --broker has reported its logs, and
-shows how the result differs from the backup. With --yes it makes that the cluster's metadata, and the brokers serve again.
+shows how the result differs from the backup. With --yes it makes that the cluster's metadata, and waits for the brokers to serve again.
 
 List every broker that has data, also those newer than the backup. One that is left out may hold acknowledged records that the others
 lack: they are set aside when it returns, and not served.`,
@@ -37,6 +39,11 @@ lack: they are set aside when it returns, and not served.`,
 				plan, err := c.awaitRecovery(cmd.Context(), req)
 				if err != nil {
 					return err
+				}
+				if req.Commit {
+					if late := c.awaitBrokers(cmd.Context(), req.Brokers); len(late) > 0 {
+						defer say(cmd.ErrOrStderr(), "Not serving yet: %s (%s). Watch `kctl cluster health`.", count(len(late), "broker"), idList(late))
+					}
 				}
 				defer remarkOnRecovery(cmd, plan)
 				if asJSON {
@@ -65,6 +72,23 @@ func (c *controllers) awaitRecovery(ctx context.Context, req restore.Recovery) (
 		if time.Now().After(deadline) || !pause(ctx) {
 			return plan, fmt.Errorf("nothing was changed, as %s did not report (%s); start kbroker there and check that it names these controllers, "+
 				"raise --timeout if it is recovering, or leave it out if it is gone", count(len(plan.Awaited), "broker"), idList(plan.Awaited))
+		}
+	}
+}
+
+// awaitBrokers waits for the brokers to restart themselves, so that the operator's next command finds them.
+// It returns those that are late, which is no failure: the restore has been committed.
+func (c *controllers) awaitBrokers(ctx context.Context, ids []int32) (late []int32) {
+	ctx, cancel := context.WithTimeout(ctx, c.conn.patience())
+	defer cancel()
+	for late = slices.Clone(ids); ; {
+		if all, err := c.nodes(ctx); err == nil {
+			late = slices.DeleteFunc(late, func(id int32) bool {
+				return slices.ContainsFunc(all.Nodes, func(n wire.NodeState) bool { return n.ID == id && n.State == wire.NodeUp })
+			})
+		}
+		if len(late) == 0 || !pause(ctx) {
+			return late
 		}
 	}
 }
