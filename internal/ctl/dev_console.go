@@ -43,8 +43,10 @@ func (d devConsole) start(ctx context.Context, layout devcluster.Layout, out io.
 		host = layout.Host
 	}
 	var options console.Options
+	var remark string
 	listener, err := options.Listen(hostPort(host, d.port))
 	if err != nil {
+		remark = fmt.Sprintf("It could not have port %d: %s.\n", d.port, plainCause(err))
 		listener, err = options.Listen(hostPort(host, 0))
 	}
 	if err != nil {
@@ -57,7 +59,7 @@ func (d devConsole) start(ctx context.Context, layout devcluster.Layout, out io.
 			say(out, "The console has stopped: %v.", err)
 		}
 	})
-	return fmt.Sprintf("Its console is at http://%s/\n", listener.Addr()), func() {
+	return fmt.Sprintf("Its console is at http://%s/\n%s", listener.Addr(), remark), func() {
 		cancel()
 		serving.Wait()
 	}

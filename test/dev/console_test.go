@@ -47,6 +47,7 @@ func TestTheConsoleTakesAnotherPortIfItsOwnIsBusy(t *testing.T) {
 	defer taken.Close()
 	run = kctldev.Start(t, layout, args...)
 	awaitConsole(t, run)
+	run.Await("could not have port 21080: address already in use")
 	run.Interrupt()
 
 	if output := kctldev.Start(t, layout, "--no-console").Output(); strings.Contains(output, "http://") {
