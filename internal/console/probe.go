@@ -73,7 +73,11 @@ func (p *probe[T]) sample(ctx context.Context) (cost time.Duration) {
 }
 
 func (p *probe[T]) run(ctx context.Context, interval time.Duration) {
-	for pause.For(ctx, interval+p.sample(ctx), nil) && pause.For(ctx, unwatchedRest, p.watched) {
+	for {
+		cost := p.sample(ctx)
+		if !pause.For(ctx, interval+cost, nil) || !pause.For(ctx, unwatchedRest, p.watched) {
+			return
+		}
 	}
 }
 
