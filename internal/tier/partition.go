@@ -35,6 +35,9 @@ type Partition struct {
 	litter    []string        // objects that the last commit drops, to delete once it is settled
 	collectAt time.Time       // when to look for orphans
 	backoff   time.Duration
+	// A failed upkeep has a timer of its own, since an idle partition has no upload to repeat it.
+	upkeepBackoff time.Duration
+	upkeepRetry   *time.Timer
 
 	mu      sync.Mutex
 	changed chan struct{} // closed at the next Update, if anyone waits

@@ -59,9 +59,16 @@ func (p *Partition) upkeepPass() {
 }
 
 func (p *Partition) reportUpkeep(err error) {
-	if p.report(&p.upkeepFailure, err, &p.s.workWarnings, "cannot remove what has expired from the remote store; will try again") && err != nil {
-		p.s.deleteErrors.Add(1)
+	if p.upkeepRetry != nil {
+		p.upkeepRetry.Stop()
 	}
+	if !p.report(&p.upkeepFailure, err, &p.s.workWarnings, "cannot remove what has expired from the remote store; will try again") || err == nil {
+		p.upkeepBackoff = 0
+		return
+	}
+	p.s.deleteErrors.Add(1)
+	p.upkeepBackoff = p.s.nextBackoff(p.upkeepBackoff)
+	p.upkeepRetry = time.AfterFunc(p.upkeepBackoff, func() { p.s.upkeep.push(p) })
 }
 
 // report notes the outcome of some work, unless the epoch has ended.
