@@ -167,6 +167,13 @@ func TestLagInTimeIsTheAgeOfTheFirstUnreadRecord(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	// Every reading looks for markers behind a small lag. Only the first fetches more than that, for the times.
+	describer := newAdmin(client)
+	if _, err := describer.describeGroups(ctx, nil, consolePatience); err != nil {
+		t.Fatal(err)
+	}
+	forMarkers := int(describer.fetched.Load())
+
 	cluster := newConsoleCluster(ctx, connection{bootstrap: c.BootstrapServers(), timeout: consolePatience})
 	for reading := range 2 {
 		groups, err := cluster.Groups(ctx)
@@ -181,8 +188,8 @@ func TestLagInTimeIsTheAgeOfTheFirstUnreadRecord(t *testing.T) {
 		if got := strings.Join(hours, " "); errors.Join(err, groups.Incomplete, groups.Undated) != nil || got != "9 8 5 4 - 8" {
 			t.Errorf("ages of %s hours; %v, %v, %v", got, err, groups.Incomplete, groups.Undated)
 		}
-		if (groups.BytesRead > 0) != (reading == 0) {
-			t.Errorf("reading %d fetched %d bytes", reading, groups.BytesRead)
+		if forTimes := groups.BytesRead - forMarkers; forTimes < 0 || (forTimes > 0) != (reading == 0) {
+			t.Errorf("reading %d fetched %d bytes, of which markers take %d", reading, groups.BytesRead, forMarkers)
 		}
 	}
 }
