@@ -147,6 +147,22 @@ func (c *cluster) start(n *node) error {
 	return nil
 }
 
+// signalAll signals the nodes that are running, of which a nil cluster has none.
+func (c *cluster) signalAll(signal syscall.Signal) (failures error) {
+	if c == nil {
+		return nil
+	}
+	for _, n := range c.nodes() {
+		if n.process == nil {
+			continue
+		}
+		if err := n.process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
 // end sends a signal and waits until the process has gone.
 func (n *node) end(ctx context.Context, signal syscall.Signal) error {
 	n.doomed.Store(true)

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/kontiki-log/kontiki/bench/internal/host"
@@ -159,8 +161,11 @@ func (r *runner) provideCluster(ctx context.Context, needs readiness) (err error
 }
 
 // gauge notes the machine's speed, which on a shared one may change between two systems' turns.
+// The nodes stand still meanwhile, or a JVM that is compiling would pass for a slow machine.
 func (r *runner) gauge(workload string, alone bool) error {
+	paused := r.cluster.signalAll(syscall.SIGSTOP)
 	took, err := host.Gauge()
+	err = errors.Join(paused, err, r.cluster.signalAll(syscall.SIGCONT))
 	if err != nil {
 		return fmt.Errorf("gauging the machine: %w", err)
 	}
