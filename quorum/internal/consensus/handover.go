@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/kontiki-log/kontiki/quorum/internal/transport"
 )
 
 // handoverTimeout can be short, since the others notice this voter's exit at once.
 const handoverTimeout = time.Second
 
 // Leave tells peers that this voter is about to stop. If it leads, it hands over
-// to the voter with the most complete log, and waits until that one has won.
+// to the follower with the most complete log, and waits until that one has won.
 func (n *Node) Leave(ctx context.Context) {
 	n.leaving.Store(true)
 	if n.Raft.State() != raft.Leader {
@@ -63,7 +65,7 @@ func (s survey) successor(voters int) int32 {
 			continue
 		}
 		staying++
-		if best == NoLeader || compareLogs(status, s.statuses[best]) > 0 {
+		if best == NoLeader || fitterToSucceed(status, s.statuses[best]) {
 			best = id
 		}
 	}
@@ -72,3 +74,14 @@ func (s survey) successor(voters int) int32 {
 	}
 	return best
 }
+
+// fitterToSucceed puts followers first. Raft brings a successor's log up to date, but one that is
+// a candidate already, as the loser of an election stays for seconds, ignores the call to stand.
+func fitterToSucceed(a, b transport.Status) bool {
+	if follows(a) != follows(b) {
+		return follows(a)
+	}
+	return compareLogs(a, b) > 0
+}
+
+func follows(s transport.Status) bool { return !s.Candidate && !s.Beaten }

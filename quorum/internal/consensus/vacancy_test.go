@@ -50,14 +50,16 @@ func TestWhoStandsFirst(t *testing.T) {
 	}
 }
 
-func TestSuccessorHasTheMostCompleteLog(t *testing.T) {
+func TestSuccessorIsTheFollowerWithTheMostCompleteLog(t *testing.T) {
 	for name, test := range map[string]struct {
 		others statuses
 		want   int32
 	}{
-		"one is behind":  {statuses{1: at(2, 8), 3: at(2, 9)}, 3},
-		"one is down":    {statuses{3: at(2, 9)}, NoLeader},
-		"one is leaving": {statuses{1: at(2, 9), 3: at(2, 9, leaving)}, NoLeader},
+		"one is behind":                    {statuses{1: at(2, 8), 3: at(2, 9)}, 3},
+		"one lost the last election":       {statuses{1: at(2, 8), 3: at(2, 9, beaten)}, 1},
+		"one has yet to hear that it lost": {statuses{1: at(2, 9, standing), 3: at(2, 8)}, 3},
+		"one is down":                      {statuses{3: at(2, 9)}, NoLeader},
+		"one is leaving":                   {statuses{1: at(2, 9), 3: at(2, 9, leaving)}, NoLeader},
 	} {
 		if got := (survey{statuses: test.others}).successor(3); got != test.want {
 			t.Errorf("%s: successor %d, want %d", name, got, test.want)
